@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.25)
+project(truegemm VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TRUEGEMM_CUDA "Build the GPU kernels, if nvcc is found" ON)
+option(TRUEGEMM_TESTS "Offer the `tests` target" ${PROJECT_IS_TOP_LEVEL})
+option(TRUEGEMM_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+# Headers only: none of these libraries is linked.
+foreach(header hwy/highway.h fmt/core.h CLI/CLI.hpp nlohmann/json.hpp)
+  string(MAKE_C_IDENTIFIER ${header} name)
+  find_path(TRUEGEMM_DIR_${name} ${header} REQUIRED)
+  list(APPEND header_dirs ${TRUEGEMM_DIR_${name}})
+endforeach()
+
+add_library(truegemm_options INTERFACE)
+target_include_directories(truegemm_options INTERFACE src include)
+target_include_directories(truegemm_options SYSTEM INTERFACE ${header_dirs})
+target_compile_definitions(truegemm_options INTERFACE TG_VERSION="${PROJECT_VERSION}")
+target_compile_options(
+  truegemm_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers
+                             -fno-semantic-interposition $<$<BOOL:${TRUEGEMM_WERROR}>:-Werror>)
+# The libraries live in other people's processes, so they bring no C++ runtime for others to see.
+target_link_options(truegemm_options INTERFACE -static-libstdc++ -static-libgcc LINKER:--as-needed)
+
+if(TRUEGEMM_CUDA)
+  find_program(TRUEGEMM_NVCC nvcc)
+endif()
+if(TRUEGEMM_CUDA AND TRUEGEMM_NVCC)
+  include(cmake/Kernels.cmake)
+else()
+  message(STATUS "Building without GPU kernels: GPU calls will be forwarded and counted")
+endif()
+
+include(cmake/Simd.cmake)
+add_subdirectory(src)
+
+if(TRUEGEMM_TESTS)
+  enable_testing()
+  add_subdirectory(tests EXCLUDE_FROM_ALL)
+endif()

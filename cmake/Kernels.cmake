@@ -1,0 +1,47 @@
+# libtruegemm_cuda.so: each .cu file as a fatbin, which the host code loads through the driver. So
+# nothing links against CUDA, and nvcc is the only part of the toolkit that the product needs.
+
+set(TRUEGEMM_PORTABLE_KERNELS check/scan backends/reference/reference bench/kernels)
+set(TRUEGEMM_HOPPER_KERNELS backends/hopper/gemm backends/hopper/fixup backends/hopper/repack)
+
+# Machine code for the data-centre GPUs, and PTX for all others.
+set(portable_targets -gencode=arch=compute_75,code=compute_75)
+foreach(sm 80 90 100)
+  list(APPEND portable_targets -gencode=arch=compute_${sm},code=sm_${sm})
+endforeach()
+set(hopper_targets -gencode=arch=compute_90a,code=sm_90a)
+
+set(nvcc_flags -std=c++20 -O3 -lineinfo --expt-relaxed-constexpr -ccbin ${CMAKE_CXX_COMPILER}
+               -I${PROJECT_SOURCE_DIR}/src)
+if(TRUEGEMM_WERROR)
+  list(APPEND nvcc_flags -Werror all-warnings)
+endif()
+
+set(kernel_dir ${PROJECT_BINARY_DIR}/kernels)
+file(MAKE_DIRECTORY ${kernel_dir})
+foreach(kernel IN LISTS TRUEGEMM_HOPPER_KERNELS TRUEGEMM_PORTABLE_KERNELS)
+  string(MAKE_C_IDENTIFIER ${kernel} name)
+  set(fatbin ${kernel_dir}/${name}.fatbin)
+  set(hopper_only 0)
+  set(targets ${portable_targets})
+  if(kernel IN_LIST TRUEGEMM_HOPPER_KERNELS)
+    set(hopper_only 1)
+    set(targets ${hopper_targets})
+  endif()
+  add_custom_command(
+    OUTPUT ${fatbin}
+    COMMAND ${TRUEGEMM_NVCC} ${nvcc_flags} ${targets} --fatbin -MD -MF ${fatbin}.d -o ${fatbin}
+            ${PROJECT_SOURCE_DIR}/src/${kernel}.cu
+    DEPFILE ${fatbin}.d
+    COMMENT "Building CUDA kernels ${kernel}.cu"
+    VERBATIM)
+  list(APPEND fatbins ${fatbin})
+  string(APPEND EMBEDDED "TG_EMBED(${name}, \"${fatbin}\")\n")
+  string(APPEND ROWS "{${name}, ${hopper_only}}, ")
+endforeach()
+
+configure_file(${PROJECT_SOURCE_DIR}/src/platform/kernel_images.cpp.in
+               ${kernel_dir}/kernel_images.cpp @ONLY)
+set_source_files_properties(${kernel_dir}/kernel_images.cpp PROPERTIES OBJECT_DEPENDS "${fatbins}")
+add_library(truegemm_cuda MODULE ${kernel_dir}/kernel_images.cpp)
+target_link_libraries(truegemm_cuda PRIVATE truegemm_options)

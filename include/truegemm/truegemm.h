@@ -1,0 +1,246 @@
+/* truegemm: matrix multiplies on host or device memory.
+ *
+ *   D = activation(alpha * scale_a * scale_b * op(A) op(B) + beta * C + bias)
+ *
+ * op(A) is m x k, op(B) is k x n, and C and D are m x n. C is never read when beta is 0, nor A and
+ * B when alpha is. C may be D itself; otherwise D must overlap no input.
+ *
+ * Every function is thread-safe, and none aborts or throws. Start each struct from its
+ * truegemm_default_* function: structs grow at the end, and struct_size tells the library which
+ * fields the caller knows. docs/api.md has examples. */
+#ifndef TRUEGEMM_TRUEGEMM_H
+#define TRUEGEMM_TRUEGEMM_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum truegemm_status {
+  TRUEGEMM_OK = 0,
+  TRUEGEMM_INVALID_ARGUMENT = 1,
+  TRUEGEMM_UNSUPPORTED = 2,
+  TRUEGEMM_OUT_OF_MEMORY = 3,
+  TRUEGEMM_DEVICE_ERROR = 4,
+  TRUEGEMM_TIMED_OUT = 5,
+  TRUEGEMM_INTERNAL_ERROR = 6
+} truegemm_status;
+
+/* The other enumerations travel as int32_t, so that a bad value is an error and not undefined. */
+
+typedef int32_t truegemm_type;
+enum {
+  TRUEGEMM_NO_TYPE = 0,
+  TRUEGEMM_F64 = 1,
+  TRUEGEMM_F32 = 2,
+  TRUEGEMM_F16 = 3,
+  TRUEGEMM_BF16 = 4,
+  TRUEGEMM_E4M3 = 5,
+  TRUEGEMM_E5M2 = 6
+};
+
+typedef int32_t truegemm_memory;
+enum { TRUEGEMM_HOST = 0, TRUEGEMM_DEVICE = 1 };
+
+typedef int32_t truegemm_order;
+enum { TRUEGEMM_COLUMN_MAJOR = 0, TRUEGEMM_ROW_MAJOR = 1 };
+
+typedef int32_t truegemm_op;
+enum { TRUEGEMM_OP_N = 0, TRUEGEMM_OP_T = 1 };
+
+/* GELU is the tanh form. Both let a NaN through, except where cuBLASLt's ReLU runs. */
+typedef int32_t truegemm_activation;
+enum { TRUEGEMM_NO_ACTIVATION = 0, TRUEGEMM_RELU = 1, TRUEGEMM_GELU = 2 };
+
+/* How a bias or a scale spreads over D: one value, m values or n values. */
+typedef int32_t truegemm_spread;
+enum {
+  TRUEGEMM_ABSENT = 0,
+  TRUEGEMM_PER_TENSOR = 1,
+  TRUEGEMM_PER_ROW = 2,
+  TRUEGEMM_PER_COLUMN = 3
+};
+
+/* By default sums are f64 for f64 inputs and f32 for all others. */
+typedef int32_t truegemm_precision;
+enum {
+  TRUEGEMM_FULL_PRECISION = 0,
+  TRUEGEMM_ALLOW_TF32 = 1,             /* f32 inputs */
+  TRUEGEMM_ALLOW_FAST_ACCUMULATION = 2 /* FP8 inputs */
+};
+
+typedef int32_t truegemm_checks;
+enum {
+  TRUEGEMM_CHECKS_DEFAULT = 0, /* Off, unless the program runs under `truegemm run`. */
+  TRUEGEMM_CHECKS_OFF = 1,
+  TRUEGEMM_CHECKS_SCAN = 2,  /* For NaN and Inf. */
+  TRUEGEMM_CHECKS_VERIFY = 3 /* Checksums too, where they apply; see docs/checks.md. */
+};
+
+typedef int32_t truegemm_stream_k;
+enum { TRUEGEMM_STREAM_K_AUTO = 0, TRUEGEMM_STREAM_K_ON = 1, TRUEGEMM_STREAM_K_OFF = 2 };
+
+/* A matrix as it is stored, before op(). This struct alone never grows. */
+typedef struct truegemm_layout {
+  truegemm_type type;
+  truegemm_order order;
+  int64_t ld;           /* In elements, as is batch_stride. 0 means no padding. */
+  int64_t batch_stride; /* 0 means that the batch shares one input matrix. */
+  int64_t alignment;    /* Bytes that its address is a multiple of. 0 means 16. */
+} truegemm_layout;
+
+typedef struct truegemm_problem {
+  size_t struct_size;
+  int64_t m, n, k;
+  int64_t batch; /* 1 by default. */
+  truegemm_layout a, b;
+  truegemm_layout c; /* With no type, C is laid out as D is. */
+  truegemm_layout d;
+  truegemm_memory memory;
+  truegemm_op op_a, op_b;
+  truegemm_activation activation;
+  truegemm_spread bias;    /* Per row or per column. */
+  truegemm_type bias_type; /* D's, if none. */
+  truegemm_spread scale_a; /* f32, per tensor or per row. */
+  truegemm_spread scale_b; /* f32, per tensor or per column. */
+  int64_t bias_batch_stride;
+  truegemm_precision precision;
+  int32_t reserved; /* 0 */
+} truegemm_problem;
+
+typedef struct truegemm_options {
+  size_t struct_size;
+  const char* backend;    /* A name that `truegemm info` lists, or NULL for the best one. */
+  size_t workspace_limit; /* 32 MiB by default. */
+  truegemm_checks checks;
+  int32_t sm_count_target; /* The SMs to plan for; 0 means all. */
+  truegemm_stream_k stream_k;
+  int32_t uniform_order; /* If 1, an element's bits do not depend on m, n, the batch or the grid. */
+} truegemm_options;
+
+typedef struct truegemm_arguments {
+  size_t struct_size;
+  const void* a;
+  const void* b;
+  const void* c; /* May be NULL if beta is 0. */
+  void* d;
+  const void* bias;
+  const float* scale_a;
+  const float* scale_b;
+  double alpha; /* 1 by default. */
+  double beta;
+  /* If set, read in stream order in place of alpha or beta: f64 for f64 inputs, otherwise f32. */
+  const void* device_alpha;
+  const void* device_beta;
+  void* stream;    /* A cudaStream_t. */
+  void* workspace; /* Device memory that no other launch in flight uses, aligned to 256 bytes. */
+  size_t workspace_bytes;
+} truegemm_arguments;
+
+typedef int32_t truegemm_kind;
+enum { TRUEGEMM_WRONG_RESULT = 0, TRUEGEMM_NAN = 1, TRUEGEMM_INF = 2 };
+
+typedef int32_t truegemm_origin;
+enum {
+  TRUEGEMM_ORIGIN_NONE = 0, /* A wrong result. */
+  TRUEGEMM_ORIGIN_A = 1,
+  TRUEGEMM_ORIGIN_B = 2,
+  TRUEGEMM_ORIGIN_C = 3,
+  TRUEGEMM_ORIGIN_BIAS = 4,
+  TRUEGEMM_ORIGIN_SCALE = 5,
+  TRUEGEMM_ORIGIN_OVERFLOW = 6
+};
+
+typedef struct truegemm_finding {
+  size_t struct_size;
+  truegemm_kind kind;
+  truegemm_origin origin;
+  uint64_t call; /* Counted from 1 in each process. */
+  int64_t m, n, k;
+  int64_t batch_index, row, column; /* The first NaN or Inf, or the element furthest wrong. */
+  char message[512];
+} truegemm_finding;
+
+static inline truegemm_problem truegemm_default_problem(void) {
+  truegemm_problem problem;
+  memset(&problem, 0, sizeof problem);
+  problem.struct_size = sizeof problem;
+  problem.batch = 1;
+  return problem;
+}
+
+static inline truegemm_options truegemm_default_options(void) {
+  truegemm_options options;
+  memset(&options, 0, sizeof options);
+  options.struct_size = sizeof options;
+  options.workspace_limit = (size_t)32 << 20;
+  return options;
+}
+
+static inline truegemm_arguments truegemm_default_arguments(void) {
+  truegemm_arguments arguments;
+  memset(&arguments, 0, sizeof arguments);
+  arguments.struct_size = sizeof arguments;
+  arguments.alpha = 1;
+  return arguments;
+}
+
+static inline truegemm_finding truegemm_default_finding(void) {
+  truegemm_finding finding;
+  memset(&finding, 0, sizeof finding);
+  finding.struct_size = sizeof finding;
+  return finding;
+}
+
+const char* truegemm_version(void);
+const char* truegemm_status_name(truegemm_status status);
+
+/* Why this thread's last failing call failed. Valid until its next failure. */
+const char* truegemm_last_error(void);
+
+/* C = alpha op(A) op(B) + beta C, column-major and all of one type, as in BLAS. */
+truegemm_status truegemm_gemm(truegemm_memory memory, truegemm_type type, truegemm_op op_a,
+                              truegemm_op op_b, int64_t m, int64_t n, int64_t k, double alpha,
+                              const void* a, int64_t lda, const void* b, int64_t ldb, double beta,
+                              void* c, int64_t ldc, void* stream);
+
+/* Plans for these very pointers and this workspace, and launches. `options` may be NULL. */
+truegemm_status truegemm_matmul(const truegemm_problem* problem, const truegemm_options* options,
+                                const truegemm_arguments* arguments);
+
+typedef struct truegemm_plan truegemm_plan;
+
+/* A device plan belongs to the CUDA context that is current. `options` may be NULL. */
+truegemm_status truegemm_plan_create(const truegemm_problem* problem,
+                                     const truegemm_options* options, truegemm_plan** plan);
+
+/* Launches that are in flight or in a graph stay valid. NULL is allowed. */
+void truegemm_plan_destroy(truegemm_plan* plan);
+
+size_t truegemm_plan_workspace(const truegemm_plan* plan);
+const char* truegemm_plan_backend(const truegemm_plan* plan);
+
+/* A device launch returns at once, and may be captured in a graph. With checks off it allocates
+ * nothing; with them on it allocates no device memory. */
+truegemm_status truegemm_launch(const truegemm_plan* plan, const truegemm_arguments* arguments);
+
+/* Takes the oldest finding that has not been polled. Sets *found to 1 or 0. */
+truegemm_status truegemm_poll_finding(truegemm_finding* finding, int* found);
+
+/* Sends findings to `callback` instead, from any thread, or to the poll queue again if it is NULL.
+ * The callback must not call truegemm. */
+typedef void (*truegemm_finding_callback)(const truegemm_finding* finding, void* user);
+truegemm_status truegemm_set_finding_callback(truegemm_finding_callback callback, void* user);
+
+/* Waits until the GPU has finished the checked launches so far, and delivers their findings. For
+ * a graph's replays, synchronise with its stream first. */
+truegemm_status truegemm_drain(double timeout_seconds);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,42 @@
+# Everything in libtruegemm.so. The command and the tests link it statically, to reach its insides.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     core/*.cpp platform/*.cpp backends/*.cpp check/*.cpp record/*.cpp select/*.cpp runtime/*.cpp
+     intercept/*.cpp)
+list(FILTER sources EXCLUDE REGEX "^intercept/preload/")
+set(simd_sources ${sources})
+list(FILTER simd_sources INCLUDE REGEX "_simd\\.cpp$")
+list(REMOVE_ITEM sources ${simd_sources})
+
+add_library(truegemm_internal STATIC ${sources})
+target_link_libraries(truegemm_internal PUBLIC truegemm_options ${CMAKE_DL_LIBS} pthread)
+foreach(source IN LISTS simd_sources)
+  truegemm_add_simd(truegemm_internal ${source})
+endforeach()
+
+# Never unloaded: it has a thread and exit handlers.
+add_library(truegemm SHARED runtime/exports.map)
+set_target_properties(
+  truegemm PROPERTIES LINKER_LANGUAGE CXX SOVERSION 1
+                      LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map)
+target_include_directories(truegemm INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(truegemm PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,truegemm_internal>)
+target_link_options(
+  truegemm PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map
+  LINKER:-z,nodelete LINKER:--no-undefined)
+
+add_library(truegemm_preload MODULE intercept/preload/preload.cpp intercept/preload/resolve.cpp)
+set_target_properties(truegemm_preload PROPERTIES CXX_VISIBILITY_PRESET hidden)
+target_compile_definitions(truegemm_preload PRIVATE
+                           TG_RUNTIME_FILE="$<TARGET_SONAME_FILE_NAME:truegemm>")
+target_compile_options(truegemm_preload PRIVATE -fno-exceptions -fno-rtti)
+target_link_libraries(truegemm_preload PRIVATE truegemm_options ${CMAKE_DL_LIBS})
+target_link_options(truegemm_preload PRIVATE LINKER:--no-undefined)
+
+file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cpp)
+add_library(truegemm_bench STATIC ${bench_sources})
+target_link_libraries(truegemm_bench PUBLIC truegemm_internal)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(truegemm_cli ${cli_sources})
+set_target_properties(truegemm_cli PROPERTIES OUTPUT_NAME truegemm)
+target_link_libraries(truegemm_cli PRIVATE truegemm_bench)

@@ -1,0 +1,77 @@
+// The one interface behind which everything multiplies: our kernels, other libraries, and the
+// program's own library.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/problem.h"
+#include "core/status.h"
+#include "platform/gpu.h"
+
+namespace tg {
+
+// In the order of truegemm_stream_k.
+enum class StreamK : uint8_t { automatic, on, off };
+
+// What a plan must respect, besides its problem.
+struct Limits {
+  const Gpu* gpu = nullptr;  // For device memory.
+  size_t workspace_bytes = 0;
+  int sm_count_target = 0;  // The SMs to plan for; 0 means all.
+  StreamK stream_k = StreamK::automatic;
+  bool uniform_order = false;  // An element's bits may not depend on m, n, the batch or the grid.
+  int solution = -1;           // One of the backend's solutions, or -1 for its own choice.
+};
+
+class OriginalCall;
+
+// Where one launch goes.
+struct Queue {
+  cuda::Stream stream = nullptr;
+  void* workspace = nullptr;
+  size_t workspace_bytes = 0;
+  uint32_t* suspect = nullptr;  // Device flag that a plan which scans sets on a non-finite value.
+  OriginalCall* original = nullptr;  // For the native backend.
+};
+
+// What ran, for findings and benchmarks.
+struct Identity {
+  std::string library;
+  std::string details;
+};
+
+// A prepared way to run one problem. Threads may share it, and run() allocates nothing.
+class Plan {
+ public:
+  virtual ~Plan() = default;
+
+  virtual Status run(const Operands& operands, const Queue& queue) const = 0;
+  virtual Identity identity() const = 0;
+  virtual size_t workspace_bytes() const { return 0; }
+  virtual bool scans() const { return false; }
+  // 0 if the backend has no cost model.
+  virtual double predicted_ns() const { return 0; }
+};
+
+using Prepared = Result<std::unique_ptr<Plan>>;
+
+struct Backend {
+  std::string_view name;
+  std::string_view summary;
+  bool on_host;
+  bool on_device;
+  int solutions;  // Indices run below this; one that does not suit a problem is `unsupported`.
+  Prepared (*prepare)(const Problem&, const Limits&);
+
+  bool serves(Memory memory) const { return memory == Memory::host ? on_host : on_device; }
+};
+
+// Most preferred first.
+std::span<const Backend> backends();
+
+Result<const Backend*> find_backend(std::string_view name);
+
+}  // namespace tg

@@ -1,0 +1,71 @@
+#include "backends/blas/blas_library.h"
+
+#include <array>
+#include <optional>
+
+namespace tg::blas {
+namespace {
+
+std::optional<Identity> as_openblas(const Library& library, const Spelling& spelling) {
+  auto* config = library.find<const char*()>(spelling.of("openblas_get_config"));
+  auto* kernel = library.find<const char*()>(spelling.of("openblas_get_corename"));
+  auto* threads = library.find<int()>(spelling.of("openblas_get_num_threads"));
+  if (config == nullptr || kernel == nullptr || threads == nullptr) return std::nullopt;
+  // "OpenBLAS 0.3.21 NO_LAPACKE DYNAMIC_ARCH ..."
+  const std::vector<std::string> words = split(config(), ' ');
+  const bool versioned = words.size() > 1 && words[0] == "OpenBLAS";
+  return Identity{versioned ? "OpenBLAS " + words[1] : "OpenBLAS",
+                  text("{}, {}", kernel(), counted(threads(), "thread"))};
+}
+
+std::optional<Identity> as_mkl(const Library& library) {
+  auto* describe = library.find<void(char*, int)>("MKL_Get_Version_String");
+  auto* threads = library.find<int()>("MKL_Get_Max_Threads");
+  if (describe == nullptr || threads == nullptr) return std::nullopt;
+  // "Intel(R) Math Kernel Library Version 2020.0.4 Product Build ..."
+  std::array<char, 256> line{};
+  describe(line.data(), line.size() - 1);
+  const std::vector<std::string> words = split(line.data(), ' ');
+  std::string name = "MKL";
+  for (size_t i = 1; i < words.size(); ++i) name += words[i - 1] == "Version" ? " " + words[i] : "";
+  return Identity{name, counted(threads(), "thread")};
+}
+
+std::optional<Identity> as_blis(const Library& library) {
+  auto* version = library.find<const char*()>("bli_info_get_version_str");
+  auto* kernel_id = library.find<int()>("bli_arch_query_id");
+  auto* kernel = library.find<const char*(int)>("bli_arch_string");
+  if (version == nullptr || kernel_id == nullptr || kernel == nullptr) return std::nullopt;
+  return Identity{text("BLIS {}", version()), kernel(kernel_id())};
+}
+
+}  // namespace
+
+bool has_wide_integers(const Library& library, const Spelling& spelling) {
+  if (spelling.suffix.find("64") != std::string_view::npos) return true;
+  // As a length this is 1 in 32 bits and negative in 64, and a dot product rejects neither.
+  const int64_t length = -(int64_t{1} << 32) + 1;
+  const int64_t stride = 1;
+  const double one = 1;
+  using Fortran =
+      double(const int64_t*, const double*, const int64_t*, const double*, const int64_t*);
+  if (auto* dot = library.find<Fortran>(spelling.of("ddot_"))) {
+    return dot(&length, &one, &stride, &one, &stride) == 0;
+  }
+  using Cblas = double(int64_t, const double*, int64_t, const double*, int64_t);
+  if (auto* dot = library.find<Cblas>(spelling.of("cblas_ddot"))) {
+    return dot(length, &one, stride, &one, stride) == 0;
+  }
+  // The low half is right in either width for sizes below 2^31, and from there to 2^32 it reads
+  // as negative, which forwards the call.
+  return false;
+}
+
+Identity identify(const Library& library, const Spelling& spelling) {
+  if (auto identity = as_openblas(library, spelling)) return *identity;
+  if (auto identity = as_mkl(library)) return *identity;
+  if (auto identity = as_blis(library)) return *identity;
+  return {library.path(), ""};
+}
+
+}  // namespace tg::blas

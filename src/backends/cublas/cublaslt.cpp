@@ -1,0 +1,226 @@
+#include "backends/cublas/cublaslt.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <mutex>
+
+#include "core/element.h"
+#include "platform/cublas_abi.h"
+
+namespace tg::cublas {
+namespace {
+
+struct Loaded {
+  Lt lt;
+  std::string version;
+};
+
+Result<Loaded> load() {
+  // A name that the process has already loaded resolves to that copy.
+  Result<Library> library = Library::open("libcublasLt.so.13");
+  if (!library.ok()) {
+    Result<Library> older = Library::open("libcublasLt.so.12");
+    if (!older.ok()) return library.status();
+    library = older;
+  }
+  const Result<Lt> lt = Lt::in(*library);
+  TG_TRY(lt);
+  return Loaded{*lt, version_of(*library)};
+}
+
+Status check(Error error, const char* doing) {
+  constexpr Error kInvalidValue = 7;
+  constexpr Error kNotSupported = 15;
+  if (error == 0) return {};
+  return {error == kNotSupported || error == kInvalidValue ? Code::unsupported : Code::device_error,
+          text("cuBLASLt returned status {} while {}", error, doing)};
+}
+
+// One for each context, kept: destroying a handle waits for the device.
+Result<Handle> handle_for(const Lt& lt, const Gpu& gpu) {
+  static std::mutex mutex;
+  static auto& handles = *new std::map<const Gpu*, Handle>;
+  const std::lock_guard lock(mutex);
+  Handle& handle = handles[&gpu];
+  const OutsideCapture outside_capture;
+  if (handle == nullptr) TG_TRY(check(lt.create(&handle), "starting"));
+  return handle;
+}
+
+using Owned = std::unique_ptr<void, Error (*)(Descriptor)>;
+
+template <typename T>
+Status set(Error (*setter)(Descriptor, int, const void*, size_t), const Owned& descriptor,
+           int attribute, T value) {
+  return check(setter(descriptor.get(), attribute, &value, sizeof value), "describing the problem");
+}
+
+class LtPlan final : public Plan {
+ public:
+  LtPlan(const Loaded& loaded, const Problem& problem, const Gpu& gpu)
+      : loaded_(loaded),
+        lt_(loaded.lt),
+        gpu_(gpu),
+        swapped_(!problem.d.column_major()),
+        problem_(swapped_ ? transposed(problem) : problem) {}
+
+  Status prepare(const Limits& limits) {
+    if (problem_.bias.present() && problem_.bias.col_stride != 0) {
+      return unsupported("cuBLASLt adds a bias only along D's contiguous dimension");
+    }
+    if (limits.uniform_order) return unsupported("cuBLASLt has no uniform summation order");
+    const Result<Handle> handle = handle_for(lt_, gpu_);
+    TG_TRY(handle);
+    handle_ = *handle;
+    TG_TRY(describe_matmul(limits));
+    TG_TRY(describe_layout(layouts_[0], problem_.a, problem_.m, problem_.k));
+    TG_TRY(describe_layout(layouts_[1], problem_.b, problem_.k, problem_.n));
+    if (!problem_.c.column_major()) return unsupported("cuBLASLt needs C and D in one order");
+    TG_TRY(describe_layout(layouts_[2], problem_.c, problem_.m, problem_.n));
+    TG_TRY(describe_layout(layouts_[3], problem_.d, problem_.m, problem_.n));
+    return choose_algorithm(limits);
+  }
+
+  Status run(const Operands& given, const Queue& queue) const override {
+    if (problem_.empty()) return {};
+    const Operands operands = swapped_ ? transposed(Gemm{problem_, given}).operands : given;
+    const bool on_device = operands.alpha.device != nullptr;
+    if (on_device != (operands.beta.device != nullptr)) {
+      return unsupported("cuBLASLt needs alpha and beta both on the host or both on the device");
+    }
+    if (queue.workspace_bytes < choice_.workspace) {
+      return invalid("workspace_bytes is {}, and this plan needs {}", queue.workspace_bytes,
+                     choice_.workspace);
+    }
+    double alpha = 0;
+    double beta = 0;
+    store(scale_type(), &alpha, 0, operands.alpha.value);
+    store(scale_type(), &beta, 0, operands.beta.value);
+
+    // cuBLASLt keeps some of a launch's pointers in the descriptor, which threads share.
+    const std::lock_guard lock(mutex_);
+    TG_TRY(set(lt_.set_matmul, matmul_, kPointerMode, on_device ? kDevicePointers : kHostPointers));
+    TG_TRY(set_pointers(operands));
+    return check(
+        lt_.matmul(handle_, matmul_.get(), on_device ? operands.alpha.device : &alpha, operands.a,
+                   layouts_[0].get(), operands.b, layouts_[1].get(),
+                   on_device ? operands.beta.device : &beta,
+                   operands.c != nullptr ? operands.c : operands.d,
+                   layouts_[operands.c != nullptr ? 2 : 3].get(), operands.d, layouts_[3].get(),
+                   &choice_.algorithm, queue.workspace, queue.workspace_bytes, queue.stream),
+        "multiplying; are the pointers as aligned as the problem says?");
+  }
+
+  Identity identity() const override { return {loaded_.version, gpu_.properties().name}; }
+  size_t workspace_bytes() const override { return choice_.workspace; }
+
+ private:
+  Type scale_type() const {
+    return problem_.compute == Compute::f16 ? Type::f16 : problem_.scalar_type;
+  }
+
+  Status set_pointers(const Operands& operands) const {
+    if (problem_.bias.present()) TG_TRY(set(lt_.set_matmul, matmul_, kBiasPointer, operands.bias));
+    if (problem_.scale_a.present()) {
+      TG_TRY(set(lt_.set_matmul, matmul_, kScaleAPointer, operands.scale_a));
+    }
+    if (problem_.scale_b.present()) {
+      TG_TRY(set(lt_.set_matmul, matmul_, kScaleBPointer, operands.scale_b));
+    }
+    return {};
+  }
+
+  Status describe_matmul(const Limits& limits) {
+    Descriptor created = nullptr;
+    TG_TRY(check(
+        lt_.create_matmul(&created, compute_type_of(problem_.compute), data_type_of(scale_type())),
+        "describing the problem"));
+    matmul_.reset(created);
+    const auto attribute = [&](int id, auto value) {
+      return set(lt_.set_matmul, matmul_, id, value);
+    };
+    TG_TRY(attribute(kTransA, problem_.a.column_major() ? kOpN : kOpT));
+    TG_TRY(attribute(kTransB, problem_.b.column_major() ? kOpN : kOpT));
+    TG_TRY(attribute(kSmCountTarget, int32_t{limits.sm_count_target}));
+    if (problem_.compute == Compute::fp8_fast) TG_TRY(attribute(kFastAccumulation, int8_t{1}));
+
+    uint32_t epilogue = problem_.bias.present() ? kBias : 0U;
+    if (problem_.activation == Activation::relu) epilogue |= kRelu;
+    if (problem_.activation == Activation::gelu) epilogue |= kGelu;
+    TG_TRY(attribute(kEpilogue, epilogue != 0 ? epilogue : kNoEpilogue));
+    if (problem_.bias.present()) {
+      TG_TRY(attribute(kBiasType, data_type_of(problem_.bias.type)));
+      TG_TRY(attribute(kBiasBatchStride, problem_.bias.batch_stride));
+    }
+    if (problem_.scale_a.row_stride != 0) TG_TRY(attribute(kScaleAMode, kVectorScale));
+    if (problem_.scale_b.col_stride != 0) TG_TRY(attribute(kScaleBMode, kVectorScale));
+    // The heuristic looks only at whether these pointers are set, and at their alignment.
+    alignas(256) static const char kSomewhere = 0;
+    return set_pointers({.bias = &kSomewhere, .scale_a = &kSomewhere, .scale_b = &kSomewhere});
+  }
+
+  Status describe_layout(Owned& layout, const Operand& operand, int64_t rows, int64_t cols) const {
+    if (!operand.column_major()) std::swap(rows, cols);
+    Descriptor created = nullptr;
+    // A single line's stride means nothing to us, but cuBLASLt checks it.
+    const int64_t ld = std::max({operand.leading_dimension(), rows, int64_t{1}});
+    TG_TRY(check(lt_.create_layout(&created, data_type_of(operand.type), rows, cols, ld),
+                 "describing a matrix"));
+    layout.reset(created);
+    if (problem_.batch > INT32_MAX) return unsupported("cuBLASLt counts batches in 32 bits");
+    TG_TRY(set(lt_.set_layout, layout, kLayoutBatch, static_cast<int32_t>(problem_.batch)));
+    return set(lt_.set_layout, layout, kLayoutBatchStride, operand.batch_stride);
+  }
+
+  Status choose_algorithm(const Limits& limits) {
+    if (problem_.empty()) return {};
+    Descriptor created = nullptr;
+    TG_TRY(check(lt_.create_preference(&created), "choosing an algorithm"));
+    const Owned preference(created, lt_.destroy_preference);
+    TG_TRY(set(lt_.set_preference, preference, kMaxWorkspace, uint64_t{limits.workspace_bytes}));
+    if (!problem_.narrow_reduction) {
+      TG_TRY(set(lt_.set_preference, preference, kReductionMask, kReductionInComputeType));
+    }
+    int attribute = kAlignmentA;
+    for (const Operand* operand : {&problem_.a, &problem_.b, &problem_.c, &problem_.d}) {
+      TG_TRY(set(lt_.set_preference, preference, attribute++,
+                 static_cast<uint32_t>(operand->alignment)));
+    }
+    std::array<Heuristic, kSolutions> found{};
+    const int wanted = std::clamp(limits.solution + 1, 1, kSolutions);
+    int count = 0;
+    TG_TRY(check(lt_.heuristics(handle_, matmul_.get(), layouts_[0].get(), layouts_[1].get(),
+                                layouts_[2].get(), layouts_[3].get(), preference.get(), wanted,
+                                found.data(), &count),
+                 "choosing an algorithm"));
+    if (count < wanted) return unsupported("cuBLASLt has {} for it", counted(count, "algorithm"));
+    choice_ = found[wanted - 1];
+    return {};
+  }
+
+  Owned no_layout() const { return {nullptr, lt_.destroy_layout}; }
+
+  const Loaded& loaded_;
+  const Lt& lt_;
+  const Gpu& gpu_;
+  bool swapped_;
+  Problem problem_;  // With D column-major.
+  Handle handle_ = nullptr;
+  Owned matmul_{nullptr, lt_.destroy_matmul};
+  std::array<Owned, 4> layouts_{no_layout(), no_layout(), no_layout(), no_layout()};  // A, B, C, D
+  Heuristic choice_{};
+  mutable std::mutex mutex_;
+};
+
+}  // namespace
+
+Prepared prepare(const Problem& problem, const Limits& limits) {
+  static const Result<Loaded>& loaded = *new Result<Loaded>(load());
+  TG_TRY(loaded);
+  auto plan = std::make_unique<LtPlan>(*loaded, problem, *limits.gpu);
+  TG_TRY(plan->prepare(limits));
+  return plan;
+}
+
+}  // namespace tg::cublas

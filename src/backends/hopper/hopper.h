@@ -1,0 +1,10 @@
+// Our kernels for H100 and H200. docs/hopper.md describes them.
+#pragma once
+
+#include "backends/hopper/planner.h"
+
+namespace tg::hopper {
+
+Prepared prepare(const Problem& problem, const Limits& limits);
+
+}  // namespace tg::hopper

@@ -1,0 +1,107 @@
+// Multiplying a run of k-steps out of the ring.
+#pragma once
+
+#include "backends/hopper/ring.cuh"
+#include "backends/hopper/wgmma.cuh"
+
+namespace tg::hopper {
+
+template <typename Format, Tile kTile>
+__device__ __forceinline__ void start_step(Accumulators<kTile.inner>& acc, const Ring<kTile>& ring,
+                                           int consumer, bool accumulate) {
+  using Outer = SharedOperand<Format::kOuterKMajor>;
+  using Inner = SharedOperand<Format::kInnerKMajor>;
+  const uint32_t outer = Outer::describe(ring.outer() + consumer * 64 * kStepBytes);
+  const uint32_t inner = Inner::describe(ring.inner());
+  ring.wait_full();
+  acc.pin();
+  wgmma_begin();
+#pragma unroll
+  for (int i = 0; i < kStepBytes / 32; ++i) {
+    wgmma<Format>(acc, outer + i * Outer::kAdvance, inner + i * Inner::kAdvance,
+                  accumulate || i > 0);
+  }
+  wgmma_commit();
+}
+
+// One step stays in flight while the one before it is released.
+template <typename Format, Tile kTile>
+__device__ __forceinline__ void multiply(Accumulators<kTile.inner>& acc, Ring<kTile>& ring,
+                                         int steps, int consumer, int cluster_size) {
+  uint32_t previous = 0;
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step, ring.advance()) {
+    start_step<Format>(acc, ring, consumer, step > 0);
+    wgmma_wait<1>();
+    if (step > 0) release(previous, cluster_size);
+    previous = ring.empty();
+  }
+  wgmma_wait<0>();
+  acc.pin();
+  release(previous, cluster_size);
+}
+
+// FP8 instructions keep a short running sum, so this moves it to f32 after every step.
+template <typename Format, Tile kTile>
+__device__ __forceinline__ void multiply_and_promote(Accumulators<kTile.inner>& acc,
+                                                     Ring<kTile>& ring, int steps, int consumer,
+                                                     int cluster_size) {
+  acc.clear();
+  Accumulators<kTile.inner> part;
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step, ring.advance()) {
+    start_step<Format>(part, ring, consumer, false);
+    wgmma_wait<0>();
+    part.pin();
+    release(ring.empty(), cluster_size);
+    acc.each([&](float& value, int j, int half, int e) { value += part.at(j, half, e); });
+  }
+}
+
+// Calls use(InputFormat{}) for the problem's types and layouts. A branch for each tile costs
+// nothing, and lets all formats share one kernel and so one copy of the epilogue.
+template <typename Use>
+__device__ __forceinline__ void with_format(const GemmParams& params, Use use) {
+  const Type inner = params.job.gemm.problem.a.type;
+  const Type outer = params.job.gemm.problem.b.type;
+  const auto with_layout = [&]<Type kType>() {
+    if (params.outer.k_major) {
+      params.inner.k_major ? use(InputFormat<kType, kType, true, true>{})
+                           : use(InputFormat<kType, kType, true, false>{});
+    } else {
+      params.inner.k_major ? use(InputFormat<kType, kType, false, true>{})
+                           : use(InputFormat<kType, kType, false, false>{});
+    }
+  };
+  const auto with_inner_fp8 = [&]<Type kOuter>() {
+    inner == Type::e4m3 ? use(InputFormat<kOuter, Type::e4m3, true, true>{})
+                        : use(InputFormat<kOuter, Type::e5m2, true, true>{});
+  };
+  if (outer == Type::bf16) {
+    with_layout.template operator()<Type::bf16>();
+  } else if (outer == Type::f16) {
+    with_layout.template operator()<Type::f16>();
+  } else if (outer == Type::e4m3) {
+    with_inner_fp8.template operator()<Type::e4m3>();
+  } else {
+    with_inner_fp8.template operator()<Type::e5m2>();
+  }
+}
+
+// Leaves the sum over `steps` k-steps, at least one, in `acc`.
+template <Tile kTile>
+__device__ __forceinline__ void run_mainloop(const GemmParams& params,
+                                             Accumulators<kTile.inner>& acc, Ring<kTile>& ring,
+                                             int steps, int consumer) {
+  const int cluster_size = params.job.cluster.size();
+  with_format(params, [&]<typename Format>(Format) {
+    if constexpr (is_fp8(Format::kOuterType) && kTile.can_promote()) {
+      if (params.job.gemm.problem.compute != Compute::fp8_fast) {
+        return multiply_and_promote<Format>(acc, ring, steps, consumer, cluster_size);
+      }
+    }
+    multiply<Format>(acc, ring, steps, consumer, cluster_size);
+  });
+}
+
+}  // namespace tg::hopper

@@ -1,0 +1,34 @@
+// The program's own library as a backend: it runs the intercepted call itself, untouched.
+#pragma once
+
+#include <functional>
+#include <utility>
+
+#include "backends/backend.h"
+
+namespace tg {
+
+class OriginalCall {
+ public:
+  // Fails if the library reports an error, which the program still receives as it was.
+  virtual Status forward() = 0;
+
+ protected:
+  ~OriginalCall() = default;
+};
+
+class NativePlan final : public Plan {
+ public:
+  // Asked anew for each finding, since a library's thread count changes.
+  explicit NativePlan(std::function<Identity()> identify) : identify_(std::move(identify)) {}
+
+  Status run(const Operands& /*operands*/, const Queue& queue) const override {
+    return queue.original->forward();
+  }
+  Identity identity() const override { return identify_(); }
+
+ private:
+  std::function<Identity()> identify_;
+};
+
+}  // namespace tg

@@ -1,0 +1,67 @@
+#include "backends/reference/reference.h"
+
+#include <algorithm>
+
+#include "core/element.h"
+
+namespace tg::reference {
+namespace {
+
+class HostPlan final : public Plan {
+ public:
+  explicit HostPlan(const Problem& problem) : problem_(problem) {}
+
+  Status run(const Operands& operands, const Queue& /*queue*/) const override {
+    const Gemm gemm{problem_, operands};
+    for (int64_t batch = 0; batch < problem_.batch; ++batch) {
+      for (int64_t col = 0; col < problem_.n; col += kRun) {
+        for (int64_t row = 0; row < problem_.m; ++row) {
+          const Run run = exact_run(gemm, {batch, row, col});
+          for (int j = 0; j < run.length; ++j) {
+            store(problem_.d.type, operands.d, problem_.d.index(batch, row, col + j),
+                  run.elements[j].value);
+          }
+        }
+      }
+    }
+    return {};
+  }
+
+  Identity identity() const override { return {"truegemm reference " TG_VERSION, ""}; }
+
+ private:
+  Problem problem_;
+};
+
+class DevicePlan final : public Plan {
+ public:
+  DevicePlan(const Problem& problem, const Gpu& gpu)
+      : problem_(problem), gpu_(gpu), kernel_(gpu.kernel("truegemm_reference")) {}
+
+  Status run(const Operands& operands, const Queue& queue) const override {
+    if (problem_.empty()) return {};
+    constexpr int64_t kWarps = 8;
+    const int64_t blocks = std::min(ceil_div(problem_.m * problem_.n * problem_.batch, kWarps),
+                                    int64_t{32} * gpu_.properties().sm_count);
+    return launch(kernel_, {.blocks = blocks, .threads = 32 * kWarps}, queue.stream,
+                  Gemm{problem_, operands});
+  }
+
+  Identity identity() const override {
+    return {"truegemm reference " TG_VERSION, gpu_.properties().name};
+  }
+
+ private:
+  Problem problem_;
+  const Gpu& gpu_;
+  cuda::Function kernel_;
+};
+
+}  // namespace
+
+Prepared prepare(const Problem& problem, const Limits& limits) {
+  if (problem.memory == Memory::host) return std::make_unique<HostPlan>(problem);
+  return std::make_unique<DevicePlan>(problem, *limits.gpu);
+}
+
+}  // namespace tg::reference

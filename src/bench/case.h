@@ -1,0 +1,35 @@
+// A problem to time, as a person or a shapes file states it: column-major, with no padding.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/problem.h"
+#include "core/status.h"
+
+namespace tg::bench {
+
+struct Case {
+  std::string group;
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  int64_t batch = 1;
+  bool trans_a = false;
+  bool trans_b = false;
+  Type type = Type::f32;  // Of A and B. FP8 has bf16 output and per-tensor scales.
+  bool bias = false;
+  Activation activation = Activation::none;
+
+  // By the name of a shapes file's column.
+  Status set(std::string_view field, std::string_view value);
+
+  Problem problem(Memory memory) const;
+  std::string label() const;
+};
+
+// A CSV file with a header. It needs m, n and k; docs/performance.md lists the other columns.
+Result<std::vector<Case>> parse_shapes(std::string_view contents, const std::string& file_name);
+
+}  // namespace tg::bench

@@ -1,0 +1,155 @@
+#include "bench/contest.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "bench/workload.h"
+#include "check/gpu_scanner.h"
+#include "select/choose.h"
+
+namespace tg::bench {
+namespace {
+
+// Within the driver's launch queue, for a call of up to three kernels.
+constexpr int kMostDeviceLaunches = 200;
+constexpr int kMostHostLaunches = 1'000'000;
+
+class Runner {
+ public:
+  Runner(Machine& machine, const Problem& problem, std::shared_ptr<const Plan> plan,
+         const Queue& queue)
+      : machine_(machine), problem_(problem), plan_(std::move(plan)), queue_(queue) {}
+
+  // As in a graph, every launch reports to the same slot.
+  Status add_scan() {
+    if (machine_.gpu() == nullptr) return invalid("+scan is for GPU backends");
+    static const auto& scanner = *new auto(GpuScanner::create(*machine_.gpu()));
+    TG_TRY(scanner);
+    scanner_ = scanner->get();
+    queue_.suspect = scanner_->suspect_flag(kSlot);
+    return {};
+  }
+
+  Status run(const Operands& operands) const {
+    TG_TRY(plan_->run(operands, queue_));
+    if (scanner_ == nullptr) return {};
+    return scanner_->after_call(kSlot, {problem_, operands}, queue_.stream, plan_->scans());
+  }
+
+  // The first round only finds how many launches fill the time.
+  Status play_round(const Workload& workload, int& turn, double round_ms) {
+    const int first = std::exchange(turn, (turn + launches_) % kMostHostLaunches);
+    const Result<double> ns =
+        machine_.time(launches_, [&](int i) { return run(workload.operands(first + i)); });
+    TG_TRY(ns);
+    times_.push_back(*ns);
+    const double most = machine_.gpu() != nullptr ? kMostDeviceLaunches : kMostHostLaunches;
+    launches_ = static_cast<int>(std::clamp(std::ceil(1e6 * round_ms / *ns), 1.0, most));
+    return {};
+  }
+
+  double median_ns() {
+    std::sort(times_.begin() + 1, times_.end());
+    return times_[1 + (times_.size() - 1) / 2];
+  }
+
+ private:
+  static constexpr GpuScanner::Slot kSlot{0, true};
+
+  Machine& machine_;
+  const Problem& problem_;
+  std::shared_ptr<const Plan> plan_;
+  Queue queue_;
+  GpuScanner* scanner_ = nullptr;
+  int launches_ = 2;
+  std::vector<double> times_;
+};
+
+Result<Choice> prepare(const Machine& machine, const Problem& problem, const Entrant& entrant,
+                       const Rules& rules) {
+  const Limits limits{
+      .gpu = machine.gpu(),
+      .workspace_bytes = entrant.scratch ? rules.scratch_bytes : rules.workspace_bytes,
+      .sm_count_target = rules.sm_count_target,
+      .stream_k = rules.stream_k,
+      .uniform_order = entrant.uniform,
+      .solution = entrant.solution};
+  return choose(problem, limits, entrant.backend != nullptr ? entrant.backend->name : "");
+}
+
+}  // namespace
+
+Result<std::vector<Entrant>> parse_entrant(const std::string& label) {
+  const std::vector<std::string> parts = split(label, '+');
+  const std::vector<std::string> name = split(parts[0], ':');
+  Entrant entrant{.label = label};
+  if (parts[0] != "auto") {
+    const Result<const Backend*> backend = find_backend(name[0]);
+    TG_TRY(backend);
+    entrant.backend = *backend;
+  }
+  for (size_t i = 1; i < parts.size(); ++i) {
+    const std::string& part = parts[i];
+    entrant.scan = entrant.scan || part == "scan";
+    entrant.uniform = entrant.uniform || part == "uniform";
+    entrant.scratch = entrant.scratch || part == "scratch";
+    if (part != "scan" && part != "uniform" && part != "scratch") {
+      return invalid("'+{}' is not +scan, +uniform or +scratch", part);
+    }
+  }
+  if (name.size() == 1) return std::vector{entrant};
+
+  std::vector<Entrant> entrants;
+  for (int solution = 0; solution < entrant.backend->solutions && name.size() == 2; ++solution) {
+    if (name[1] != "all" && parse_integer(name[1]) != solution) continue;
+    entrant.solution = solution;
+    entrant.label = text("{}:{}{}", name[0], solution, label.substr(parts[0].size()));
+    entrants.push_back(entrant);
+  }
+  if (!entrants.empty()) return entrants;
+  return invalid("'{}' needs a solution from 0 to {}, or all", label,
+                 entrant.backend->solutions - 1);
+}
+
+Result<std::vector<Score>> run_contest(Machine& machine, const Problem& problem,
+                                       const std::vector<Entrant>& entrants, const Rules& rules) {
+  const Result<Workload> workload = Workload::create(machine, problem);
+  TG_TRY(workload);
+  const size_t workspace_bytes =
+      machine.gpu() != nullptr ? std::max(rules.workspace_bytes, rules.scratch_bytes) : 0;
+  const Result<Buffer> workspace = machine.allocate(workspace_bytes);
+  TG_TRY(workspace);
+
+  std::vector<Score> scores(entrants.size());
+  std::vector<std::pair<Score*, Runner>> field;
+  for (size_t i = 0; i < entrants.size(); ++i) {
+    const Result<Choice> choice = prepare(machine, problem, entrants[i], rules);
+    scores[i].skipped = choice.status().message();
+    if (!choice.ok()) continue;
+    scores[i].identity = choice->plan->identity();
+    scores[i].predicted_ns = choice->plan->predicted_ns();
+    Runner runner(machine, problem, choice->plan,
+                  {machine.stream(), workspace->get(), choice->plan->workspace_bytes()});
+    if (entrants[i].scan) TG_TRY(runner.add_scan());
+    const Result<std::string> wrong =
+        workload->judge([&](const Operands& operands) { return runner.run(operands); });
+    if (!wrong.ok())
+      return Status(wrong.status().code(),
+                    text("{}: {}", entrants[i].label, wrong.status().message()));
+    scores[i].wrong = *wrong;
+    if (wrong->empty()) field.emplace_back(&scores[i], std::move(runner));
+  }
+
+  int turn = 0;
+  for (int round = 0; round <= rules.rounds; ++round) {
+    // The order rotates, since each entrant heats the chip for the next.
+    for (size_t i = 0; i < field.size(); ++i) {
+      TG_TRY(field[(i + round) % field.size()].second.play_round(*workload, turn, rules.round_ms));
+    }
+  }
+  for (auto& [score, runner] : field) score->ns = runner.median_ns();
+  return scores;
+}
+
+}  // namespace tg::bench

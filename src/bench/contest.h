@@ -1,0 +1,41 @@
+// Times backends against each other on one problem: interleaved, and only after each is checked.
+#pragma once
+
+#include "bench/machine.h"
+
+namespace tg::bench {
+
+// BACKEND[:SOLUTION][+MODIFIER]...
+struct Entrant {
+  std::string label;
+  const Backend* backend = nullptr;  // Null for `auto`: whatever the C API would choose.
+  int solution = -1;
+  bool scan = false;     // With the NaN scan.
+  bool uniform = false;  // In uniform summation order.
+  bool scratch = false;  // With as much workspace as --fast has.
+};
+
+// A solution of `all` gives an entrant for each.
+Result<std::vector<Entrant>> parse_entrant(const std::string& label);
+
+struct Rules {
+  size_t workspace_bytes = 32 * kMiB;
+  size_t scratch_bytes = 0;
+  int sm_count_target = 0;
+  StreamK stream_k = StreamK::automatic;
+  int rounds = 7;
+  double round_ms = 10;  // For each entrant.
+};
+
+struct Score {
+  std::string skipped;  // Why it cannot run the problem, if so.
+  std::string wrong;    // What is wrong with its result, if anything.
+  double ns = 0;        // The median of the rounds; 0 if skipped or wrong.
+  double predicted_ns = 0;
+  Identity identity;
+};
+
+Result<std::vector<Score>> run_contest(Machine& machine, const Problem& problem,
+                                       const std::vector<Entrant>& entrants, const Rules& rules);
+
+}  // namespace tg::bench

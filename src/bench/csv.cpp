@@ -1,0 +1,66 @@
+#include "bench/csv.h"
+
+#include <algorithm>
+
+#include "core/text.h"
+
+namespace tg::bench {
+namespace {
+
+// With "\n" for every line ending. Of UTF-16 only ASCII is kept, which covers all that we parse.
+std::string plain_text(std::string_view bytes) {
+  const bool little = bytes.starts_with("\xff\xfe");
+  const bool wide = little || bytes.starts_with("\xfe\xff");
+  const size_t width = wide ? 2 : 1;
+  std::string plain;
+  char previous = 0;
+  for (size_t i = wide ? 2 : (bytes.starts_with("\xef\xbb\xbf") ? 3 : 0); i + width <= bytes.size();
+       i += width) {
+    char c = bytes[wide && !little ? i + 1 : i];
+    if (wide && bytes[little ? i + 1 : i] != 0) c = '?';
+    if (c != '\n' || previous != '\r') plain += c == '\r' ? '\n' : c;
+    previous = c;
+  }
+  return plain;
+}
+
+char commonest_separator(const std::string& plain) {
+  return std::max({',', ';', '\t', '|'}, [&](char x, char y) {
+    return std::count(plain.begin(), plain.end(), x) < std::count(plain.begin(), plain.end(), y);
+  });
+}
+
+std::vector<std::string> cells_of(std::string_view line, char separator) {
+  std::vector<std::string> cells(1);
+  bool quoted = false;
+  for (size_t i = 0; i < line.size(); ++i) {
+    if (line[i] == '"' && !(quoted && line.substr(i + 1).starts_with('"'))) {
+      quoted = !quoted;
+    } else if (line[i] == separator && !quoted) {
+      cells.emplace_back();
+    } else {
+      cells.back() += line[i];
+      i += line[i] == '"' ? 1 : 0;
+    }
+  }
+  for (std::string& cell : cells) cell = std::string(trimmed(cell));
+  return cells;
+}
+
+}  // namespace
+
+std::vector<CsvRow> parse_csv(std::string_view contents) {
+  const std::string plain = plain_text(contents);
+  const char separator = commonest_separator(plain);
+  std::vector<CsvRow> rows;
+  int number = 0;
+  for (const std::string& line : split(plain, '\n')) {
+    CsvRow row{++number, cells_of(line, separator)};
+    const bool empty = std::all_of(row.cells.begin(), row.cells.end(),
+                                   [](const std::string& cell) { return cell.empty(); });
+    if (!empty && !line.starts_with('#')) rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
+}  // namespace tg::bench

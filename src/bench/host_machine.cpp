@@ -1,0 +1,72 @@
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+
+#include "backends/reference/reference.h"
+#include "bench/machine.h"
+#include "check/host_scan.h"
+#include "core/element.h"
+#include "platform/cpu.h"
+
+namespace tg::bench {
+namespace {
+
+class HostMachine final : public Machine {
+ public:
+  Memory memory() const override { return Memory::host; }
+  std::string name() const override { return cpu_name(); }
+
+  Result<Buffer> allocate(size_t bytes) override {
+    Buffer buffer(std::aligned_alloc(256, round_up<size_t>(bytes + 1, 256)), std::free);
+    if (!buffer) return Status(Code::out_of_memory, text("cannot allocate {} MiB", bytes >> 20));
+    return buffer;
+  }
+
+  Status copy(void* to, const void* from, size_t bytes) override {
+    std::memcpy(to, from, bytes);
+    return {};
+  }
+
+  Status poison(void* data, size_t bytes) override {
+    std::memset(data, 0xff, bytes);
+    return {};
+  }
+
+  Status fill_random(const FillParams& fill) override {
+    for (int64_t i = 0; i < fill.count; ++i)
+      store(fill.type, fill.data, i, random_normal(fill.seed, i));
+    return {};
+  }
+
+  Result<std::vector<Sample>> sample(const Gemm& gemm, int count) override {
+    std::vector<Sample> samples;
+    for (int i = 0; i < count; ++i) {
+      const Position at = sample_position(gemm.problem, i);
+      const Operand& d = gemm.problem.d;
+      // With no columns after it, the run is this one element.
+      Gemm cut = gemm;
+      cut.problem.n = at.col + 1;
+      samples.push_back({reference::exact_run(cut, at).elements[0],
+                         load(d.type, gemm.operands.d, d.index(at.batch, at.row, at.col))});
+    }
+    return samples;
+  }
+
+  Result<bool> all_finite(const Gemm& gemm) override {
+    return taint_of(take_census(gemm.problem, gemm.problem.d, gemm.operands.d)) == 0;
+  }
+
+  Result<double> time(int count, const Launcher& launch) override {
+    const auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < count; ++i) TG_TRY(launch(i));
+    return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start)
+               .count() /
+           count;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Machine> Machine::host() { return std::make_unique<HostMachine>(); }
+
+}  // namespace tg::bench

@@ -1,0 +1,82 @@
+#include "bench/workload.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/element.h"
+
+namespace tg::bench {
+namespace {
+
+constexpr int kSamples = 512;
+constexpr int64_t kMostSets = 64;
+
+}  // namespace
+
+Result<Workload> Workload::create(Machine& machine, const Problem& p) {
+  constexpr double kMostElements = 0x1p40;
+  if (p.flops() / static_cast<double>(2 * std::max<int64_t>(std::min({p.m, p.n, p.k}), 1)) >
+      kMostElements) {
+    return Status(Code::out_of_memory, "its matrices are larger than any memory");
+  }
+  Workload workload(machine, p);
+  const int64_t input_bytes = (p.m + p.n) * p.k * p.batch * size_of(p.a.type);
+  workload.sets_.resize(
+      std::clamp<int64_t>(ceil_div(machine.cold_bytes(), input_bytes + 1), 1, kMostSets));
+
+  // One buffer for each operand, with a part for each set.
+  const auto provide = [&](auto Operands::*field, const Operand& operand, int64_t rows,
+                           int64_t cols) -> Status {
+    const Problem& p = workload.problem_;
+    const int64_t count = round_up<int64_t>(extent(operand, rows, cols, p.batch), 256);
+    const auto sets = static_cast<int64_t>(workload.sets_.size());
+    Result<Buffer> buffer = machine.allocate(sets * count * size_of(operand.type));
+    TG_TRY(buffer);
+    TG_TRY(
+        machine.fill_random({buffer->get(), operand.type, sets * count, workload.buffers_.size()}));
+    for (int64_t set = 0; set < sets; ++set)
+      workload.sets_[set].*field = advanced(buffer->get(), operand.type, set * count);
+    workload.buffers_.push_back(std::move(*buffer));
+    return {};
+  };
+  TG_TRY(provide(&Operands::a, p.a, p.m, p.k));
+  TG_TRY(provide(&Operands::b, p.b, p.k, p.n));
+  TG_TRY(provide(&Operands::d, p.d, p.m, p.n));
+  if (p.bias.present()) TG_TRY(provide(&Operands::bias, p.bias, p.m, p.n));
+  if (p.scale_a.present()) TG_TRY(provide(&Operands::scale_a, p.scale_a, p.m, p.n));
+  if (p.scale_b.present()) TG_TRY(provide(&Operands::scale_b, p.scale_b, p.m, p.n));
+  return workload;
+}
+
+Result<std::string> Workload::judge(const std::function<Status(const Operands&)>& run) const {
+  const Problem& p = problem_;
+  const Gemm gemm{p, sets_[0]};
+  TG_TRY(machine_->poison(gemm.operands.d, extent(p.d, p.m, p.n, p.batch) * size_of(p.d.type)));
+  TG_TRY(run(gemm.operands));
+  const Result<bool> finite = machine_->all_finite(gemm);
+  TG_TRY(finite);
+  if (!*finite) return "D holds a NaN or an Inf, or was not all written";
+
+  const Result<std::vector<Sample>> samples = machine_->sample(gemm, kSamples);
+  TG_TRY(samples);
+  const ErrorModel model(p);
+  double error_squares = 0;
+  double value_squares = 0;
+  for (int i = 0; i < kSamples; ++i) {
+    const auto& [exact, got] = (*samples)[i];
+    if (!model.accepts(exact, got)) {
+      const Position at = sample_position(p, i);
+      return text("D[{}, {}] is {} and should be {}", at.row, at.col, got, exact.value);
+    }
+    // A D of a few elements may be small by chance, so the terms' own size is the floor.
+    const double typical = exact.scale * exact.products / std::sqrt(p.k + 1);
+    error_squares += std::pow(got - exact.value, 2);
+    value_squares += std::pow(std::max(std::abs(exact.value), typical), 2);
+  }
+  const double error = std::sqrt(error_squares / value_squares);
+  if (error <= model.typical_relative_error() || error_squares == 0) return "";
+  return text("its rms error is {:.2g} of D's, above {:.2g}", error,
+              model.typical_relative_error());
+}
+
+}  // namespace tg::bench

@@ -1,0 +1,60 @@
+// Enqueues scans behind GPU calls, and reads their verdicts when they arrive. Nothing here waits
+// for the GPU, and reading a verdict needs no CUDA call, so it works in any thread and during exit.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "check/scan_params.h"
+#include "core/finding.h"
+#include "platform/gpu.h"
+
+namespace tg {
+
+class GpuScanner {
+ public:
+  // A call's place among those in flight.
+  struct Slot {
+    int index;
+    bool captured;  // Then it belongs to the graph for good.
+  };
+
+  struct Progress {
+    uint32_t scans = 0;
+    uint32_t faults = 0;
+  };
+
+  // In the current context, which must be that of `gpu`.
+  static Result<std::unique_ptr<GpuScanner>> create(const Gpu& gpu);
+
+  // None if too many calls are in flight or in graphs.
+  std::optional<Slot> acquire(cuda::Stream stream);
+  void release(Slot slot);
+
+  // Where a kernel with a fused scan raises its flag.
+  uint32_t* suspect_flag(Slot slot) const { return &states_[slot.index].suspect; }
+
+  Status before_call(Slot slot, const Gemm& gemm, cuda::Stream stream) const;
+  Status after_call(Slot slot, const Gemm& gemm, cuda::Stream stream, bool fused) const;
+  // In place of after_call(), when the call failed.
+  Status abandon(Slot slot, cuda::Stream stream) const;
+
+  Progress progress(Slot slot) const;
+  Fault first_fault(Slot slot, const Problem& problem) const;
+
+ private:
+  Status enqueue(ScanParams params, Slot slot, cuda::Stream stream) const;
+
+  cuda::Function kernel_ = nullptr;
+  int sm_count_ = 0;
+  ScanState* states_ = nullptr;
+  ScanReport* reports_ = nullptr;
+  ScanReport* reports_on_device_ = nullptr;
+
+  std::mutex mutex_;
+  std::vector<int> free_;
+  int captured_ = 0;
+};
+
+}  // namespace tg

@@ -1,0 +1,11 @@
+// The NaN and Inf scan of a matrix in host memory.
+#pragma once
+
+#include "core/scan_layout.h"
+
+namespace tg {
+
+// `operand` is C or D of `problem`.
+Census take_census(const Problem& problem, const Operand& operand, const void* data);
+
+}  // namespace tg

@@ -1,0 +1,179 @@
+// Finds NaN and Inf in a matrix. The last block to finish gathers the evidence on the first one,
+// while the operands are still there, and tells the host.
+#include "check/scan_params.h"
+#include "core/exact.cuh"
+
+namespace tg {
+namespace {
+
+// An element is not finite when all the bits of `exponent` are set. Adding `lowest` then carries
+// into the sign bit, for all the elements of a word at once.
+struct Pattern {
+  uint32_t exponent;
+  uint32_t lowest;
+  uint32_t sign;
+};
+
+__device__ Pattern pattern_of(Type type) {
+  switch (type) {
+    case Type::f64:
+      return {0x7ff00000, 0x00100000, 0x80000000};  // Of the high word.
+    case Type::f32:
+      return {0x7f800000, 0x00800000, 0x80000000};
+    case Type::f16:
+      return {0x7c007c00, 0x04000400, 0x80008000};
+    case Type::bf16:
+      return {0x7f807f80, 0x00800080, 0x80008000};
+    case Type::e4m3:
+      return {0x7f7f7f7f, 0x01010101, 0x80808080};
+    default:
+      return {0x7c7c7c7c, 0x04040404, 0x80808080};
+  }
+}
+
+// Whether a warp's piece of a line may hold a non-finite value.
+__device__ bool suspect_piece(const char* piece, int bytes, Type type) {
+  const int lane = threadIdx.x % 32;
+  const int size = size_of(type);
+  const Pattern pattern = pattern_of(type);
+  const int head = min(static_cast<int>(-reinterpret_cast<uintptr_t>(piece) % 16), bytes);
+  const int chunks = (bytes - head) / 16;
+  uint4 words[kScanWarpBytes / 16 / 32];
+#pragma unroll
+  for (int i = 0; i < kScanWarpBytes / 16 / 32; ++i) {
+    const int chunk = 32 * i + lane;
+    words[i] =
+        chunk < chunks ? __ldg(reinterpret_cast<const uint4*>(piece + head) + chunk) : uint4{};
+  }
+  // Lanes 0 to 15 take the elements before the first chunk, and the others those after the last.
+  const int edge = lane < 16 ? lane * size : head + 16 * chunks + (lane - 16) * size;
+  const bool bad_edge =
+      edge < (lane < 16 ? head : bytes) && !isfinite(load_as<double>(type, piece + edge, 0));
+  const auto carry = [&](uint32_t word) { return (word & pattern.exponent) + pattern.lowest; };
+  uint32_t even = 0;
+  uint32_t odd = 0;
+#pragma unroll
+  for (const uint4& word : words) {
+    even |= carry(word.x) | carry(word.z);
+    odd |= carry(word.y) | carry(word.w);
+  }
+  return __any_sync(kWholeWarp,
+                    bad_edge || ((type == Type::f64 ? odd : even | odd) & pattern.sign) != 0);
+}
+
+// `first` counts elements in storage order, padding left out.
+__device__ void count_piece(const ScanParams& params, const char* piece, int bytes, int64_t first,
+                            Census& census) {
+  const Problem& p = params.gemm.problem;
+  const bool by_columns = (params.of_c ? p.c : p.d).column_major();
+  const int64_t length = by_columns ? p.m : p.n;
+  const int64_t lines = by_columns ? p.n : p.m;
+  // Dividing once for the piece keeps a matrix that is all NaN affordable.
+  int64_t along = (first + threadIdx.x % 32) % length;
+  int64_t line = (first + threadIdx.x % 32) / length % lines;
+  int64_t batch = (first + threadIdx.x % 32) / length / lines;
+  for (int i = threadIdx.x % 32; i < bytes / size_of(params.lines.type); i += 32, along += 32) {
+    for (; along >= length; along -= length) {
+      if (++line == lines) line = 0, ++batch;
+    }
+    const auto value = load_as<double>(params.lines.type, piece, i);
+    const unsigned long long not_ordinal =
+        ~ordinal_of(p, {batch, by_columns ? along : line, by_columns ? line : along});
+#pragma unroll
+    for (int kind = 0; kind < kNonFiniteClasses; ++kind) {
+      if (taint_of(value) != 1U << kind) continue;
+      ++census.count[kind];
+      census.not_first[kind] = max(census.not_first[kind], not_ordinal);
+    }
+  }
+}
+
+__device__ void take_census(const ScanParams& params, Census& total) {
+  const ScanLines& lines = params.lines;
+  const int64_t warps = int64_t{gridDim.x} * kScanThreads / 32;
+  const int64_t per_line = lines.pieces_per_line();
+  Census census{};
+  for (int64_t index = (int64_t{blockIdx.x} * kScanThreads + threadIdx.x) / 32;
+       index < lines.pieces(); index += warps) {
+    const int64_t line = index / per_line;
+    const int64_t offset = (index - line * per_line) * kScanWarpBytes;
+    const int64_t batch = line / lines.lines;
+    const char* piece = lines.data + batch * lines.batch_stride +
+                        (line - batch * lines.lines) * lines.line_stride + offset;
+    const int bytes = static_cast<int>(min(lines.line_bytes - offset, int64_t{kScanWarpBytes}));
+    if (suspect_piece(piece, bytes, lines.type)) {
+      count_piece(params, piece, bytes, (line * lines.line_bytes + offset) / size_of(lines.type),
+                  census);
+    }
+  }
+#pragma unroll
+  for (int kind = 0; kind < kNonFiniteClasses; ++kind) {
+    if (census.count[kind] == 0) continue;
+    atomicAdd(&total.count[kind], census.count[kind]);
+    atomicMax(&total.not_first[kind], census.not_first[kind]);
+  }
+}
+
+// By one warp, after every block's atomics.
+__device__ void publish(const ScanParams& params) {
+  const auto& [problem, operands] = params.gemm;
+  ScanState state{};
+  for (int kind = 0; kind < kNonFiniteClasses; ++kind) {
+    state.c.count[kind] = __ldcg(&params.state->c.count[kind]);
+    state.d.count[kind] = __ldcg(&params.state->d.count[kind]);
+  }
+  const NonFinite kind = class_to_report(state.d, state.c);
+  const uint32_t faults = params.state->faults;
+  const uint32_t scans = params.state->scans;
+  Evidence evidence{};
+  if (kind != kNonFiniteClasses && faults == 0) {
+    evidence.at = position_of(problem, ~__ldcg(&params.state->d.not_first[kind]));
+    evidence.got = load_as<double>(problem.d, operands.d, evidence.at);
+    evidence.elements = __ldcg(&params.state->d.count[kind]);
+    evidence.exact = exact_element(params.gemm, evidence.at, evidence.taints);
+    if (operands.c == nullptr && value_of<double>(operands.beta, problem.scalar_type) != 0) {
+      allow_for_lost_c(evidence, state.c);
+    }
+  }
+  __syncwarp();
+  if (threadIdx.x != 0) return;
+
+  // A captured scan goes on counting; any other leaves its slot fresh for the next call.
+  const uint32_t new_faults = faults + (kind != kNonFiniteClasses ? 1 : 0);
+  *params.state =
+      params.captured ? ScanState{.scans = scans + 1, .faults = new_faults} : ScanState{};
+  // Plain stores: atomics on host memory are not available everywhere.
+  volatile ScanReport* report = params.report;
+  if (new_faults != faults) {
+    if (faults == 0) params.report->first_fault = evidence;
+    __threadfence_system();
+    report->faults = new_faults;
+  }
+  // The host may give the slot to another stream as soon as it sees this.
+  __threadfence_system();
+  report->scans = scans + 1;
+}
+
+}  // namespace
+
+extern "C" __global__ void __launch_bounds__(kScanThreads, 3)
+    truegemm_scan(const __grid_constant__ ScanParams params) {
+  ScanState& state = *params.state;
+  if (params.of_c) {
+    if (value_of<double>(params.gemm.operands.beta, params.gemm.problem.scalar_type) != 0)
+      take_census(params, state.c);
+    return;
+  }
+  if (!params.only_if_suspect || state.suspect != 0) take_census(params, state.d);
+
+  __shared__ bool last;
+  __threadfence();
+  __syncthreads();
+  if (threadIdx.x == 0) last = atomicAdd(&state.blocks_done, 1) == gridDim.x - 1;
+  __syncthreads();
+  if (!last || threadIdx.x >= 32) return;
+  __threadfence();
+  publish(params);
+}
+
+}  // namespace tg

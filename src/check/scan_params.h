@@ -1,0 +1,37 @@
+// What the host passes to the scan kernel.
+#pragma once
+
+#include "core/scan_layout.h"
+
+namespace tg {
+
+inline constexpr int kScanThreads = 256;
+inline constexpr int kScanWarpBytes = 4096;
+
+// A matrix as the scan walks it: lines that touch each other are merged.
+struct ScanLines {
+  const char* data;
+  Type type;
+  int64_t line_bytes;
+  int64_t lines;  // In each batch.
+  int64_t batches;
+  int64_t line_stride;  // In bytes, as is the next.
+  int64_t batch_stride;
+
+  TG_HOST_DEVICE constexpr int64_t pieces_per_line() const {
+    return ceil_div(line_bytes, int64_t{kScanWarpBytes});
+  }
+  TG_HOST_DEVICE constexpr int64_t pieces() const { return pieces_per_line() * lines * batches; }
+};
+
+struct ScanParams {
+  Gemm gemm;  // Its C is null once the call has overwritten it.
+  ScanLines lines;
+  ScanState* state;
+  ScanReport* report;
+  bool of_c;             // Before the call: take C's census and leave it in `state`.
+  bool only_if_suspect;  // A fused scan has already seen every element.
+  bool captured;         // Into a graph, so it may run many times.
+};
+
+}  // namespace tg

@@ -1,0 +1,115 @@
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "bench/contest.h"
+#include "bench/scoreboard.h"
+#include "cli/commands.h"
+#include "platform/file.h"
+#include "platform/log.h"
+#include "runtime/runtime.h"
+
+namespace tg::cli {
+namespace {
+
+using bench::Case;
+using bench::Entrant;
+using bench::Machine;
+
+Result<std::vector<Case>> read_cases(const BenchOptions& options) {
+  if (options.from.empty()) {
+    Case single;
+    for (const auto& [field, value] : options.fields) TG_TRY(single.set(field, value));
+    if (single.m == 0 || single.n == 0 || single.k == 0)
+      return invalid("give -m, -n and -k, or --from FILE");
+    return std::vector{single};
+  }
+  const Result<std::string> contents = read_file(options.from, 64 * kMiB);
+  TG_TRY(contents);
+  Result<std::vector<Case>> cases = bench::parse_shapes(*contents, options.from);
+  if (!cases.ok() || options.groups.empty()) return cases;
+  for (const std::string& group : options.groups) {
+    if (std::none_of(cases->begin(), cases->end(),
+                     [&](const Case& each) { return each.group == group; })) {
+      return invalid("{} has no group '{}'", options.from, group);
+    }
+  }
+  std::erase_if(*cases, [&](const Case& each) {
+    return std::find(options.groups.begin(), options.groups.end(), each.group) ==
+           options.groups.end();
+  });
+  return cases;
+}
+
+Result<std::vector<Entrant>> read_entrants(const std::vector<std::string>& labels) {
+  std::vector<Entrant> entrants;
+  for (const std::string& label : labels) {
+    const Result<std::vector<Entrant>> some = bench::parse_entrant(label);
+    TG_TRY(some);
+    entrants.insert(entrants.end(), some->begin(), some->end());
+  }
+  return entrants;
+}
+
+// The GPU if there is one, unless the options or the backends say otherwise.
+Result<std::unique_ptr<Machine>> pick_machine(const BenchOptions& options,
+                                              const std::vector<Entrant>& entrants) {
+  const auto rules_out = [&](Memory memory) {
+    return std::any_of(entrants.begin(), entrants.end(), [&](const Entrant& entrant) {
+      return entrant.backend != nullptr && !entrant.backend->serves(memory);
+    });
+  };
+  const bool needs_host = options.cpu || rules_out(Memory::device);
+  const bool needs_device = options.graph || rules_out(Memory::host);
+  if (needs_host && needs_device) return invalid("the options ask for the CPU and the GPU at once");
+  if (needs_host) return Machine::host();
+  auto device = Machine::device(options.graph);
+  if (device.ok() || needs_device) return device;
+  return Machine::host();
+}
+
+// All that work there. The reference takes part only if nothing else does.
+std::vector<Entrant> default_entrants(Memory memory) {
+  std::vector<Entrant> entrants;
+  for (const Backend& backend : backends()) {
+    if (backend.serves(memory) && (backend.name != "reference" || entrants.empty())) {
+      entrants.push_back({.label = std::string(backend.name), .backend = &backend});
+    }
+  }
+  return entrants;
+}
+
+}  // namespace
+
+Outcome bench(const BenchOptions& options) {
+  const ParsedSettings parsed = parse_settings(environ);
+  for (const std::string& warning : parsed.warnings) say(warning);
+  const Result<std::vector<Case>> cases = read_cases(options);
+  TG_TRY(cases);
+  Result<std::vector<Entrant>> entrants = read_entrants(options.backends);
+  TG_TRY(entrants);
+  const auto picked = pick_machine(options, *entrants);
+  TG_TRY(picked);
+  Machine& machine = **picked;
+  if (entrants->empty()) *entrants = default_entrants(machine.memory());
+
+  const bench::Rules rules{.workspace_bytes = static_cast<size_t>(options.workspace_mb * kMiB),
+                           .scratch_bytes = static_cast<size_t>(parsed.settings.scratch_mb * kMiB),
+                           .sm_count_target = options.sm_count_target,
+                           .stream_k = stream_k_of(parsed.settings),
+                           .rounds = options.rounds,
+                           .round_ms = options.round_ms};
+  bench::Scoreboard board(*entrants, options.csv);
+  print(board.heading(machine));
+  for (const Case& each : *cases) {
+    Problem problem = each.problem(machine.memory());
+    if (options.fast_accumulation && is_fp8(each.type)) problem.compute = Compute::fp8_fast;
+    const auto scores = bench::run_contest(machine, problem, *entrants, rules);
+    if (!scores.ok()) return invalid("{}: {}", each.label(), scores.status().message());
+    print(board.add(each, problem, *scores));
+  }
+  if (!options.csv) print(board.footing());
+  return board.any_wrong() ? 1 : 0;
+}
+
+}  // namespace tg::cli

@@ -1,0 +1,52 @@
+// Each command is a plain function of its options. main.cpp alone knows the argument parser, which
+// is slow to compile.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/status.h"
+
+namespace tg::cli {
+
+// The exit status, or a failure that main() prints and turns into status 2.
+using Outcome = Result<int>;
+
+struct RunOptions {
+  std::map<std::string, std::string> settings;  // Variables that options set.
+  std::vector<std::string> command;
+};
+Outcome run(const RunOptions& options);
+
+struct ReportOptions {
+  std::string folder = "truegemm-out";
+  bool json = false;
+};
+Outcome report(const ReportOptions& options);
+
+struct InfoOptions {
+  bool settings_reference = false;
+};
+Outcome info(const InfoOptions& options);
+
+struct BenchOptions {
+  std::map<std::string, std::string> fields;  // Of one case, by column name.
+  std::string from;
+  std::vector<std::string> groups;
+  std::vector<std::string> backends;
+  bool cpu = false;
+  bool graph = false;
+  bool fast_accumulation = false;
+  bool csv = false;
+  int workspace_mb = 32;
+  int sm_count_target = 0;
+  int rounds = 7;
+  double round_ms = 10;
+};
+Outcome bench(const BenchOptions& options);
+
+// One line on stdout.
+void print(std::string_view line);
+
+}  // namespace tg::cli

@@ -1,0 +1,91 @@
+#include <unistd.h>
+
+#include "backends/backend.h"
+#include "cli/commands.h"
+#include "core/settings.h"
+#include "platform/cpu.h"
+#include "platform/log.h"
+
+namespace tg::cli {
+namespace {
+
+void print_devices() {
+  print("Devices");
+  print(text("  CPU    {} ({})", cpu_name(), kIsaNames[static_cast<size_t>(best_isa())]));
+  int count = 0;
+  if (const Status& driver = cuda::load_driver(); !driver.ok())
+    return print(text("  GPU    none: {}", driver.message()));
+  cuda::driver().device_count(&count);
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    const Result<GpuProperties> gpu = gpu_properties(ordinal);
+    print(text("  GPU {}  {}", ordinal,
+               gpu.ok() ? text("{} (compute capability {}.{}, {} SMs)", gpu->name, gpu->major,
+                               gpu->minor, gpu->sm_count)
+                        : gpu.status().message()));
+  }
+}
+
+// Tries a small problem of the kind that the backend is for.
+std::string availability(const Backend& backend) {
+  Limits limits;
+  if (!backend.on_host) {
+    const Result<const Gpu*> gpu = Gpu::current();
+    if (!gpu.ok()) return "unavailable: " + gpu.status().message();
+    limits.gpu = *gpu;
+  }
+  constexpr int64_t kSide = 64;
+  const Operand square = matrix(backend.on_host ? Type::f32 : Type::f16, kSide, false);
+  const Prepared plan = backend.prepare({.m = kSide,
+                                         .n = kSide,
+                                         .k = kSide,
+                                         .memory = backend.on_host ? Memory::host : Memory::device,
+                                         .a = square,
+                                         .b = square,
+                                         .c = square,
+                                         .d = square},
+                                        limits);
+  return plan.ok() ? (*plan)->identity().library : "unavailable: " + plan.status().message();
+}
+
+void print_settings() {
+  const ParsedSettings parsed = parse_settings(environ);
+  for (const std::string& warning : parsed.warnings) say(warning);
+  print("\nSettings");
+  for (const Setting& setting : setting_table()) {
+    print(text("  {}={}\n      {}", setting.name, value_text(setting, parsed.settings),
+               setting.help));
+  }
+}
+
+void print_settings_reference() {
+  print("| Variable | Option of `run` | Default | Meaning |\n|---|---|---|---|");
+  const auto code = [](std::string_view word) { return word.empty() ? "" : text("`{}`", word); };
+  for (const Setting& setting : setting_table()) {
+    std::string choices;
+    for (const std::string& choice : split(setting.choices, '|')) {
+      if (!choice.empty()) choices += (choices.empty() ? " One of " : ", ") + code(choice);
+    }
+    print(text("| `{}` | {} | {} | {}{} |", setting.name, code(setting.flag),
+               code(value_text(setting, Settings())), setting.help,
+               choices.empty() ? "" : choices + "."));
+  }
+}
+
+}  // namespace
+
+Outcome info(const InfoOptions& options) {
+  if (options.settings_reference) {
+    print_settings_reference();
+    return 0;
+  }
+  print("truegemm " TG_VERSION "\n");
+  print_devices();
+  print("\nBackends");
+  for (const Backend& backend : backends()) {
+    print(text("  {:<10} {}\n{:13}{}", backend.name, backend.summary, "", availability(backend)));
+  }
+  print_settings();
+  return 0;
+}
+
+}  // namespace tg::cli

@@ -1,0 +1,163 @@
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "cli/commands.h"
+#include "core/settings.h"
+#include "platform/log.h"
+
+namespace tg::cli {
+namespace {
+
+constexpr int kBadUsage = 2;
+
+using Command = std::function<Outcome()>;
+
+// Makes `command` run `function` on the options, which it returns for the flags to fill.
+template <typename Options>
+Options& bind(CLI::App& command, Command& chosen, Outcome (*function)(const Options&)) {
+  auto options = std::make_shared<Options>();
+  command.callback([&chosen, function, options] { chosen = [=] { return function(*options); }; });
+  return *options;
+}
+
+void add_run(CLI::App& app, Command& chosen, const std::vector<std::string>& after_dashes) {
+  CLI::App& command =
+      *app.add_subcommand("run", "Run a program with its matrix multiplies checked");
+  command.footer("The program follows --, as in: truegemm run --fast -- python train.py");
+  RunOptions& options = bind(command, chosen, run);
+  options.command = after_dashes;
+  for (const Setting& setting : setting_table()) {
+    if (setting.flag.empty()) continue;
+    const std::string flag(setting.flag);
+    const std::string help = text("{} [{}]", setting.help, setting.name);
+    const auto set = [&options, &setting](const std::string& value) {
+      options.settings[std::string(setting.name)] = value;
+    };
+    if (std::holds_alternative<bool Settings::*>(setting.field)) {
+      command.add_flag_callback(
+          flag, [set] { set("1"); }, help);
+    } else {
+      command.add_option_function<std::string>(flag, set, help);
+    }
+  }
+}
+
+void add_report(CLI::App& app, Command& chosen) {
+  CLI::App& command =
+      *app.add_subcommand("report", "Show the newest run in a folder, finished or not");
+  ReportOptions& options = bind(command, chosen, report);
+  command.add_option("DIR", options.folder, "A folder of runs, or one run")->capture_default_str();
+  command.add_flag("--json", options.json, "Print JSON");
+}
+
+void add_info(CLI::App& app, Command& chosen) {
+  CLI::App& command = *app.add_subcommand("info", "List devices, backends and settings");
+  InfoOptions& options = bind(command, chosen, info);
+  command.add_flag("--settings-reference", options.settings_reference,
+                   "Print the settings as a Markdown table");
+}
+
+void add_bench(CLI::App& app, Command& chosen) {
+  CLI::App& command =
+      *app.add_subcommand("bench", "Time backends side by side, and check what they compute");
+  BenchOptions& options = bind(command, chosen, bench);
+  CLI::Option* from = command.add_option("--from", options.from, "A CSV file of problems");
+  const std::array<std::array<const char*, 3>, 8> fields = {{
+      {"-m", "m", "Rows of D"},
+      {"-n", "n", "Columns of D"},
+      {"-k", "k", "Terms in each sum"},
+      {"--transA", "trans_a", "N or T"},
+      {"--transB", "trans_b", "N or T"},
+      {"--batch_count", "batch", "Matrices in a strided batch"},
+      {"--type", "type", "f32 (the default), f64, f16, bf16, e4m3 or e5m2"},
+      {"--epilogue", "epilogue", "none, bias, relu, gelu, bias_relu or bias_gelu"},
+  }};
+  for (const auto& [flag, column, help] : fields) {
+    const auto set = [&options, name = column](const std::string& value) {
+      options.fields[name] = value;
+    };
+    command.add_option_function<std::string>(flag, set, help)->excludes(from);
+  }
+  command.add_option("--group", options.groups, "Only these groups of the file")
+      ->delimiter(',')
+      ->needs(from);
+  command
+      .add_option("--backends", options.backends,
+                  "BACKEND[:SOLUTION][+scan][+uniform][+scratch], with commas between; the first "
+                  "is the baseline")
+      ->delimiter(',');
+  command.add_flag("--cpu", options.cpu, "Use the CPU even if there is a GPU");
+  command.add_flag("--graph", options.graph, "Time replays of a CUDA graph");
+  command.add_flag("--fast-accumulation", options.fast_accumulation, "Allow it for FP8");
+  command.add_flag("--csv", options.csv, "Print a row for each problem and backend");
+  const auto add_number = [&](const char* flag, auto& value, const char* help, int least) {
+    command.add_option(flag, value, help)
+        ->capture_default_str()
+        ->check(CLI::Range(static_cast<double>(least), 1e5).description(""));
+  };
+  add_number("--workspace-mb", options.workspace_mb, "Workspace limit in MiB", 0);
+  add_number("--sm-count-target", options.sm_count_target, "SMs to plan for; 0 means all", 0);
+  add_number("--rounds", options.rounds, "Rounds, of which the median counts", 1);
+  add_number("--round-ms", options.round_ms, "Time for each backend in each round", 0);
+}
+
+int parse_and_run(std::vector<std::string> arguments) {
+  // What follows "--" is the program's, and the parser must not see it.
+  const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
+  std::vector<std::string> after_dashes;
+  const bool is_run = !arguments.empty() && arguments[0] == "run";
+  if (is_run && dashes != arguments.end()) {
+    after_dashes.assign(dashes + 1, arguments.end());
+    arguments.erase(dashes, arguments.end());
+  }
+
+  CLI::App app("truegemm makes a program's matrix multiplies fast, checked and explainable.",
+               "truegemm");
+  app.set_version_flag("--version", "truegemm " TG_VERSION);
+  app.require_subcommand(0, 1);
+  Command chosen;
+  add_run(app, chosen, after_dashes);
+  add_report(app, chosen);
+  add_bench(app, chosen);
+  add_info(app, chosen);
+  try {
+    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::Success& done) {
+    return app.exit(done);
+  } catch (const CLI::ParseError& error) {
+    say(text(
+        "{}\n{}", error.what(),
+        is_run ? "usage: truegemm run [options] -- PROGRAM [ARGUMENTS]" : "see truegemm --help"));
+    return kBadUsage;
+  }
+  if (!chosen) {
+    write_all(STDERR_FILENO, app.help());
+    return kBadUsage;
+  }
+  const Outcome outcome = chosen();
+  if (!outcome.ok()) say(outcome.status().message());
+  return outcome.ok() ? *outcome : kBadUsage;
+}
+
+}  // namespace
+
+void print(std::string_view line) {
+  std::fwrite(line.data(), 1, line.size(), stdout);
+  std::fputc('\n', stdout);
+  std::fflush(stdout);
+}
+
+}  // namespace tg::cli
+
+int main(int argc, char** argv) {
+  try {
+    const int status = tg::cli::parse_and_run({argv + 1, argv + argc});
+    if (std::ferror(stdout) == 0) return status;
+    tg::say("cannot write the output");
+  } catch (const std::exception& error) {
+    tg::say(error.what());
+  }
+  return tg::cli::kBadUsage;
+}

@@ -1,0 +1,51 @@
+#include "core/element.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+namespace tg {
+namespace {
+
+uint32_t sign_bit(Type type) { return 1U << (8 * size_of(type) - 1); }
+
+// The lowest pattern that is not a finite number: Inf, or the NaN of e4m3.
+uint32_t first_non_finite(Type type) {
+  const uint32_t all_ones = sign_bit(type) - 1;
+  const int fraction_bits = info(type).fraction_bits;
+  return type == Type::e4m3 ? all_ones : all_ones >> fraction_bits << fraction_bits;
+}
+
+}  // namespace
+
+double decode_narrow(Type type, uint32_t bits) {
+  const TypeInfo& format = info(type);
+  const uint32_t magnitude = bits & (sign_bit(type) - 1);
+  double value = std::numeric_limits<double>::quiet_NaN();
+  if (magnitude < first_non_finite(type)) {
+    // A normal number is a double at the bottom of its exponent range, scaled up.
+    const uint64_t exponent = magnitude >> format.fraction_bits;
+    const double lowest = std::bit_cast<double>(uint64_t{magnitude} << (52 - format.fraction_bits));
+    value = exponent == 0 ? magnitude * 2 * format.unit_roundoff * format.smallest_normal
+                          : lowest * 0x1p1022 * format.smallest_normal;
+  } else if (magnitude == first_non_finite(type) && type != Type::e4m3) {
+    value = std::numeric_limits<double>::infinity();
+  }
+  return (bits & sign_bit(type)) != 0 ? -value : value;
+}
+
+uint32_t encode_narrow(Type type, double value) {
+  const TypeInfo& format = info(type);
+  const uint32_t sign = std::signbit(value) ? sign_bit(type) : 0;
+  if (std::isnan(value)) return sign | (sign_bit(type) - 1);
+  const double magnitude = std::min(std::abs(value), 2 * format.largest);
+  const int exponent = std::ilogb(std::max(magnitude, format.smallest_normal));
+  // The steps include the implicit one, so a carry moves into the exponent by itself.
+  const auto steps =
+      static_cast<uint32_t>(std::nearbyint(std::ldexp(magnitude, format.fraction_bits - exponent)));
+  const auto binade = static_cast<uint32_t>(exponent - std::ilogb(format.smallest_normal));
+  return sign | std::min((binade << format.fraction_bits) + steps, first_non_finite(type));
+}
+
+}  // namespace tg

@@ -1,0 +1,42 @@
+// Reading and writing one element of any type on the host.
+#pragma once
+
+#include <cstdint>
+
+#include "core/type.h"
+
+namespace tg {
+
+double decode_narrow(Type type, uint32_t bits);
+
+// Rounds to nearest, ties to even. Overflow gives Inf, or NaN in e4m3, which has no Inf.
+uint32_t encode_narrow(Type type, double value);
+
+inline double load(Type type, const void* data, int64_t index) {
+  if (type == Type::f64) return static_cast<const double*>(data)[index];
+  if (type == Type::f32) return static_cast<const float*>(data)[index];
+  if (is_fp8(type)) return decode_narrow(type, static_cast<const uint8_t*>(data)[index]);
+  return decode_narrow(type, static_cast<const uint16_t*>(data)[index]);
+}
+
+inline void store(Type type, void* data, int64_t index, double value) {
+  if (type == Type::f64) {
+    static_cast<double*>(data)[index] = value;
+  } else if (type == Type::f32) {
+    static_cast<float*>(data)[index] = static_cast<float>(value);
+  } else if (is_fp8(type)) {
+    static_cast<uint8_t*>(data)[index] = static_cast<uint8_t>(encode_narrow(type, value));
+  } else {
+    static_cast<uint16_t*>(data)[index] = static_cast<uint16_t>(encode_narrow(type, value));
+  }
+}
+
+inline const void* advanced(const void* data, Type type, int64_t elements) {
+  return static_cast<const char*>(data) + elements * size_of(type);
+}
+
+inline void* advanced(void* data, Type type, int64_t elements) {
+  return static_cast<char*>(data) + elements * size_of(type);
+}
+
+}  // namespace tg

@@ -1,0 +1,98 @@
+#include "core/error_model.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tg {
+namespace {
+
+struct Arithmetic {
+  Type accumulator;
+  double input_roundoff;  // Of inputs that are narrowed before they are multiplied.
+  Type range;             // The narrowest range that an input or a partial sum passes through.
+};
+
+// Indexed by Compute. Tensor cores may truncate to TF32 rather than round.
+constexpr Arithmetic kArithmetic[] = {
+    {Type::f64, 0, Type::f64},       {Type::f32, 0, Type::f32},
+    {Type::f32, 0x1p-10, Type::f32}, {Type::f32, 0x1p-8, Type::bf16},
+    {Type::f32, 0x1p-11, Type::f16}, {Type::f16, 0, Type::f16},
+    {Type::f32, 0, Type::f32},
+};
+
+// Hopper's FP8 instructions keep 13 fraction bits of a running sum. Without fast accumulation the
+// sum moves to an f32 register every 128 terms.
+constexpr double kFp8Roundoff = 0x1p-13;
+constexpr double kFp8PromotionInterval = 128;
+
+// Split-K in D's type rounds once for each part; no library is known to use more parts than this.
+constexpr double kMostNarrowParts = 256;
+
+}  // namespace
+
+ErrorModel::ErrorModel(const Problem& problem) {
+  const Arithmetic& arithmetic = kArithmetic[static_cast<size_t>(problem.compute)];
+  const TypeInfo& output = info(problem.d.type);
+  const bool device = problem.memory == Memory::device;
+  const auto k = static_cast<double>(problem.k);
+
+  // Besides the sum: alpha, beta, the bias and the scales.
+  steps_ = k + 2 + (problem.bias.present() ? 1 : 0) + (problem.scale_a.present() ? 1 : 0) +
+           (problem.scale_b.present() ? 1 : 0);
+  // Tensor cores round toward zero.
+  accumulator_roundoff_ = info(arithmetic.accumulator).unit_roundoff * (device ? 2 : 1);
+  output_roundoff_ = output.unit_roundoff;
+
+  const double fp8_terms =
+      problem.compute == Compute::fp8_fast ? k : std::min(k, kFp8PromotionInterval);
+  const double fp8_steps = device && is_fp8(problem.a.type) ? fp8_terms : 0;
+  const double narrow_parts = problem.narrow_reduction ? std::min(k, kMostNarrowParts) : 0;
+  product_error_ = std::expm1(steps_ * accumulator_roundoff_ + 2 * arithmetic.input_roundoff) +
+                   fp8_steps * kFp8Roundoff + narrow_parts * output_roundoff_;
+
+  // GELU's slope peaks at 1.13, and the GPU's tanh instruction is good to 2^-11.
+  const bool gelu = problem.activation == Activation::gelu;
+  activated_ = problem.activation != Activation::none;
+  activation_slope_ = gelu ? 1.13 : 1;
+  const bool fast_tanh = device && arithmetic.accumulator != Type::f64;
+  activation_error_ = gelu ? (fast_tanh ? 0x1p-11 : 8 * accumulator_roundoff_) : 0;
+
+  smallest_term_ = info(arithmetic.range).smallest_normal;
+  smallest_output_ = output.smallest_normal;
+  largest_term_ = info(arithmetic.range).largest;
+  if (problem.narrow_reduction) largest_term_ = std::min(largest_term_, output.largest);
+  largest_output_ = output.largest;
+
+  // Truncation drifts, by a roundoff for each instruction of 16 terms or more; rounding walks.
+  const double drift = device ? steps_ / 16 : 0;
+  typical_ = output_roundoff_ * (1 + std::sqrt(narrow_parts) / 4) + 2 * arithmetic.input_roundoff +
+             (2 * std::sqrt(steps_) + drift) * accumulator_roundoff_ +
+             (std::sqrt(fp8_steps) + fp8_steps / 32) * kFp8Roundoff + 2 * activation_error_;
+}
+
+double ErrorModel::bound(const ExactElement& element) const {
+  const double magnitude = element.scale * element.products + element.addends;
+  // Any input, scaled input or partial sum below the normal range may be flushed to zero.
+  const double flushed = smallest_term_ * std::max(1.0, element.scale) * (steps_ + element.inputs);
+  const double computed =
+      activation_slope_ * (product_error_ * magnitude + flushed) + activation_error_ * magnitude;
+  return computed + output_roundoff_ * (std::abs(element.value) + computed) + smallest_output_;
+}
+
+bool ErrorModel::accepts(const ExactElement& element, double got) const {
+  if (std::abs(got - element.value) <= bound(element)) return true;
+  // An overflow also shows as saturation, or as the zero that an activation makes of -Inf.
+  const bool overflowed =
+      !std::isfinite(got) || std::abs(got) == largest_output_ || (activated_ && got == 0);
+  return overflowed && may_overflow(element);
+}
+
+bool ErrorModel::may_overflow(const ExactElement& element) const {
+  // A library may apply alpha to an input, or to a partial sum.
+  const double term =
+      std::max(element.products, element.inputs) * std::max(1.0, element.scale) + element.addends;
+  return !(term * (1 + product_error_) < largest_term_ &&
+           std::abs(element.value) + bound(element) < largest_output_);
+}
+
+}  // namespace tg

@@ -1,0 +1,26 @@
+// Small helpers that host and device code share.
+#pragma once
+
+#include <cstdint>
+
+#ifdef __CUDACC__
+#define TG_HOST_DEVICE __host__ __device__
+#else
+#define TG_HOST_DEVICE
+#endif
+
+namespace tg {
+
+template <typename T>
+TG_HOST_DEVICE constexpr T ceil_div(T value, T divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+template <typename T>
+TG_HOST_DEVICE constexpr T round_up(T value, T multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
+
+inline constexpr int64_t kMiB = int64_t{1} << 20;
+
+}  // namespace tg

@@ -1,0 +1,77 @@
+#include "core/problem.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "core/text.h"
+
+namespace tg {
+namespace {
+
+int alignment_of(const void* address) {
+  constexpr int kLargestLog = 8;  // No backend asks for more than 256 bytes.
+  return 1 << std::min(std::countr_zero(reinterpret_cast<uintptr_t>(address)), kLargestLog);
+}
+
+}  // namespace
+
+double Problem::flops() const {
+  return 2.0 * static_cast<double>(m) * static_cast<double>(n) * static_cast<double>(k) *
+         static_cast<double>(batch);
+}
+
+Operand matrix(Type type, int64_t ld, bool row_major, int64_t batch_stride) {
+  return {type, row_major ? ld : 1, row_major ? 1 : ld, batch_stride};
+}
+
+Operand per_row(Type type, int64_t batch_stride) { return {type, 1, 0, batch_stride}; }
+Operand per_column(Type type, int64_t batch_stride) { return {type, 0, 1, batch_stride}; }
+Operand per_tensor(Type type) { return {type, 0, 0, 0}; }
+
+Operand transposed(Operand operand) {
+  std::swap(operand.row_stride, operand.col_stride);
+  return operand;
+}
+
+Problem transposed(const Problem& problem) {
+  Problem p = problem;
+  std::swap(p.m, p.n);
+  std::swap(p.a, p.b);
+  std::swap(p.scale_a, p.scale_b);
+  for (Operand* operand : {&p.a, &p.b, &p.c, &p.d, &p.bias, &p.scale_a, &p.scale_b}) {
+    *operand = transposed(*operand);
+  }
+  return p;
+}
+
+Gemm transposed(const Gemm& gemm) {
+  Gemm swapped{transposed(gemm.problem), gemm.operands};
+  std::swap(swapped.operands.a, swapped.operands.b);
+  std::swap(swapped.operands.scale_a, swapped.operands.scale_b);
+  return swapped;
+}
+
+int64_t extent(const Operand& operand, int64_t rows, int64_t cols, int64_t batch) {
+  if (!operand.present() || rows == 0 || cols == 0 || batch == 0) return 0;
+  return operand.index(batch - 1, rows - 1, cols - 1) + 1;
+}
+
+void measure_alignment(Gemm& gemm) {
+  gemm.problem.a.alignment = alignment_of(gemm.operands.a);
+  gemm.problem.b.alignment = alignment_of(gemm.operands.b);
+  gemm.problem.c.alignment = alignment_of(gemm.operands.c);
+  gemm.problem.d.alignment = alignment_of(gemm.operands.d);
+}
+
+bool lines_aligned(const Operand& operand, int64_t batch) {
+  const int64_t per_16_bytes = 16 / size_of(operand.type);
+  return operand.alignment >= 16 && operand.leading_dimension() % per_16_bytes == 0 &&
+         (batch <= 1 || operand.batch_stride % per_16_bytes == 0);
+}
+
+std::string shape_text(int64_t m, int64_t n, int64_t k, int64_t batch) {
+  return text("{}x{}x{}{}", m, n, k, batch == 1 ? "" : text(" (batch of {})", batch));
+}
+
+}  // namespace tg

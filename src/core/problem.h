@@ -1,0 +1,120 @@
+// The one description of a matrix multiply:
+//
+//   D = activation(alpha * scale_a * scale_b * (A B) + beta * C + bias)
+//
+// Transposes and storage orders are folded into strides at the entrance, so A is always m x k and
+// B is k x n, under the names that the caller gave them. A bias or a scale is an m x n matrix too,
+// with a stride of 0 along each axis on which it repeats.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "core/type.h"
+
+namespace tg {
+
+enum class Memory : uint8_t { host, device };
+enum class Activation : uint8_t { none, relu, gelu };
+
+// The cheapest arithmetic that the caller allows. A backend may always do better.
+enum class Compute : uint8_t { f64, f32, tf32, f32_as_bf16, f32_as_f16, f16, fp8_fast };
+
+// Strides count elements.
+struct Operand {
+  Type type = Type::none;
+  int64_t row_stride = 0;
+  int64_t col_stride = 0;
+  int64_t batch_stride = 0;
+  int alignment = 16;  // Bytes that the base address is a multiple of.
+
+  TG_HOST_DEVICE constexpr bool present() const { return type != Type::none; }
+  TG_HOST_DEVICE constexpr int64_t index(int64_t batch, int64_t row, int64_t col) const {
+    return batch * batch_stride + row * row_stride + col * col_stride;
+  }
+  // A matrix with both strides 1 has a single row or column, and counts as column-major.
+  TG_HOST_DEVICE constexpr bool column_major() const { return row_stride == 1; }
+  TG_HOST_DEVICE constexpr int64_t leading_dimension() const {
+    return column_major() ? col_stride : row_stride;
+  }
+  bool operator==(const Operand&) const = default;
+};
+
+struct Problem {
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  int64_t batch = 1;
+  Memory memory = Memory::host;
+  Operand a, b, c, d;
+  Operand bias, scale_a, scale_b;
+  Activation activation = Activation::none;
+  Compute compute = Compute::f32;
+  bool narrow_reduction = false;  // Partial sums may be rounded to D's type.
+  Type scalar_type = Type::f32;   // Of an alpha or beta on the device.
+
+  bool empty() const { return m == 0 || n == 0 || batch == 0; }
+  double flops() const;
+  bool operator==(const Problem&) const = default;
+};
+
+struct Scalar {
+  double value = 0;
+  const void* device = nullptr;  // If set, read in stream order in place of `value`.
+
+  bool may_be_nonzero() const { return device != nullptr || value != 0; }
+};
+
+// What changes from one launch of a problem to the next. C is never read when beta is 0, nor A and
+// B when alpha is.
+struct Operands {
+  const void* a = nullptr;
+  const void* b = nullptr;
+  const void* c = nullptr;
+  void* d = nullptr;
+  const void* bias = nullptr;
+  const void* scale_a = nullptr;
+  const void* scale_b = nullptr;
+  Scalar alpha{1};
+  Scalar beta{0};
+};
+
+// A problem with its data.
+struct Gemm {
+  Problem problem;
+  Operands operands;
+};
+
+struct Position {
+  int64_t batch = 0;
+  int64_t row = 0;
+  int64_t col = 0;
+};
+
+// A matrix stored with leading dimension `ld`, whose rows are contiguous if `row_major`.
+Operand matrix(Type type, int64_t ld, bool row_major, int64_t batch_stride = 0);
+
+// One value for each row of D, for each column, or for the whole of it.
+Operand per_row(Type type, int64_t batch_stride = 0);
+Operand per_column(Type type, int64_t batch_stride = 0);
+Operand per_tensor(Type type);
+
+Operand transposed(Operand operand);
+
+// The same product written as D' = B' A', over the same memory.
+Problem transposed(const Problem& problem);
+Gemm transposed(const Gemm& gemm);
+
+// Elements from the first of a rows x cols x batch operand to its last, inclusive.
+int64_t extent(const Operand& operand, int64_t rows, int64_t cols, int64_t batch);
+
+// Sets each operand's alignment from its address.
+void measure_alignment(Gemm& gemm);
+
+// Whether every line of the operand starts on a multiple of 16 bytes.
+bool lines_aligned(const Operand& operand, int64_t batch);
+
+// "1024x512x64", with the batch if there is one.
+std::string shape_text(int64_t m, int64_t n, int64_t k, int64_t batch);
+
+}  // namespace tg

@@ -1,0 +1,241 @@
+// cublasLtMatmul. An attribute that we do not read must hold its default, or the call is forwarded
+// unchecked. The defaults come from the library, so that this also covers attributes newer than us.
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "intercept/cublas_common.h"
+
+namespace tg {
+namespace {
+
+using namespace cublas;  // NOLINT(google-build-using-namespace): this file is about nothing else.
+
+using Getter = Error (*)(Descriptor, int, void*, size_t, size_t*);
+
+constexpr int kUnderstoodMatmul[] = {
+    kComputeType,   kScaleType,        kPointerMode,     kTransA,        kTransB,
+    kEpilogue,      kBiasPointer,      kBiasBatchStride, kSmCountTarget, kScaleAPointer,
+    kScaleBPointer, kFastAccumulation, kBiasType,        kScaleAMode,    kScaleBMode};
+constexpr int kUnderstoodLayout[] = {kLayoutType, kLayoutOrder, kLayoutRows,       kLayoutCols,
+                                     kLayoutLd,   kLayoutBatch, kLayoutBatchStride};
+
+// An attribute that an older library lacks reads as 0.
+template <typename T>
+T get(Getter getter, Descriptor descriptor, int attribute) {
+  T value{};
+  size_t size = 0;
+  getter(descriptor, attribute, &value, sizeof value, &size);
+  return value;
+}
+
+class OtherAttributes {
+ public:
+  OtherAttributes(Getter getter, Descriptor fresh, std::span<const int> understood)
+      : getter_(getter) {
+    constexpr int kAttributesToTry = 96;
+    for (int id = 0; id < kAttributesToTry; ++id) {
+      Attribute attribute{id, 0, {}};
+      size_t written = 0;
+      if (std::find(understood.begin(), understood.end(), id) == understood.end() &&
+          getter(fresh, id, nullptr, 0, &attribute.size) == 0 && attribute.size <= sizeof(Value) &&
+          getter(fresh, id, attribute.fresh.data(), attribute.size, &written) == 0) {
+        attributes_.push_back(attribute);
+      }
+    }
+  }
+
+  Status check_defaults(Descriptor descriptor, const char* what) const {
+    for (const Attribute& attribute : attributes_) {
+      Value value{};
+      size_t written = 0;
+      if (getter_(descriptor, attribute.id, value.data(), attribute.size, &written) != 0 ||
+          value != attribute.fresh) {
+        return unsupported("it sets {} attribute {}", what, attribute.id);
+      }
+    }
+    return {};
+  }
+
+ private:
+  using Value = std::array<uint64_t, 4>;
+  struct Attribute {
+    int id;
+    size_t size;
+    Value fresh;
+  };
+
+  Getter getter_;
+  std::vector<Attribute> attributes_;
+};
+
+// A matrix after its transpose, if any.
+struct Layout {
+  Operand operand;
+  int64_t rows;
+  int64_t cols;
+  int64_t batch;
+};
+
+class LtTranslator final : public Translator {
+ public:
+  LtTranslator(const Lt& lt, std::string version, Descriptor fresh_matmul, Descriptor fresh_layout)
+      : lt_(lt),
+        version_(std::move(version)),
+        other_matmul_(lt.get_matmul, fresh_matmul, kUnderstoodMatmul),
+        other_layout_(lt.get_layout, fresh_layout, kUnderstoodLayout) {}
+
+  Result<Call> translate(Arguments in) const override {
+    Call call{.routine = "cublasLtMatmul", .gemm = {}, .queue = {}};
+    auto& [p, operands] = call.gemm;
+    in.next<Handle>();
+    auto* const matmul = in.next<Descriptor>();
+    if (matmul == nullptr) return invalid("its descriptor is null");
+    TG_TRY(other_matmul_.check_defaults(matmul, "matmul"));
+    const auto* alpha = in.next<const void*>();
+    operands.a = in.next<const void*>();
+    const Result<Layout> a =
+        read_layout(in.next<Descriptor>(), attribute<int32_t>(matmul, kTransA));
+    operands.b = in.next<const void*>();
+    const Result<Layout> b =
+        read_layout(in.next<Descriptor>(), attribute<int32_t>(matmul, kTransB));
+    const auto* beta = in.next<const void*>();
+    operands.c = in.next<const void*>();
+    const Result<Layout> c = read_layout(in.next<Descriptor>(), kOpN);
+    operands.d = in.next<void*>();
+    const Result<Layout> d = read_layout(in.next<Descriptor>(), kOpN);
+    in.next<const Algorithm*>();
+    call.queue.workspace = in.next<void*>();
+    call.queue.workspace_bytes = in.next<size_t>();
+    call.queue.stream = in.next<cuda::Stream>();
+    call.sm_count_target = attribute<int32_t>(matmul, kSmCountTarget);
+    if (call.queue.workspace == nullptr) call.queue.workspace_bytes = 0;
+
+    for (const Result<Layout>* layout : {&a, &b, &c, &d}) TG_TRY(*layout);
+    if (a->rows != d->rows || b->cols != d->cols || a->cols != b->rows || c->rows != d->rows ||
+        c->cols != d->cols || a->batch != d->batch || b->batch != d->batch ||
+        c->batch != d->batch) {
+      return unsupported("its matrices' sizes do not match");
+    }
+    p = {.m = d->rows,
+         .n = d->cols,
+         .k = a->cols,
+         .batch = d->batch,
+         .memory = Memory::device,
+         .a = a->operand,
+         .b = b->operand,
+         .c = c->operand,
+         .d = d->operand};
+    TG_TRY(read_compute(matmul, p));
+    TG_TRY(read_epilogue(matmul, call.gemm));
+    TG_TRY(read_scale(matmul, kScaleAPointer, kScaleAMode, per_row(Type::f32), p.scale_a,
+                      operands.scale_a));
+    TG_TRY(read_scale(matmul, kScaleBPointer, kScaleBMode, per_column(Type::f32), p.scale_b,
+                      operands.scale_b));
+    if (p.batch > 1 && (p.scale_a.row_stride != 0 || p.scale_b.col_stride != 0)) {
+      return unsupported("it has vector scales and a batch");
+    }
+    TG_TRY(read_scalars(call.gemm, alpha, beta, attribute<int32_t>(matmul, kPointerMode)));
+    TG_TRY(check_call(call.gemm));
+    measure_alignment(call.gemm);
+    return call;
+  }
+
+  Identity identity() const override { return {version_, ""}; }
+
+ private:
+  template <typename T>
+  T attribute(Descriptor matmul, int id) const {
+    return get<T>(lt_.get_matmul, matmul, id);
+  }
+
+  Result<Layout> read_layout(Descriptor layout, int32_t operation) const {
+    if (layout == nullptr) return unsupported("a matrix has no layout");
+    TG_TRY(other_layout_.check_defaults(layout, "layout"));
+    const Result<bool> transposed = is_transposed(operation);
+    TG_TRY(transposed);
+    const auto order = get<int32_t>(lt_.get_layout, layout, kLayoutOrder);
+    if (order != kColumnMajor && order != kRowMajor)
+      return unsupported("a matrix has order {}", order);
+    auto rows = get<int64_t>(lt_.get_layout, layout, kLayoutRows);
+    auto cols = get<int64_t>(lt_.get_layout, layout, kLayoutCols);
+    if (*transposed) std::swap(rows, cols);
+    const Result<Operand> operand = checked_matrix(
+        type_from(get<int32_t>(lt_.get_layout, layout, kLayoutType)), rows, cols,
+        get<int64_t>(lt_.get_layout, layout, kLayoutLd), (order == kRowMajor) != *transposed,
+        get<int64_t>(lt_.get_layout, layout, kLayoutBatchStride));
+    TG_TRY(operand);
+    return Layout{*operand, rows, cols, get<int32_t>(lt_.get_layout, layout, kLayoutBatch)};
+  }
+
+  Status read_compute(Descriptor matmul, Problem& p) const {
+    const auto compute_type = attribute<int32_t>(matmul, kComputeType);
+    const std::optional<Compute> compute = compute_from(compute_type);
+    if (!compute) return unsupported("its compute type is {}", compute_type);
+    const bool fast = is_fp8(p.a.type) && attribute<int8_t>(matmul, kFastAccumulation) != 0;
+    p.compute = fast ? Compute::fp8_fast : *compute;
+    p.scalar_type = type_from(attribute<int32_t>(matmul, kScaleType));
+    if (p.scalar_type == Type::none) return unsupported("its scale type is not a real one");
+    // The caller's algorithm decides, and any may do it.
+    p.narrow_reduction = size_of(p.d.type) < 4;
+    return {};
+  }
+
+  Status read_epilogue(Descriptor matmul, Gemm& gemm) const {
+    auto& [p, operands] = gemm;
+    const auto epilogue = attribute<uint32_t>(matmul, kEpilogue);
+    const uint32_t activation = epilogue == kNoEpilogue ? 0 : epilogue & ~kBias;
+    if (activation != 0 && activation != kRelu && activation != kGelu) {
+      return unsupported("its epilogue is {}", epilogue);
+    }
+    if (activation != 0) p.activation = activation == kRelu ? Activation::relu : Activation::gelu;
+    if ((epilogue & kBias) == 0) return {};
+    if (!p.d.column_major()) return unsupported("it has a bias and a row-major D");
+
+    constexpr int32_t kUnset = -1;
+    const auto given_type = attribute<int32_t>(matmul, kBiasType);
+    // Where the type is left open, cuBLASLt's choice for FP8 inputs is not always D's.
+    if (given_type == kUnset && is_fp8(p.a.type) && size_of(p.d.type) != 2) {
+      return unsupported("its bias has no stated type");
+    }
+    const Type type = given_type == kUnset ? p.d.type : type_from(given_type);
+    if (type == Type::none) return unsupported("its bias type is {}", given_type);
+    p.bias = per_row(type, attribute<int64_t>(matmul, kBiasBatchStride));
+    operands.bias = attribute<const void*>(matmul, kBiasPointer);
+    return {};
+  }
+
+  Status read_scale(Descriptor matmul, int pointer_id, int mode_id, const Operand& vector,
+                    Operand& operand, const void*& data) const {
+    const auto mode = attribute<int32_t>(matmul, mode_id);
+    if (mode != kScalarScale && mode != kVectorScale) return unsupported("it has block scales");
+    data = attribute<const void*>(matmul, pointer_id);
+    if (data != nullptr) operand = mode == kVectorScale ? vector : per_tensor(Type::f32);
+    return {};
+  }
+
+  Lt lt_;
+  std::string version_;
+  OtherAttributes other_matmul_;
+  OtherAttributes other_layout_;
+};
+
+}  // namespace
+
+MadeTranslator cublaslt_translator(const Symbol& /*symbol*/, const Library& library) {
+  const Result<Lt> lt = Lt::in(library);
+  TG_TRY(lt);
+  const int32_t f32 = data_type_of(Type::f32);
+  Descriptor matmul = nullptr;
+  Descriptor layout = nullptr;
+  MadeTranslator made = unsupported("cuBLASLt would not make a descriptor");
+  if (lt->create_matmul(&matmul, compute_type_of(Compute::f32), f32) == 0 &&
+      lt->create_layout(&layout, f32, 1, 1, 1) == 0) {
+    made = MadeTranslator(std::make_unique<LtTranslator>(*lt, version_of(library), matmul, layout));
+    lt->destroy_layout(layout);
+  }
+  if (matmul != nullptr) lt->destroy_matmul(matmul);
+  return made;
+}
+
+}  // namespace tg

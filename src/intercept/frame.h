@@ -1,0 +1,38 @@
+// An intercepted call, as it crosses from the preload library to the runtime.
+//
+// On x86-64 and AArch64 Linux, integers and pointers travel in 8-byte words in their own order, and
+// floating-point values in registers apart; the caller cleans up. So one signature can receive and
+// forward every routine, whatever its integer width, bit for bit.
+#pragma once
+
+#include <cstdint>
+
+extern "C" {
+
+struct truegemm_frame {
+  int symbol;       // In kSymbols.
+  void* function;   // What the program would have called.
+  double reals[2];  // A float is in the low half.
+  uint64_t words[24];
+  uint64_t result;
+};
+
+// Runs the call and returns 1, or returns 0 to have it forwarded with nothing of ours in progress:
+// a BLAS answers an illegal argument with xerbla, which may never return.
+int truegemm_intercept_v1(truegemm_frame* frame);
+}
+
+namespace tg {
+
+inline void forward_frame(truegemm_frame& frame) {
+  using W = uint64_t;
+  using Function =
+      W (*)(double, double, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W);
+  const W* w = frame.words;
+  frame.result = reinterpret_cast<Function>(frame.function)(
+      frame.reals[0], frame.reals[1], w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9],
+      w[10], w[11], w[12], w[13], w[14], w[15], w[16], w[17], w[18], w[19], w[20], w[21], w[22],
+      w[23]);
+}
+
+}  // namespace tg

@@ -1,0 +1,100 @@
+#include "intercept/preload/resolve.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <atomic>
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+
+#include "intercept/symbols.h"
+
+namespace tg {
+namespace {
+
+const link_map* object_holding(const void* address) {
+  Dl_info info{};
+  void* map = nullptr;
+  return dladdr1(address, &info, &map, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(map)
+                                                             : nullptr;
+}
+
+bool is_ours(const void* function) {
+  return object_holding(function) == object_holding(reinterpret_cast<const void*>(&resolve));
+}
+
+// Searches an object and its dependencies. A handle that finds something stays open, so that
+// neither the function nor the caller that we remember it for can be unloaded.
+void* find_from(const char* path, const char* name) {
+  void* handle = *path != '\0' ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  if (handle == nullptr) return nullptr;
+  void* function = dlsym(handle, name);
+  if (function != nullptr && !is_ours(function)) return function;
+  dlclose(handle);
+  return nullptr;
+}
+
+// dlopen is not safe inside dl_iterate_phdr, so each pass copies out one path.
+void* find_anywhere(const char* name) {
+  struct Walk {
+    int skip;
+    char path[PATH_MAX];
+  } walk{};
+  const auto visit = [](dl_phdr_info* object, size_t, void* data) {
+    Walk& walk = *static_cast<Walk*>(data);
+    if (walk.skip-- > 0) return 0;
+    std::snprintf(walk.path, sizeof walk.path, "%s", object->dlpi_name);
+    return 1;
+  };
+  for (int index = 0;; ++index) {
+    walk.skip = index;
+    if (dl_iterate_phdr(visit, &walk) == 0) return nullptr;
+    if (void* function = find_from(walk.path, name)) return function;
+  }
+}
+
+// In the dynamic linker's order: the global scope, then the caller's own, which is where Python's
+// extensions keep their libraries. A tail call or an underlinked library leaves neither.
+void* look_up(const char* name, const void* return_address) {
+  if (void* function = dlsym(RTLD_NEXT, name)) {
+    if (const link_map* object = object_holding(function)) find_from(object->l_name, name);
+    return function;
+  }
+  const link_map* caller = object_holding(return_address);
+  void* function = caller != nullptr ? find_from(caller->l_name, name) : nullptr;
+  return function != nullptr ? function : find_anywhere(name);
+}
+
+struct Site {
+  const void* return_address;
+  void* function;
+  const Site* next;
+};
+
+// Lists that only grow, so reading needs no lock.
+constexpr size_t kBuckets = 64;
+std::atomic<const Site*> sites[kSymbols.size()][kBuckets];
+
+}  // namespace
+
+void* resolve(int symbol, const void* return_address) {
+  std::atomic<const Site*>& list =
+      sites[symbol][reinterpret_cast<uintptr_t>(return_address) % kBuckets];
+  for (const Site* site = list.load(std::memory_order_acquire); site != nullptr;
+       site = site->next) {
+    if (site->return_address == return_address) return site->function;
+  }
+  const int error = errno;
+  void* function = look_up(kSymbols[symbol].name, return_address);
+  dlerror();
+  if (auto* site = function != nullptr ? static_cast<Site*>(std::malloc(sizeof(Site))) : nullptr) {
+    *site = {return_address, function, list.load()};
+    while (!list.compare_exchange_weak(site->next, site)) continue;
+  }
+  errno = error;
+  return function;
+}
+
+}  // namespace tg

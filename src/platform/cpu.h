@@ -1,0 +1,17 @@
+// What this CPU can run.
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+namespace tg {
+
+// Vector code is compiled once for each of these. Each includes the ones before it.
+enum class Isa { portable, avx2, avx512 };
+inline constexpr std::array<std::string_view, 3> kIsaNames = {"portable", "avx2", "avx512"};
+
+Isa best_isa();
+std::string cpu_name();
+
+}  // namespace tg

@@ -1,0 +1,21 @@
+// Small files. No descriptor is kept open, since the program may close any that it does not know.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/status.h"
+
+namespace tg {
+
+Result<std::string> read_file(const std::string& path, size_t most_bytes);
+
+// Readers see the old contents or the new, never a part.
+Status replace_file(const std::string& path, std::string_view bytes);
+
+Status append_to_file(const std::string& path, std::string_view bytes);
+
+// Returns false if it exists already.
+Result<bool> create_file(const std::string& path, std::string_view bytes);
+
+}  // namespace tg

@@ -1,0 +1,48 @@
+// Device memory for launches whose caller brings no workspace.
+//
+// It is reserved once and never freed, since both can wait for the whole device. It belongs to one
+// stream at a time, and passes to another only when the last work that used it has finished, so no
+// stream ever waits for another. A captured graph never gets it, since a replay can come at any
+// time.
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "platform/gpu.h"
+
+namespace tg {
+
+class GpuScratch {
+ public:
+  // Holds the memory while a thread enqueues work on it. Empty if it was not to be had.
+  class Lease {
+   public:
+    Lease(GpuScratch* scratch, cuda::Stream stream);
+    ~Lease();
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+
+    void* data() const { return scratch_ != nullptr ? scratch_->data_ : nullptr; }
+    size_t bytes() const { return scratch_ != nullptr ? scratch_->bytes_ : 0; }
+
+   private:
+    GpuScratch* scratch_ = nullptr;
+    cuda::Stream stream_;
+    std::unique_lock<std::mutex> lock_;
+  };
+
+  // In the current context.
+  static Result<std::unique_ptr<GpuScratch>> reserve(size_t bytes);
+
+  size_t bytes() const { return bytes_; }
+
+ private:
+  void* data_ = nullptr;
+  size_t bytes_ = 0;
+  std::mutex mutex_;
+  unsigned long long owner_ = 0;  // A stream's id, which unlike its handle is never reused.
+  cuda::Event last_use_ = nullptr;
+};
+
+}  // namespace tg

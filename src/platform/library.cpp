@@ -1,0 +1,53 @@
+#include "platform/library.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <filesystem>
+
+namespace tg {
+namespace {
+
+// Empty for the program itself.
+Result<std::string> file_holding(const void* address) {
+  Dl_info found{};
+  void* map = nullptr;
+  if (dladdr1(address, &found, &map, RTLD_DL_LINKMAP) == 0) {
+    return unsupported("the function is in no loaded library");
+  }
+  return static_cast<const link_map*>(map)->l_name;
+}
+
+}  // namespace
+
+Result<Library> Library::open(const std::string& path) {
+  void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) return unsupported("{}", dlerror());
+  return Library(handle, path);
+}
+
+Result<Library> Library::holding(const void* address) {
+  const Result<std::string> path = file_holding(address);
+  TG_TRY(path);
+  void* handle = dlopen(path->empty() ? nullptr : path->c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  if (handle == nullptr) return unsupported("{} cannot be inspected", *path);
+  return Library(handle, *path);
+}
+
+void* Library::address_of(const std::string& symbol) const {
+  void* address = dlsym(handle_, symbol.c_str());
+  // The program must not find our error in its own next dlerror().
+  if (address == nullptr) dlerror();
+  return address;
+}
+
+std::string own_library_path(const std::string& file_name) {
+  namespace fs = std::filesystem;
+  const auto own = file_holding(reinterpret_cast<const void*>(&own_library_path));
+  if (own.ok() && !own->empty()) return fs::path(*own).parent_path() / file_name;
+  std::error_code ignored;  // The caller's dlopen gives the better message.
+  return fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() / "lib" /
+         file_name;
+}
+
+}  // namespace tg

@@ -1,0 +1,17 @@
+// Messages for the person who runs the program.
+#pragma once
+
+#include <string_view>
+
+namespace tg {
+
+// Writes "truegemm: <message>" to stderr in one piece, with later lines indented.
+void say(std::string_view message);
+
+// The same, unless this process has said it before.
+void say_once(std::string_view message);
+
+// Writes all of `bytes`, or returns false with errno set. It never raises SIGPIPE or SIGXFSZ.
+bool write_all(int descriptor, std::string_view bytes);
+
+}  // namespace tg

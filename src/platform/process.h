@@ -1,0 +1,60 @@
+// Being a guest in someone else's process.
+#pragma once
+
+#include <cfenv>
+#include <csignal>
+#include <cstdint>
+#include <functional>
+#include <string>
+
+namespace tg {
+
+// Hides our work from the program: errno and the floating-point flags, traps and rounding mode are
+// the defaults inside the scope, and the program's again after it.
+class Unobserved {
+ public:
+  Unobserved() { save(); }
+  ~Unobserved() { restore(); }
+  Unobserved(const Unobserved&) = delete;
+  Unobserved& operator=(const Unobserved&) = delete;
+
+  // Runs `work` under the program's state, and keeps what it makes of that state.
+  template <typename Work>
+  void observed(Work work) {
+    restore();
+    work();
+    save();
+  }
+
+ private:
+  void save();
+  void restore() const;
+
+  int errno_ = 0;
+  std::fenv_t environment_{};
+};
+
+// Swallows the SIGPIPE or SIGXFSZ that this thread's writes raise inside the scope.
+class MuteWriteSignals {
+ public:
+  MuteWriteSignals();
+  ~MuteWriteSignals();
+  MuteWriteSignals(const MuteWriteSignals&) = delete;
+  MuteWriteSignals& operator=(const MuteWriteSignals&) = delete;
+
+ private:
+  sigset_t muted_{};
+  sigset_t previous_{};
+};
+
+// Starts a detached thread that none of the program's signals can land on.
+void start_background_thread(const char* name, std::function<void()> body);
+
+// The rank that torchrun, mpirun or Slurm gave this process, or 0.
+int launcher_rank();
+
+std::string host_name();
+std::string errno_text();
+int64_t wall_clock_ns();
+
+}  // namespace tg

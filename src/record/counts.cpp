@@ -1,0 +1,82 @@
+#include "record/counts.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstring>
+
+#include "platform/log.h"
+#include "platform/process.h"
+
+namespace tg {
+namespace {
+
+// The first entry's name and value.
+constexpr std::string_view kMagic = "truegemm counts";
+constexpr uint64_t kFormat = 1;
+
+}  // namespace
+
+Counts::Counts() {
+  Entry* entry = in_memory_.data();
+  const auto append = [&](std::string_view name) {
+    name.copy((entry++)->name.data(), name.size());
+  };
+  entry->value = kFormat;
+  append(kMagic);
+  for (const std::string_view name : kTallyNames) append(name);
+  for (const std::string_view name : kKindNames) append(name);
+  for (const CoverageInfo& coverage : kCoverage) append(coverage.name);
+}
+
+Status Counts::keep_in(const std::string& path) {
+  const int file = open(path.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  // Written before it is mapped, so that a full disk is an error now and not a SIGBUS later.
+  const bool written =
+      file >= 0 && write_all(file, {reinterpret_cast<const char*>(&in_memory_), sizeof(Image)});
+  void* mapped = written ? mmap(nullptr, sizeof(Image), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
+                         : MAP_FAILED;
+  Status status =
+      mapped == MAP_FAILED ? invalid("cannot write {}: {}", path, errno_text()) : Status();
+  if (file >= 0) close(file);
+  if (status.ok()) image_ = static_cast<Image*>(mapped);
+  return status;
+}
+
+uint64_t Counts::add_at(size_t index, uint64_t amount) {
+  return std::atomic_ref((*image_)[1 + index].value).fetch_add(amount, std::memory_order_relaxed) +
+         amount;
+}
+
+Totals Counts::totals() const {
+  Totals totals;
+  for (size_t i = 1; i < image_->size(); ++i) {
+    Entry& entry = (*image_)[i];
+    totals[entry.name.data()] = std::atomic_ref(entry.value).load(std::memory_order_relaxed);
+  }
+  return totals;
+}
+
+Result<Totals> Counts::parse(std::string_view bytes) {
+  Totals totals;
+  for (size_t at = 0; at + sizeof(Entry) <= bytes.size(); at += sizeof(Entry)) {
+    Entry entry{};
+    std::memcpy(&entry, bytes.data() + at, sizeof entry);
+    const std::string name(entry.name.data(), strnlen(entry.name.data(), entry.name.size()));
+    if (at > 0) {
+      totals[name] = entry.value;
+    } else if (name != kMagic) {
+      return invalid("it is not a truegemm counts file");
+    } else if (entry.value != kFormat) {
+      return invalid("it has format {}, and this truegemm reads format {}", entry.value, kFormat);
+    }
+  }
+  if (bytes.size() < 2 * sizeof(Entry) || bytes.size() % sizeof(Entry) != 0) {
+    return invalid("it is cut short");
+  }
+  return totals;
+}
+
+}  // namespace tg

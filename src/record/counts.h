@@ -1,0 +1,63 @@
+// A process's counters. They live in a mapped file, so they are exact however the process ends.
+// docs/formats.md gives the layout.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "core/finding.h"
+#include "core/status.h"
+
+namespace tg {
+
+// By name, so that a reader keeps counters that it does not know.
+using Totals = std::map<std::string, uint64_t, std::less<>>;
+
+enum class Tally : uint8_t { calls, routed, graph_replays };
+inline constexpr std::array<std::string_view, 3> kTallyNames = {"calls", "routed", "graph_replays"};
+
+class Counts {
+ public:
+  Counts();
+  Counts(const Counts&) = delete;
+  Counts& operator=(const Counts&) = delete;
+
+  // Before anything is counted. On failure they stay in memory.
+  Status keep_in(const std::string& path);
+
+  // Each returns the new count.
+  uint64_t add(Tally tally, uint64_t amount = 1) {
+    return add_at(static_cast<size_t>(tally), amount);
+  }
+  uint64_t add(Kind kind, uint64_t amount = 1) {
+    return add_at(kFirstKind + static_cast<size_t>(kind), amount);
+  }
+  uint64_t add(Coverage coverage) {
+    return add_at(kFirstCoverage + static_cast<size_t>(coverage), 1);
+  }
+
+  Totals totals() const;
+
+  static Result<Totals> parse(std::string_view bytes);
+
+ private:
+  static constexpr size_t kFirstKind = kTallyNames.size();
+  static constexpr size_t kFirstCoverage = kFirstKind + kKindNames.size();
+
+  // A cache line each.
+  struct Entry {
+    std::array<char, 56> name;
+    uint64_t value;
+  };
+  using Image = std::array<Entry, 1 + kFirstCoverage + kCoverage.size()>;
+
+  uint64_t add_at(size_t index, uint64_t amount);
+
+  Image in_memory_{};
+  Image* image_ = &in_memory_;
+};
+
+}  // namespace tg

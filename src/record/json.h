@@ -1,0 +1,30 @@
+// Everything that is written as JSON, and reading it back. docs/formats.md describes it.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "record/report.h"
+
+namespace tg {
+
+// Of run folders, and of `report --json`.
+inline constexpr int kRunFormat = 1;
+
+struct RunHeader {
+  int64_t started_ns = 0;
+  std::vector<std::string> command;
+};
+
+// Each is one line, with its newline.
+std::string json_line(const RunHeader& header);
+std::string json_line(const ProcessId& process);
+std::string json_line(const Finding& finding);
+
+Result<RunHeader> parse_run_header(std::string_view line);
+Result<ProcessId> parse_process(std::string_view line);
+Result<Finding> parse_finding(std::string_view line);
+
+std::string report_json(const Report& report);
+
+}  // namespace tg

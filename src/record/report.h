@@ -1,0 +1,43 @@
+// What is known of one run, all its processes merged.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "record/counts.h"
+
+namespace tg {
+
+struct ProcessId {
+  int rank = 0;
+  int64_t pid = 0;
+  std::string host;
+};
+
+struct ReportedFinding {
+  Finding finding;
+  ProcessId process;
+};
+
+struct Report {
+  std::string run;  // Its folder's name.
+  std::vector<std::string> command;
+  std::vector<ProcessId> processes;
+  Totals totals;
+  std::vector<ReportedFinding> findings;  // Earliest first.
+  std::vector<std::string> warnings;      // About files that could be read only in part.
+
+  uint64_t total(std::string_view name) const;
+  uint64_t total(Tally tally) const { return total(kTallyNames[static_cast<size_t>(tally)]); }
+  uint64_t checked() const;
+  // Calls whose process ended, or is still running, with their verdict not yet in.
+  uint64_t awaiting_verdict() const;
+  uint64_t faults() const;
+  uint64_t unlisted_faults() const;
+};
+
+// For people. Neither ends in a newline.
+std::string finding_text(const Finding& finding, const ProcessId* process);
+std::string summary_text(const Report& report);
+
+}  // namespace tg

@@ -1,0 +1,150 @@
+#include "record/run_folder.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+
+#include "platform/file.h"
+#include "platform/process.h"
+#include "record/json.h"
+
+namespace tg {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kHeaderName = "run.json";
+// A process lists a few hundred findings at most, so a larger file is not ours.
+constexpr size_t kLargestFile = 16 * kMiB;
+
+std::vector<fs::path> entries_of(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator it(folder, error); !error && it != fs::directory_iterator();
+       it.increment(error)) {
+    entries.push_back(it->path());
+  }
+  std::sort(entries.begin(), entries.end());
+  return entries;
+}
+
+template <typename T>
+Result<T> parse_file(const fs::path& path, Result<T> (*parse)(std::string_view)) {
+  const Result<std::string> bytes = read_file(path, kLargestFile);
+  TG_TRY(bytes);
+  Result<T> parsed = parse(*bytes);
+  if (parsed.ok()) return parsed;
+  return Status(parsed.status().code(), text("{}: {}", path.string(), parsed.status().message()));
+}
+
+struct Timed {
+  int64_t time_ns;
+  ReportedFinding found;
+};
+
+void read_log(const fs::path& path, Report& report, std::vector<Timed>& timeline) {
+  const Result<std::string> bytes = read_file(path, kLargestFile);
+  if (!bytes.ok()) return report.warnings.push_back(bytes.status().message());
+  const std::vector<std::string> lines = split(*bytes, '\n');
+  const auto warn = [&](size_t line, const Status& status) {
+    report.warnings.push_back(text("{}, line {}: {}", path.string(), line + 1, status.message()));
+  };
+  const Result<ProcessId> process = parse_process(lines[0]);
+  if (!process.ok()) return warn(0, process.status());
+  report.processes.push_back(*process);
+
+  std::vector<Finding> findings;
+  for (size_t i = 1; i < lines.size(); ++i) {
+    if (trimmed(lines[i]).empty()) continue;
+    const Result<Finding> finding = parse_finding(lines[i]);
+    finding.ok() ? findings.push_back(*finding) : warn(i, finding.status());
+  }
+  // Call numbers order one process, whatever its clock did; times order the processes.
+  std::stable_sort(findings.begin(), findings.end(),
+                   [](const Finding& x, const Finding& y) { return x.call < y.call; });
+  int64_t latest = 0;
+  for (const Finding& finding : findings) {
+    latest = std::max(latest, finding.time_ns);
+    timeline.push_back({latest, {finding, *process}});
+  }
+}
+
+void read_counts(const fs::path& path, Report& report) {
+  const Result<Totals> totals = parse_file(path, Counts::parse);
+  if (!totals.ok()) return report.warnings.push_back(totals.status().message());
+  for (const auto& [name, value] : *totals) report.totals[name] += value;
+}
+
+}  // namespace
+
+std::string new_run_id() {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  std::array<char, 32> stamp{};
+  std::strftime(stamp.data(), stamp.size(), "%Y%m%d-%H%M%S", localtime_r(&now, &local));
+  return text("{}-{}", stamp.data(), getpid());
+}
+
+Result<fs::path> make_run_folder(const std::string& out, const std::string& run_id,
+                                 const std::vector<std::string>& command) {
+  if (run_id.find('/') != std::string::npos || run_id == "." || run_id == "..") {
+    return invalid("the run id '{}' is not a plain folder name", run_id);
+  }
+  std::error_code error;
+  const fs::path folder = fs::absolute(out, error) / run_id;
+  if (!error) fs::create_directories(folder, error);
+  if (error) return invalid("cannot make {}: {}", folder.string(), error.message());
+  if (!fs::exists(folder / kHeaderName, error)) {
+    TG_TRY(replace_file(folder / kHeaderName, json_line(RunHeader{wall_clock_ns(), command})));
+  }
+  return folder;
+}
+
+Result<fs::path> find_run(const fs::path& folder) {
+  std::error_code error;
+  if (!fs::is_directory(folder, error)) return invalid("{} is not a folder", folder.string());
+  if (fs::exists(folder / kHeaderName, error)) return folder;
+  Result<fs::path> newest = invalid("{} holds no truegemm run", folder.string());
+  int64_t newest_ns = INT64_MIN;
+  for (const fs::path& entry : entries_of(folder)) {
+    struct stat status {};
+    if (stat((entry / kHeaderName).c_str(), &status) != 0) continue;
+    // A run whose header is unreadable still takes its turn, so that no older one passes for it.
+    const Result<RunHeader> header = parse_file(entry / kHeaderName, parse_run_header);
+    const int64_t started_ns = header.ok()
+                                   ? header->started_ns
+                                   : status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+    if (started_ns < newest_ns) continue;
+    newest_ns = started_ns;
+    newest = entry;
+  }
+  return newest;
+}
+
+Result<Report> read_run(const fs::path& folder) {
+  Report report;
+  std::error_code ignored;
+  report.run = fs::canonical(folder, ignored).filename();
+  const Result<RunHeader> header = parse_file(folder / kHeaderName, parse_run_header);
+  if (header.status().code() == Code::unsupported) return header.status();
+  if (header.ok()) {
+    report.command = header->command;
+  } else {
+    report.warnings.push_back(header.status().message());
+  }
+
+  std::vector<Timed> timeline;
+  for (const fs::path& entry : entries_of(folder)) {
+    if (entry.extension() == kLogSuffix) read_log(entry, report, timeline);
+    if (entry.extension() == kCountsSuffix) read_counts(entry, report);
+  }
+  std::stable_sort(timeline.begin(), timeline.end(),
+                   [](const Timed& x, const Timed& y) { return x.time_ns < y.time_ns; });
+  for (Timed& entry : timeline) report.findings.push_back(std::move(entry.found));
+  return report;
+}
+
+}  // namespace tg

@@ -1,0 +1,27 @@
+// One call on its way along the path.
+#pragma once
+
+#include <memory>
+
+#include "backends/backend.h"
+#include "core/finding.h"
+
+namespace tg {
+
+struct Call {
+  const char* routine = "";  // A literal.
+  Gemm gemm;
+  Queue queue;
+  int sm_count_target = 0;
+};
+
+// What must outlive a call in order to report on it.
+struct CallRecord {
+  uint64_t number = 0;
+  int64_t time_ns = 0;
+  const char* routine = "";
+  Problem problem;
+  std::shared_ptr<const Plan> plan;
+};
+
+}  // namespace tg

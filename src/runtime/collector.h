@@ -1,0 +1,64 @@
+// Picks up the GPU's verdicts as they arrive, on a thread of its own, so that a finding needs no
+// later call.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <vector>
+
+#include "check/gpu_scanner.h"
+#include "runtime/call.h"
+
+namespace tg {
+
+// What a call's scans have found since the last news of it. Only a graph scans more than once.
+struct ScanNews {
+  bool first;
+  uint32_t scans;
+  uint32_t faults;
+  bool first_fault;  // Whether the call had none before these.
+  Fault fault;       // The first that it ever had, which stands for the rest.
+};
+
+class Collector {
+ public:
+  using Deliver = std::function<void(const CallRecord&, const ScanNews&)>;
+
+  // It must live as long as the process.
+  explicit Collector(Deliver deliver) : deliver_(std::move(deliver)) {}
+
+  // A record without a plan is for a failed call: its slot is freed, and nothing is delivered.
+  void expect(GpuScanner& scanner, GpuScanner::Slot slot, CallRecord record);
+
+  // Returns how many of the calls made so far, graphs aside, still have no verdict.
+  size_t drain(std::chrono::duration<double> limit);
+
+ private:
+  struct Pending {
+    GpuScanner* scanner;
+    GpuScanner::Slot slot;
+    CallRecord record;
+    uint64_t order;
+    GpuScanner::Progress seen;
+    GpuScanner::Progress now;
+  };
+
+  void run();
+  // Returns how many of the first `expected` calls are still outstanding.
+  size_t collect(uint64_t expected);
+
+  Deliver deliver_;
+
+  std::mutex inbox_mutex_;  // The only lock that the call path takes.
+  std::condition_variable wake_;
+  std::vector<Pending> inbox_;
+  uint64_t expected_ = 0;
+  bool started_ = false;
+
+  std::mutex collect_mutex_;
+  std::vector<Pending> pending_;
+};
+
+}  // namespace tg

@@ -1,0 +1,41 @@
+#include "runtime/mailbox.h"
+
+#include "record/report.h"
+
+namespace tg {
+
+void Mailbox::post(const Finding& finding) {
+  // The earliest are the ones that explain the rest.
+  constexpr size_t kMostWaiting = 1024;
+  const std::lock_guard lock(mutex_);
+  if (callback_ == nullptr && waiting_.size() == kMostWaiting) return;
+
+  truegemm_finding out = truegemm_default_finding();
+  out.kind = static_cast<truegemm_kind>(finding.fault.kind);
+  out.origin = static_cast<truegemm_origin>(finding.fault.origin);
+  out.call = finding.call;
+  out.m = finding.m;
+  out.n = finding.n;
+  out.k = finding.k;
+  out.batch_index = finding.fault.at.batch;
+  out.row = finding.fault.at.row;
+  out.column = finding.fault.at.col;
+  finding_text(finding, nullptr).copy(out.message, sizeof out.message - 1);
+  callback_ != nullptr ? callback_(&out, user_) : waiting_.push_back(out);
+}
+
+std::optional<truegemm_finding> Mailbox::take() {
+  const std::lock_guard lock(mutex_);
+  if (waiting_.empty()) return std::nullopt;
+  const truegemm_finding oldest = waiting_.front();
+  waiting_.pop_front();
+  return oldest;
+}
+
+void Mailbox::set_callback(truegemm_finding_callback callback, void* user) {
+  const std::lock_guard lock(mutex_);
+  callback_ = callback;
+  user_ = user;
+}
+
+}  // namespace tg

@@ -1,0 +1,29 @@
+// Findings on their way to the program, by poll or by callback.
+#pragma once
+
+#include <truegemm/truegemm.h>
+
+#include <deque>
+#include <mutex>
+#include <optional>
+
+#include "core/finding.h"
+
+namespace tg {
+
+class Mailbox {
+ public:
+  void post(const Finding& finding);
+  std::optional<truegemm_finding> take();
+
+  // Once this returns, the old callback is not running and never will again.
+  void set_callback(truegemm_finding_callback callback, void* user);
+
+ private:
+  std::mutex mutex_;
+  std::deque<truegemm_finding> waiting_;
+  truegemm_finding_callback callback_ = nullptr;
+  void* user_ = nullptr;
+};
+
+}  // namespace tg
