@@ -1,0 +1,63 @@
+"""Runs examples/train_gpt2.py plainly and under `truegemm run --fast`, in turns, and compares."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+LOSS_TOLERANCE = 0.01
+
+
+@dataclass
+class Training:
+    gpu: str
+    step_ms: float
+    losses: list[float]
+
+
+def train(prefix: list[str]) -> Training:
+    command = [*prefix, sys.executable, str(ROOT / "examples/train_gpt2.py"), "--json"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=True, text=True)
+    return Training(**json.loads(done.stdout))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--watched", action="store_true", help="also run without --fast")
+    args = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as out:
+        run = [str(ROOT / "build/bin/truegemm"), "run", "--out", out]
+        prefixes = {"plain": [], "run --fast": [*run, "--fast", "--"]}
+        if args.watched:
+            prefixes["run"] = [*run, "--"]
+        rounds = [
+            {name: train(prefix) for name, prefix in prefixes.items()} for _ in range(args.rounds)
+        ]
+
+    print(rounds[0]["plain"].gpu)
+    step_ms = {name: statistics.median(each[name].step_ms for each in rounds) for name in prefixes}
+    diverged = 0
+    for name in prefixes:
+        gaps = [
+            abs(loss - plain)
+            for each in rounds
+            for loss, plain in zip(each[name].losses, each["plain"].losses, strict=True)
+        ]
+        # Not max(): that would pass over a NaN.
+        diverged += sum(not gap <= LOSS_TOLERANCE for gap in gaps)
+        print(
+            f"{name:<11} {step_ms[name]:6.1f} ms a step, {step_ms['plain'] / step_ms[name]:.3f}x;"
+            f" last loss {rounds[0][name].losses[-1]:.4f}, at most {max(gaps):.4f} from plain"
+        )
+    return 1 if diverged else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

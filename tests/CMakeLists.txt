@@ -1,0 +1,17 @@
+# `ninja tests` builds all of these; scripts/test runs them.
+find_package(GTest REQUIRED)
+
+add_library(test_support STATIC support/trial.cpp)
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC truegemm_bench GTest::gtest_main)
+target_compile_options(test_support PUBLIC -O1)
+
+add_custom_target(tests)
+add_dependencies(tests truegemm truegemm_preload truegemm_cli)
+
+foreach(suite gpu)
+  file(GLOB sources CONFIGURE_DEPENDS ${suite}/*.cpp)
+  add_executable(${suite}_tests ${sources})
+  target_link_libraries(${suite}_tests PRIVATE test_support)
+  add_dependencies(tests ${suite}_tests)
+endforeach()

@@ -1,0 +1,45 @@
+// Fixtures that skip where the hardware is missing.
+#pragma once
+
+#include <cstdlib>
+
+#include "support/trial.h"
+
+namespace tg::testing {
+
+class OnGpu : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (!shared_machine().ok()) GTEST_SKIP() << shared_machine().status().message();
+  }
+
+  static bench::Machine& machine() { return **shared_machine(); }
+  static Limits limits(size_t workspace_bytes = 32 * kMiB) {
+    return {.gpu = machine().gpu(), .workspace_bytes = workspace_bytes};
+  }
+
+  // GPU_TEST_THINNING=N runs one in N of the cases in a sweep, for tools that are a hundred times
+  // slower than the GPU.
+  static bool thinned_out() {
+    static const char* const setting = std::getenv("GPU_TEST_THINNING");
+    static const uint64_t every = parse_integer(setting != nullptr ? setting : "1").value();
+    static uint64_t count = 0;
+    return random_bits(0, count++) % every != 0;
+  }
+
+ private:
+  static Result<std::unique_ptr<bench::Machine>>& shared_machine() {
+    static auto& machine = *new auto(bench::Machine::device());
+    return machine;
+  }
+};
+
+class OnHopper : public OnGpu {
+ protected:
+  void SetUp() override {
+    OnGpu::SetUp();
+    if (!IsSkipped() && !machine().gpu()->properties().hopper()) GTEST_SKIP() << "not a Hopper GPU";
+  }
+};
+
+}  // namespace tg::testing

@@ -1,0 +1,183 @@
+#include "support/trial.h"
+
+#include <cstring>
+
+#include "backends/reference/reference.h"
+#include "core/element.h"
+
+namespace tg::testing {
+namespace {
+
+Operand lay_out(const Storage& storage, int64_t rows, int64_t cols) {
+  const int64_t length = std::max<int64_t>(storage.row_major ? cols : rows, 1);
+  const int64_t ld = round_up<int64_t>(length, storage.aligned ? 16 / size_of(storage.type) : 1) + storage.padding;
+  const int64_t batch_stride = ld * std::max<int64_t>(storage.row_major ? rows : cols, 1) + storage.padding;
+  return matrix(storage.type, ld, storage.row_major, storage.shared ? 0 : batch_stride);
+}
+
+std::vector<char> poisoned(const Operand& operand, int64_t rows, int64_t cols, int64_t batch, int offset) {
+  // NOLINTNEXTLINE(modernize-return-braced-init-list): braces would make a list of two.
+  return std::vector<char>((offset + extent(operand, rows, cols, batch)) * size_of(operand.type), '\xff');
+}
+
+void fill(std::vector<char>& bytes, const Operand& operand, const Position& sizes, int offset, bool powers_of_two, uint64_t seed) {
+  // Hopper's FP8 sums are exact up to 2^13, which these cannot reach below k = 2048.
+  constexpr std::array<double, 4> kIntegers = {-2, -1, 1, 2};
+  constexpr std::array<double, 4> kPowers = {0.5, 1, 2, -1};
+  const int size = size_of(operand.type);
+  std::array<uint64_t, 4> encoded{};
+  for (int i = 0; i < 4; ++i) store(operand.type, &encoded[i], 0, (powers_of_two ? kPowers : kIntegers)[i]);
+  for (int64_t batch = 0; batch < sizes.batch; ++batch) {
+    for (int64_t col = 0; col < (operand.col_stride == 0 ? std::min<int64_t>(sizes.col, 1) : sizes.col); ++col) {
+      for (int64_t row = 0; row < sizes.row; ++row) {
+        const int64_t index = operand.index(batch, row, col);
+        std::memcpy(&bytes[(offset + index) * size], &encoded[random_bits(seed, index) % 4], size);
+      }
+    }
+  }
+}
+
+std::string storage_text(const Storage& s) {
+  return text("{}{} pad {} offset {}{}{}", info(s.type).name, s.row_major ? " row-major" : "", s.padding, s.offset,
+              s.aligned ? "" : " tight", s.shared ? " shared" : "");
+}
+
+std::string spread_text(const Operand& operand) {
+  return text("{}({},{})", info(operand.type).name, operand.row_stride, operand.col_stride);
+}
+
+}  // namespace
+
+Spec Spec::of(Type type, int64_t m, int64_t n, int64_t k) {
+  Spec spec{.m = m, .n = n, .k = k, .compute = type == Type::f64 ? Compute::f64 : Compute::f32};
+  spec.a.type = spec.b.type = spec.d.type = type;
+  return spec;
+}
+
+std::string Spec::describe() const {
+  return text("{} A[{}] B[{}] D[{}] alpha {} beta {}{}{} bias {} scales {} {} activation {} compute {}",
+              shape_text(m, n, k, batch), storage_text(a), storage_text(b), storage_text(d), alpha, beta,
+              in_place ? " in place" : "", device_scalars ? " on device" : "", spread_text(bias), spread_text(scale_a),
+              spread_text(scale_b), static_cast<int>(activation), static_cast<int>(compute));
+}
+
+Spec Dice::vary(Spec spec) {
+  spec.seed = engine_();
+  spec.batch = pick({1, 1, 1, 2, 3});
+  for (Storage* storage : {&spec.a, &spec.b, &spec.d}) {
+    storage->row_major = one_in(2);
+    storage->aligned = one_in(2);
+    storage->padding = storage->aligned ? pick({0, 0, 16}) : roll(0, 3);
+    storage->offset = one_in(4) ? roll(1, 9) : 0;
+    storage->shared = storage != &spec.d && one_in(6);
+  }
+  spec.alpha = pick({1.0, 1.0, 1.0, -2.0, 0.5, 0.25, 0.0});
+  spec.beta = pick({0.0, 0.0, 1.0, -0.5});
+  spec.in_place = one_in(2);
+  if (one_in(2)) {
+    const Type type = one_in(3) ? Type::f32 : spec.d.type;
+    const int64_t batch_stride = pick<int64_t>({0, spec.m + spec.n});
+    spec.bias = one_in(2) ? per_row(type, batch_stride) : per_column(type, batch_stride);
+  }
+  if (one_in(4)) spec.activation = Activation::relu;
+  return spec;
+}
+
+Trial::Trial(bench::Machine& machine, const Spec& spec) : machine_(machine), spec_(spec) {
+  Problem& p = gemm_.problem;
+  Operands& operands = gemm_.operands;
+  p = {.m = spec.m, .n = spec.n, .k = spec.k, .batch = spec.batch, .memory = machine.memory(),
+       .a = lay_out(spec.a, spec.m, spec.k), .b = lay_out(spec.b, spec.k, spec.n),
+       .c = lay_out(spec.d, spec.m, spec.n), .d = lay_out(spec.d, spec.m, spec.n),
+       .bias = spec.bias, .scale_a = spec.scale_a, .scale_b = spec.scale_b,
+       .activation = spec.activation, .compute = spec.compute,
+       .scalar_type = spec.compute == Compute::f64 ? Type::f64 : Type::f32};
+  operands.a = provide(p.a, p.m, p.k, spec.a.offset, false);
+  operands.b = provide(p.b, p.k, p.n, spec.b.offset, false);
+  operands.bias = provide(p.bias, p.m, p.n, 0, false);
+  operands.scale_a = provide(p.scale_a, p.m, p.n, 0, true);
+  operands.scale_b = provide(p.scale_b, p.m, p.n, 0, true);
+
+  first_d_ = poisoned(p.d, p.m, p.n, p.batch, spec.d.offset);
+  if (spec.in_place && spec.beta != 0) fill(first_d_, p.d, {p.batch, p.m, p.n}, spec.d.offset, false, spec.seed);
+  d_buffer_ = upload(first_d_);
+  operands.d = advanced(d_buffer_, p.d.type, spec.d.offset);
+  // With beta 0, C is the poisoned D: it must not be read.
+  operands.c = spec.in_place || spec.beta == 0 ? operands.d : provide(p.c, p.m, p.n, spec.d.offset, false);
+
+  operands.alpha = {spec.alpha};
+  operands.beta = {spec.beta};
+  if (spec.device_scalars) {
+    std::vector<char> bytes(16);
+    store(p.scalar_type, bytes.data(), 0, spec.alpha);
+    store(p.scalar_type, bytes.data(), 1, spec.beta);
+    const void* both = upload(bytes);
+    operands.alpha = {0, both};
+    operands.beta = {0, advanced(both, p.scalar_type, 1)};
+  }
+  measure_alignment(gemm_);
+}
+
+void* Trial::upload(const std::vector<char>& bytes) {
+  buffers_.push_back(must(machine_.allocate(bytes.size())));
+  if (!bytes.empty()) must(machine_.copy(buffers_.back().get(), bytes.data(), bytes.size()));
+  return buffers_.back().get();
+}
+
+const void* Trial::provide(const Operand& operand, int64_t rows, int64_t cols, int offset, bool powers_of_two) {
+  if (!operand.present()) return nullptr;
+  std::vector<char> bytes = poisoned(operand, rows, cols, spec_.batch, offset);
+  fill(bytes, operand, {spec_.batch, rows, cols}, offset, powers_of_two, spec_.seed + buffers_.size() + 1);
+  return advanced(upload(bytes), operand.type, offset);
+}
+
+void Trial::plant(const Operand& operand, const void* data, const Position& at, double value) {
+  uint64_t bits = 0;
+  store(operand.type, &bits, 0, value);
+  const int64_t index = operand.index(at.batch, at.row, at.col);
+  must(machine_.copy(const_cast<void*>(advanced(data, operand.type, index)), &bits, size_of(operand.type)));
+  if (data == gemm_.operands.d) store(operand.type, first_d_.data(), spec_.d.offset + index, value);
+  expected_.clear();
+}
+
+std::vector<char> Trial::result_of(const std::function<Status()>& run) {
+  std::vector<char> result(first_d_.size());
+  if (!result.empty()) must(machine_.copy(d_buffer_, first_d_.data(), first_d_.size()));
+  must(run());
+  if (!result.empty()) must(machine_.copy(result.data(), d_buffer_, result.size()));
+  return result;
+}
+
+::testing::AssertionResult Trial::matches_reference(const std::function<Status()>& run) {
+  const Problem& p = gemm_.problem;
+  if (expected_.empty()) {
+    const auto oracle = must(reference::prepare(p, {.gpu = machine_.gpu()}));
+    expected_ = result_of([&] { return oracle->run(gemm_.operands, {machine_.stream()}); });
+  }
+  const std::vector<char> got = result_of(run);
+  if (got == expected_) return ::testing::AssertionSuccess();
+  const size_t size = size_of(p.d.type);
+  int64_t wrong = 0;
+  std::string first;
+  for (int64_t i = 0; i < static_cast<int64_t>(got.size() / size); ++i) {
+    const double value = load(p.d.type, got.data(), i);
+    const double expected = load(p.d.type, expected_.data(), i);
+    // Zero may have either sign.
+    if (value == expected || std::memcmp(&got[i * size], &expected_[i * size], size) == 0) continue;
+    const int64_t index = i - spec_.d.offset;
+    if (wrong++ > 0) continue;
+    first = text("element {} of line {} is {}, not {}", index % p.d.leading_dimension(), index / p.d.leading_dimension(), value, expected);
+  }
+  if (wrong == 0) return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << text("{} wrong; {}; {}", wrong, first, spec_.describe());
+}
+
+::testing::AssertionResult Trial::matches_reference(const Plan& plan, size_t workspace_bytes) {
+  const bench::Buffer workspace = must(machine_.allocate(workspace_bytes));
+  must(machine_.poison(workspace.get(), workspace_bytes));
+  ::testing::AssertionResult result = matches_reference(
+      [&] { return plan.run(gemm_.operands, {machine_.stream(), workspace.get(), workspace_bytes}); });
+  return result << "; " << plan.identity().details << "; workspace " << workspace_bytes;
+}
+
+}  // namespace tg::testing

@@ -1,0 +1,67 @@
+"""Runs programs under the built truegemm, as a user would."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
+TRUEGEMM = BUILD / "bin/truegemm"
+PRELOAD = BUILD / "lib/libtruegemm_preload.so"
+PROGRAMS = BUILD / "tests/programs"
+
+
+def execute(*command, env=None, **options):
+    return subprocess.run(
+        [str(word) for word in command],
+        env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+        **options,
+    )
+
+
+@dataclass
+class Run:
+    status: int
+    stdout: str
+    stderr: str
+    report: dict
+
+    def findings(self, *fields):
+        return [tuple(finding.get(field) for field in fields) for finding in self.report["findings"]]
+
+
+class Workspace:
+    def __init__(self, folder):
+        self.folder = folder
+        self.out = folder / "out"
+
+    def script(self, source):
+        """The command that runs this Python source."""
+        path = self.folder / "program.py"
+        path.write_text(textwrap.dedent(source))
+        return [sys.executable, path]
+
+    def run(self, command, *options, env=None, status=0):
+        done = execute(TRUEGEMM, "run", "--out", self.out, *options, "--", *command, env=env)
+        assert done.returncode == status, done.stderr
+        return Run(done.returncode, done.stdout, done.stderr, self.report())
+
+    def report(self):
+        done = execute(TRUEGEMM, "report", self.out, "--json")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+
+@pytest.fixture
+def work(tmp_path):
+    return Workspace(tmp_path)

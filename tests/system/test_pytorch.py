@@ -1,0 +1,131 @@
+"""Unmodified PyTorch programs on a GPU."""
+
+import pytest
+from conftest import execute
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+on_hopper = pytest.mark.skipif(
+    not torch.cuda.is_available() or torch.cuda.get_device_capability() != (9, 0),
+    reason="no Hopper GPU",
+)
+
+
+def test_a_nan_is_reported_with_its_call_and_operand(work):
+    # cuBLAS is column-major, so PyTorch passes x as B and w as A.
+    run = work.run(
+        work.script("""
+            import torch
+            import torch.nn.functional as F
+
+            def random(*shape, dtype=torch.bfloat16):
+                return torch.randn(*shape, device="cuda", dtype=dtype)
+
+            def spoilt(tensor):
+                tensor = tensor.clone()
+                tensor.view(-1)[5] = float("nan")
+                return tensor
+
+            x, w, bias = random(64, 128), random(256, 128), random(256)
+            for _ in range(4):
+                x @ w.T
+            spoilt(x) @ w.T                                              # 5
+            F.linear(x, w, bias)
+            F.linear(x, w, spoilt(bias))                                 # 7
+            x.float() @ spoilt(w).float().T                              # 8
+            torch.bmm(spoilt(random(3, 32, 16)), random(3, 16, 8))       # 9
+            torch.addmm(spoilt(random(64, 256)), x, w.T)                 # 10
+            (x.half() * 300) @ (w.half().T * 300)                        # 11
+            mask = torch.full((64, 256), -float("inf"), device="cuda").triu().bfloat16()
+            torch.addmm(mask, x, w.T)
+
+            # The last call is still queued when the program ends.
+            w = spoilt(w)
+            torch.cuda._sleep(2_000_000_000)
+            x @ w.T                                                      # 13
+        """)
+    )
+    assert run.findings("call", "kind", "origin") == [
+        (5, "nan", "B"),
+        (7, "nan", "bias"),
+        (8, "nan", "A"),
+        (9, "nan", "B"),
+        (10, "nan", "C"),
+        (11, "inf", "overflow"),
+        (13, "nan", "A"),
+    ]
+    assert run.findings("routine", "m", "n", "k")[:2] == [
+        ("cublasGemmEx", 256, 64, 128),
+        ("cublasLtMatmul", 256, 64, 128),
+    ]
+    assert run.report["calls"] == run.report["checked"] == 13
+    assert "call 5 gave NaN, brought in by B" in run.stderr
+
+
+def test_watching_changes_no_bit(work):
+    command = work.script("""
+        import hashlib
+        import torch
+
+        torch.use_deterministic_algorithms(True)
+        torch.manual_seed(0)
+        digest = hashlib.sha256()
+        for dtype in (torch.bfloat16, torch.float16, torch.float32, torch.float64):
+            model = torch.nn.Sequential(
+                torch.nn.Linear(256, 1001), torch.nn.GELU(), torch.nn.Linear(1001, 64, bias=False)
+            ).to("cuda", dtype)
+            optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+            for _ in range(5):
+                y = model(torch.randn(8, 512, 256, device="cuda", dtype=dtype))
+                (y @ y.mT).square().mean().backward()
+                optimizer.step()
+            for tensor in (y, *model.parameters()):
+                digest.update(tensor.detach().cpu().view(torch.uint8).numpy().tobytes())
+        print(digest.hexdigest())
+    """)
+    env = {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
+    plain = execute(*command, env=env)
+    watched = work.run(command, env=env)
+    assert len(plain.stdout) == 65
+    assert watched.stdout == plain.stdout
+    assert watched.report["calls"] == watched.report["checked"] == 4 * 5 * 8
+    assert watched.report["findings"] == []
+    assert watched.report["routed_calls"] == 0
+
+
+@on_hopper
+def test_fast_takes_the_misaligned_calls_alone(work):
+    run = work.run(
+        work.script("""
+            import torch
+            import torch.nn.functional as F
+
+            def integers(*shape):
+                return torch.randint(-2, 3, shape, device="cuda").bfloat16()
+
+            def expect(got, exact):
+                assert torch.equal(got, exact.bfloat16())
+
+            x, w, bias = integers(2048, 1024), integers(5001, 1024), integers(5001)
+            exact = x.double() @ w.double().T                       # 1
+            y = integers(2048, 5001)
+            expect(x @ w.T, exact)                                  # 2, routed
+            expect(F.linear(x, w, bias), exact + bias)              # 3, routed
+            expect(y @ w, y.double() @ w.double())                  # 4, routed; 5
+            expect(y.T @ x, y.double().T @ x.double())              # 6, routed; 7
+            x @ w[:4096].T                                          # 8
+
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph):
+                captured = x @ w.T                                  # 9, routed
+            graph.replay()
+            expect(captured, exact)
+            w[17, 3] = float("nan")
+            graph.replay()
+            x @ w.T                                                 # 10, routed
+        """),
+        "--fast",
+    )
+    assert (run.report["calls"], run.report["checked"], run.report["routed_calls"]) == (10, 10, 6)
+    assert run.findings("call", "kind", "origin", "row") == [(9, "nan", "A", 17), (10, "nan", "A", 17)]
+    assert run.report["findings"][1]["library"].startswith("truegemm hopper")
