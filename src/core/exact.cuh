@@ -41,7 +41,8 @@ __device__ inline ExactElement exact_element(const Gemm& gemm, const Position& a
       taints.b |= taint_of(b);
     }
     const auto scale = product_scale<double>(gemm, at);
-    exact = {scale * warp_sum(exact.value), warp_sum(exact.products), warp_sum(exact.inputs),
+    // Adding 0 turns -0 into 0, as on the host.
+    exact = {scale * warp_sum(exact.value) + 0, warp_sum(exact.products), warp_sum(exact.inputs),
              fabs(scale)};
     taints = {warp_or(taints.a), warp_or(taints.b)};
   }

@@ -18,9 +18,9 @@ void must_cuda(cuda::Error error) { must(cuda::check(error, "a test's CUDA call"
 // The device's reference is the oracle of the other GPU tests, so it answers to the host's.
 TEST_F(DeviceApi, ReferenceAgreesWithTheHosts) {
   Dice dice(5);
-  const auto host = bench::Machine::host();
   for (int i = 0; i < 60; ++i) {
-    const Type type = dice.pick({Type::f64, Type::f32, Type::f16, Type::bf16, Type::e4m3, Type::e5m2});
+    const Type type =
+        dice.pick({Type::f64, Type::f32, Type::f16, Type::bf16, Type::e4m3, Type::e5m2});
     Spec spec = dice.vary(Spec::of(type, dice.roll(1, 40), dice.roll(1, 40), dice.roll(1, 40)));
     spec.scale_a = dice.pick({Operand(), per_row(Type::f32)});
     spec.scale_b = dice.pick({Operand(), per_tensor(Type::f32)});
@@ -29,7 +29,7 @@ TEST_F(DeviceApi, ReferenceAgreesWithTheHosts) {
       const auto plan = must(reference::prepare(trial.gemm().problem, {.gpu = where.gpu()}));
       return trial.result_of([&] { return plan->run(trial.gemm().operands, {where.stream()}); });
     };
-    EXPECT_TRUE(result_on(machine()) == result_on(*host)) << spec.describe();
+    EXPECT_TRUE(result_on(machine()) == result_on(host())) << spec.describe();
   }
 }
 
@@ -45,7 +45,8 @@ TEST_F(DeviceApi, OneCallFormOnTheDefaultBackends) {
     const truegemm_problem problem = api_problem(trial.gemm().problem, dice.one_in(2));
     const truegemm_arguments arguments = api_arguments(trial.gemm().operands, machine().stream());
     const truegemm_options options = options_with(TRUEGEMM_CHECKS_SCAN);
-    EXPECT_TRUE(trial.matches_reference([&] { return as_status(truegemm_matmul(&problem, &options, &arguments)); }));
+    EXPECT_TRUE(trial.matches_reference(
+        [&] { return as_status(truegemm_matmul(&problem, &options, &arguments)); }));
   }
   EXPECT_TRUE(take_findings().empty());
 }
@@ -57,7 +58,8 @@ TEST_F(DeviceApi, ACapturedLaunchIsCheckedAtEveryReplay) {
   Trial trial(machine(), spec);
   const auto& [p, operands] = trial.gemm();
   const bool hopper = machine().gpu()->properties().hopper();
-  const truegemm::Plan plan(api_problem(p), options_with(TRUEGEMM_CHECKS_SCAN, hopper ? "hopper" : nullptr));
+  const truegemm::Plan plan(api_problem(p),
+                            options_with(TRUEGEMM_CHECKS_SCAN, hopper ? "hopper" : nullptr));
   const auto workspace = must(machine().allocate(plan.workspace_bytes()));
   truegemm_arguments arguments = api_arguments(operands, machine().stream());
   arguments.workspace = workspace.get();
@@ -69,7 +71,9 @@ TEST_F(DeviceApi, ACapturedLaunchIsCheckedAtEveryReplay) {
   plan.launch(arguments);
   must_cuda(driver().end_capture(machine().stream(), &graph));
   must_cuda(driver().instantiate(&replay, graph, 0));
-  const auto run = [&] { return cuda::check(driver().launch_graph(replay, machine().stream()), "replaying"); };
+  const auto run = [&] {
+    return cuda::check(driver().launch_graph(replay, machine().stream()), "replaying");
+  };
   EXPECT_TRUE(trial.matches_reference(run));
   EXPECT_TRUE(trial.matches_reference(run));
   EXPECT_TRUE(take_findings().empty());
@@ -78,7 +82,8 @@ TEST_F(DeviceApi, ACapturedLaunchIsCheckedAtEveryReplay) {
   trial.result_of(run);
   const auto findings = take_findings();
   ASSERT_EQ(findings.size(), 1U);
-  EXPECT_EQ(std::tuple(findings[0].kind, findings[0].origin, findings[0].column), std::tuple(TRUEGEMM_NAN, TRUEGEMM_ORIGIN_B, 11));
+  EXPECT_EQ(std::tuple(findings[0].kind, findings[0].origin, findings[0].column),
+            std::tuple(TRUEGEMM_NAN, TRUEGEMM_ORIGIN_B, 11));
   driver().destroy_graph_exec(replay);
   driver().destroy_graph(graph);
 }
@@ -114,10 +119,12 @@ TEST_F(DeviceApi, ThreadsShareAPlanOnTheirOwnStreams) {
 // The stream is held for a time, and everything below returns while it is.
 TEST_F(DeviceApi, NothingWaitsForABusyStream) {
   Trial trial(machine(), Spec::of(Type::bf16, 64, 64, 64));
-  const truegemm::Plan plan(api_problem(trial.gemm().problem), options_with(TRUEGEMM_CHECKS_SCAN, "reference"));
+  const truegemm::Plan plan(api_problem(trial.gemm().problem),
+                            options_with(TRUEGEMM_CHECKS_SCAN, "reference"));
   const auto scratch = must(GpuScratch::reserve(kMiB));
   const auto other = must(bench::Machine::device());
-  must(launch(machine().gpu()->kernel("truegemm_bench_delay"), {}, machine().stream(), bench::DelayParams{1'000'000'000}));
+  must(launch(machine().gpu()->kernel("truegemm_bench_delay"), {}, machine().stream(),
+              bench::DelayParams{1'000'000'000}));
 
   plan.launch(api_arguments(trial.gemm().operands, machine().stream()));
   EXPECT_EQ(truegemm_drain(0), TRUEGEMM_TIMED_OUT);

@@ -29,7 +29,9 @@ class Hopper : public OnHopper {
     const auto workspace = must(machine().allocate(plan->workspace_bytes()));
     const auto workload = must(bench::Workload::create(machine(), problem));
     const Queue queue{machine().stream(), workspace.get(), plan->workspace_bytes()};
-    EXPECT_EQ(must(workload.judge([&](const Operands& operands) { return plan->run(operands, queue); })), "")
+    EXPECT_EQ(
+        must(workload.judge([&](const Operands& operands) { return plan->run(operands, queue); })),
+        "")
         << plan->identity().details;
   }
 };
@@ -53,7 +55,8 @@ TEST_F(Hopper, SizesAroundEveryTileEdge) {
       for (const int n_edge : {8, 16, tile.outer, 2 * tile.outer}) {
         for (int corner = 0; corner < 9 && !HasFailure(); ++corner) {
           const int k = dice.pick({16, 64, 128, 64 * (tile.stages + 1)}) + dice.roll(-1, 1);
-          Spec spec = Spec::of(dice.pick({Type::bf16, Type::f16}), m_edge + corner / 3 - 1, n_edge + corner % 3 - 1, k);
+          Spec spec = Spec::of(dice.pick({Type::bf16, Type::f16}), m_edge + corner / 3 - 1,
+                               n_edge + corner % 3 - 1, k);
           for (Storage* storage : {&spec.a, &spec.b, &spec.d}) {
             storage->row_major = storage != &spec.d && dice.one_in(2);
             storage->aligned = dice.one_in(2);
@@ -61,7 +64,8 @@ TEST_F(Hopper, SizesAroundEveryTileEdge) {
           }
           if (thinned_out()) continue;
           Trial trial(machine(), spec);
-          const int first = static_cast<int>(kernel) * kSolutions / static_cast<int>(kTileKernels.size());
+          const int first =
+              static_cast<int>(kernel) * kSolutions / static_cast<int>(kTileKernels.size());
           EXPECT_TRUE(try_solution(trial, first));
           try_solution(trial, first + hopper::kSplits * dice.roll(1, 2));
         }
@@ -93,7 +97,8 @@ TEST_F(Hopper, EverySolutionInEveryLayout) {
 TEST_F(Hopper, RandomProblemsWithAnyWorkspace) {
   Dice dice(2);
   for (int i = 0; i < 600 && !HasFailure(); ++i) {
-    Spec spec = Spec::of(dice.pick({Type::bf16, Type::f16}), dice.roll(1, 600), dice.roll(1, 600), dice.one_in(20) ? 0 : dice.roll(1, 700));
+    Spec spec = Spec::of(dice.pick({Type::bf16, Type::f16}), dice.roll(1, 600), dice.roll(1, 600),
+                         dice.one_in(20) ? 0 : dice.roll(1, 700));
     spec.d.type = dice.pick({Type::bf16, Type::f16, Type::f32});
     spec = dice.vary(spec);
     spec.device_scalars = dice.one_in(3);
@@ -112,7 +117,8 @@ TEST_F(Hopper, RandomProblemsWithAnyWorkspace) {
 TEST_F(Hopper, Fp8WithScales) {
   Dice dice(3);
   for (int i = 0; i < 200 && !HasFailure(); ++i) {
-    Spec spec = Spec::of(dice.pick({Type::e4m3, Type::e5m2}), dice.roll(1, 600), dice.roll(1, 400), dice.roll(2, 900));
+    Spec spec = Spec::of(dice.pick({Type::e4m3, Type::e5m2}), dice.roll(1, 600), dice.roll(1, 400),
+                         dice.roll(2, 900));
     spec.b.type = dice.pick({Type::e4m3, Type::e5m2});
     spec.d.type = dice.pick({Type::bf16, Type::f16, Type::f32});
     spec = dice.vary(spec);
@@ -123,7 +129,8 @@ TEST_F(Hopper, Fp8WithScales) {
     spec.compute = dice.pick({Compute::f32, Compute::fp8_fast});
     if (thinned_out()) continue;
     Trial trial(machine(), spec);
-    const auto plan = must(hopper::prepare(trial.gemm().problem, limits(dice.pick<size_t>({0, 32 * kMiB}))));
+    const auto plan =
+        must(hopper::prepare(trial.gemm().problem, limits(dice.pick<size_t>({0, 32 * kMiB}))));
     EXPECT_TRUE(trial.matches_reference(*plan, plan->workspace_bytes()));
     try_solution(trial, dice.roll(0, kSolutions - 1));
   }
@@ -147,7 +154,13 @@ TEST_F(Hopper, IgnoresTheInputsWhenAlphaOnTheDeviceIsZero) {
 TEST_F(Hopper, RoundsWithinTheErrorModel) {
   for (const Type type : {Type::bf16, Type::f16, Type::e4m3}) {
     for (const StreamK stream_k : {StreamK::off, StreamK::on}) {
-      const bench::Case gelu{.m = 333, .n = 270, .k = 1500, .trans_a = true, .type = type, .bias = true, .activation = Activation::gelu};
+      const bench::Case gelu{.m = 333,
+                             .n = 270,
+                             .k = 1500,
+                             .trans_a = true,
+                             .type = type,
+                             .bias = true,
+                             .activation = Activation::gelu};
       Problem problem = gelu.problem(Memory::device);
       problem.narrow_reduction = false;
       problem.c.type = problem.d.type = stream_k == StreamK::on ? Type::f32 : problem.d.type;

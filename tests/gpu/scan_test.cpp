@@ -15,8 +15,9 @@ class Scan : public OnGpu {
   }
 
   // Runs the trial in a backend with the scan around it. `then` may spoil D in between.
-  static std::optional<Fault> scan(Trial& trial, const char* backend, const std::function<void()>& then = [] {},
-                                   StreamK stream_k = StreamK::automatic) {
+  static std::optional<Fault> scan(
+      Trial& trial, const char* backend, const std::function<void()>& then = [] {},
+      StreamK stream_k = StreamK::automatic) {
     const Gemm& gemm = trial.gemm();
     Limits given = limits();
     given.stream_k = stream_k;
@@ -26,13 +27,16 @@ class Scan : public OnGpu {
     const GpuScanner::Slot slot = scanner().acquire(stream).value();
     trial.result_of([&] {
       must(scanner().before_call(slot, gemm, stream));
-      must(plan->run(gemm.operands, {stream, workspace.get(), plan->workspace_bytes(), scanner().suspect_flag(slot)}));
+      must(plan->run(gemm.operands, {stream, workspace.get(), plan->workspace_bytes(),
+                                     scanner().suspect_flag(slot)}));
       then();
       return scanner().after_call(slot, gemm, stream, plan->scans());
     });
     const GpuScanner::Progress progress = scanner().progress(slot);
     EXPECT_EQ(progress.scans, 1U);
-    const auto fault = progress.faults > 0 ? std::optional(scanner().first_fault(slot, gemm.problem)) : std::nullopt;
+    const auto fault = progress.faults > 0
+                           ? std::optional(scanner().first_fault(slot, gemm.problem))
+                           : std::nullopt;
     scanner().release(slot);
     return fault;
   }
@@ -47,7 +51,8 @@ class Scan : public OnGpu {
 TEST_F(Scan, FindsOneElementAnywhereInAnyLayout) {
   Dice dice(4);
   for (int i = 0; i < 300 && !HasFailure(); ++i) {
-    const Type type = dice.pick({Type::f64, Type::f32, Type::f16, Type::bf16, Type::e4m3, Type::e5m2});
+    const Type type =
+        dice.pick({Type::f64, Type::f32, Type::f16, Type::bf16, Type::e4m3, Type::e5m2});
     Spec spec = dice.vary(Spec::of(type, dice.roll(1, dice.pick({9, 5000})), dice.roll(1, 30), 3));
     spec.beta = 0;
     spec.bias = {};
@@ -56,13 +61,15 @@ TEST_F(Scan, FindsOneElementAnywhereInAnyLayout) {
     Trial trial(machine(), spec);
     EXPECT_FALSE(scan(trial, "reference"));
 
-    const auto place = [&](int64_t size) { return dice.pick<int64_t>({0, size - 1, dice.roll(0, static_cast<int>(size) - 1)}); };
-    const Position at{place(spec.batch), place(spec.m), place(spec.n)};
+    const Position at = dice.position_in(spec);
     const double value = dice.pick({NAN, INFINITY, -INFINITY});
-    const auto fault = scan(trial, "reference", [&] { trial.plant(trial.gemm().problem.d, trial.gemm().operands.d, at, value); });
+    const auto fault = scan(trial, "reference", [&] {
+      trial.plant(trial.gemm().problem.d, trial.gemm().operands.d, at, value);
+    });
     ASSERT_TRUE(fault);
     EXPECT_EQ(fault->kind, Kind::wrong_result);
-    EXPECT_EQ(std::tuple(fault->at.batch, fault->at.row, fault->at.col, fault->elements), std::tuple(at.batch, at.row, at.col, 1));
+    EXPECT_EQ(std::tuple(fault->at.batch, fault->at.row, fault->at.col, fault->elements),
+              std::tuple(at.batch, at.row, at.col, 1));
   }
 }
 
@@ -86,14 +93,16 @@ TEST_F(Scan, NamesTheOperand) {
         if (origin == Origin::c) trial.plant(p.c, operands.c, {0, 300, 76}, NAN);
         if (origin == Origin::bias) trial.plant(p.bias, operands.bias, {0, 300, 0}, NAN);
         if (origin == Origin::scale) trial.plant(p.scale_b, operands.scale_b, {0, 0, 76}, NAN);
-        const auto fault = scan(trial, backend, [] {}, variant / 4 == 0 ? StreamK::on : StreamK::off);
+        const auto fault = scan(
+            trial, backend, [] {}, variant / 4 == 0 ? StreamK::on : StreamK::off);
         ASSERT_TRUE(fault);
         EXPECT_EQ(fault->kind, Kind::nan);
         EXPECT_EQ(fault->origin, origin);
         const bool one_row = origin != Origin::b && origin != Origin::scale;
         const bool one_column = origin != Origin::a && origin != Origin::bias;
         EXPECT_EQ(fault->elements, (one_row ? 1 : 301) * (one_column ? 1 : 77));
-        EXPECT_EQ(std::pair(fault->at.row, fault->at.col), (std::pair<int64_t, int64_t>(one_row ? 300 : 0, one_column ? 76 : 0)));
+        EXPECT_EQ(std::pair(fault->at.row, fault->at.col),
+                  (std::pair<int64_t, int64_t>(one_row ? 300 : 0, one_column ? 76 : 0)));
       }
     }
   }
@@ -107,7 +116,8 @@ TEST_F(Scan, CallsAnOverflowInTheConversionAnOverflow) {
     trial.plant(p.b, operands.b, {0, 1, 9}, -1024);
     const auto fault = scan(trial, backend);
     ASSERT_TRUE(fault);
-    EXPECT_EQ(std::tuple(fault->kind, fault->origin, fault->at.row, fault->at.col), std::tuple(Kind::inf, Origin::overflow, 5, 9));
+    EXPECT_EQ(std::tuple(fault->kind, fault->origin, fault->at.row, fault->at.col),
+              std::tuple(Kind::inf, Origin::overflow, 5, 9));
   }
 }
 

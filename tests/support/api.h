@@ -12,10 +12,11 @@ namespace tg::testing {
 // With `use_ops`, a row-major input is given as the transpose of a column-major one.
 inline truegemm_problem api_problem(const Problem& p, bool use_ops = false) {
   const auto layout = [](const Operand& operand, bool by_op) {
-    return truegemm_layout{static_cast<truegemm_type>(operand.type),
-                           operand.column_major() || by_op ? TRUEGEMM_COLUMN_MAJOR : TRUEGEMM_ROW_MAJOR,
-                           operand.leading_dimension() == 1 ? 0 : operand.leading_dimension(), operand.batch_stride,
-                           operand.alignment};
+    return truegemm_layout{
+        static_cast<truegemm_type>(operand.type),
+        operand.column_major() || by_op ? TRUEGEMM_COLUMN_MAJOR : TRUEGEMM_ROW_MAJOR,
+        operand.leading_dimension() == 1 ? 0 : operand.leading_dimension(), operand.batch_stride,
+        operand.alignment};
   };
   const auto spread = [](const Operand& operand) -> truegemm_spread {
     if (!operand.present()) return TRUEGEMM_ABSENT;
@@ -24,7 +25,8 @@ inline truegemm_problem api_problem(const Problem& p, bool use_ops = false) {
   };
   // A row-major matrix of one column looks column-major, with a leading dimension of 1.
   const auto single_line = [](truegemm_layout given, const Operand& operand, int64_t rows) {
-    if (operand.row_stride == 1 && operand.col_stride == 1 && rows > 1) given.order = TRUEGEMM_ROW_MAJOR;
+    if (operand.row_stride == 1 && operand.col_stride == 1 && rows > 1)
+      given.order = TRUEGEMM_ROW_MAJOR;
     return given;
   };
   truegemm_problem problem = truegemm_default_problem();
@@ -65,7 +67,8 @@ inline truegemm_arguments api_arguments(const Operands& operands, void* stream =
 }
 
 inline Status as_status(truegemm_status status) {
-  return status == TRUEGEMM_OK ? Status() : Status(static_cast<Code>(status), truegemm_last_error());
+  return status == TRUEGEMM_OK ? Status()
+                               : Status(static_cast<Code>(status), truegemm_last_error());
 }
 
 inline truegemm_options options_with(truegemm_checks checks, const char* backend = nullptr) {

@@ -10,25 +10,32 @@ namespace {
 
 Operand lay_out(const Storage& storage, int64_t rows, int64_t cols) {
   const int64_t length = std::max<int64_t>(storage.row_major ? cols : rows, 1);
-  const int64_t ld = round_up<int64_t>(length, storage.aligned ? 16 / size_of(storage.type) : 1) + storage.padding;
-  const int64_t batch_stride = ld * std::max<int64_t>(storage.row_major ? rows : cols, 1) + storage.padding;
+  const int64_t ld =
+      round_up<int64_t>(length, storage.aligned ? 16 / size_of(storage.type) : 1) + storage.padding;
+  const int64_t batch_stride =
+      ld * std::max<int64_t>(storage.row_major ? rows : cols, 1) + storage.padding;
   return matrix(storage.type, ld, storage.row_major, storage.shared ? 0 : batch_stride);
 }
 
-std::vector<char> poisoned(const Operand& operand, int64_t rows, int64_t cols, int64_t batch, int offset) {
+std::vector<char> poisoned(const Operand& operand, int64_t rows, int64_t cols, int64_t batch,
+                           int offset) {
   // NOLINTNEXTLINE(modernize-return-braced-init-list): braces would make a list of two.
-  return std::vector<char>((offset + extent(operand, rows, cols, batch)) * size_of(operand.type), '\xff');
+  return std::vector<char>((offset + extent(operand, rows, cols, batch)) * size_of(operand.type),
+                           '\xff');
 }
 
-void fill(std::vector<char>& bytes, const Operand& operand, const Position& sizes, int offset, bool powers_of_two, uint64_t seed) {
+void fill(std::vector<char>& bytes, const Operand& operand, const Position& sizes, int offset,
+          bool powers_of_two, uint64_t seed) {
   // Hopper's FP8 sums are exact up to 2^13, which these cannot reach below k = 2048.
   constexpr std::array<double, 4> kIntegers = {-2, -1, 1, 2};
   constexpr std::array<double, 4> kPowers = {0.5, 1, 2, -1};
   const int size = size_of(operand.type);
   std::array<uint64_t, 4> encoded{};
-  for (int i = 0; i < 4; ++i) store(operand.type, &encoded[i], 0, (powers_of_two ? kPowers : kIntegers)[i]);
+  for (int i = 0; i < 4; ++i)
+    store(operand.type, &encoded[i], 0, (powers_of_two ? kPowers : kIntegers)[i]);
   for (int64_t batch = 0; batch < sizes.batch; ++batch) {
-    for (int64_t col = 0; col < (operand.col_stride == 0 ? std::min<int64_t>(sizes.col, 1) : sizes.col); ++col) {
+    for (int64_t col = 0;
+         col < (operand.col_stride == 0 ? std::min<int64_t>(sizes.col, 1) : sizes.col); ++col) {
       for (int64_t row = 0; row < sizes.row; ++row) {
         const int64_t index = operand.index(batch, row, col);
         std::memcpy(&bytes[(offset + index) * size], &encoded[random_bits(seed, index) % 4], size);
@@ -38,8 +45,8 @@ void fill(std::vector<char>& bytes, const Operand& operand, const Position& size
 }
 
 std::string storage_text(const Storage& s) {
-  return text("{}{} pad {} offset {}{}{}", info(s.type).name, s.row_major ? " row-major" : "", s.padding, s.offset,
-              s.aligned ? "" : " tight", s.shared ? " shared" : "");
+  return text("{}{} pad {} offset {}{}{}", info(s.type).name, s.row_major ? " row-major" : "",
+              s.padding, s.offset, s.aligned ? "" : " tight", s.shared ? " shared" : "");
 }
 
 std::string spread_text(const Operand& operand) {
@@ -55,10 +62,12 @@ Spec Spec::of(Type type, int64_t m, int64_t n, int64_t k) {
 }
 
 std::string Spec::describe() const {
-  return text("{} A[{}] B[{}] D[{}] alpha {} beta {}{}{} bias {} scales {} {} activation {} compute {}",
-              shape_text(m, n, k, batch), storage_text(a), storage_text(b), storage_text(d), alpha, beta,
-              in_place ? " in place" : "", device_scalars ? " on device" : "", spread_text(bias), spread_text(scale_a),
-              spread_text(scale_b), static_cast<int>(activation), static_cast<int>(compute));
+  return text(
+      "{} A[{}] B[{}] D[{}] alpha {} beta {}{}{} bias {} scales {} {} activation {} compute {}",
+      shape_text(m, n, k, batch), storage_text(a), storage_text(b), storage_text(d), alpha, beta,
+      in_place ? " in place" : "", device_scalars ? " on device" : "", spread_text(bias),
+      spread_text(scale_a), spread_text(scale_b), static_cast<int>(activation),
+      static_cast<int>(compute));
 }
 
 Spec Dice::vary(Spec spec) {
@@ -83,14 +92,35 @@ Spec Dice::vary(Spec spec) {
   return spec;
 }
 
+Position Dice::position_in(const Spec& spec) {
+  const auto place = [this](int64_t size) {
+    return pick<int64_t>({0, size - 1, roll(0, static_cast<int>(size) - 1)});
+  };
+  return {place(spec.batch), place(spec.m), place(spec.n)};
+}
+
+bench::Machine& host() {
+  static const std::unique_ptr<bench::Machine> machine = bench::Machine::host();
+  return *machine;
+}
+
 Trial::Trial(bench::Machine& machine, const Spec& spec) : machine_(machine), spec_(spec) {
   Problem& p = gemm_.problem;
   Operands& operands = gemm_.operands;
-  p = {.m = spec.m, .n = spec.n, .k = spec.k, .batch = spec.batch, .memory = machine.memory(),
-       .a = lay_out(spec.a, spec.m, spec.k), .b = lay_out(spec.b, spec.k, spec.n),
-       .c = lay_out(spec.d, spec.m, spec.n), .d = lay_out(spec.d, spec.m, spec.n),
-       .bias = spec.bias, .scale_a = spec.scale_a, .scale_b = spec.scale_b,
-       .activation = spec.activation, .compute = spec.compute,
+  p = {.m = spec.m,
+       .n = spec.n,
+       .k = spec.k,
+       .batch = spec.batch,
+       .memory = machine.memory(),
+       .a = lay_out(spec.a, spec.m, spec.k),
+       .b = lay_out(spec.b, spec.k, spec.n),
+       .c = lay_out(spec.d, spec.m, spec.n),
+       .d = lay_out(spec.d, spec.m, spec.n),
+       .bias = spec.bias,
+       .scale_a = spec.scale_a,
+       .scale_b = spec.scale_b,
+       .activation = spec.activation,
+       .compute = spec.compute,
        .scalar_type = spec.compute == Compute::f64 ? Type::f64 : Type::f32};
   operands.a = provide(p.a, p.m, p.k, spec.a.offset, false);
   operands.b = provide(p.b, p.k, p.n, spec.b.offset, false);
@@ -99,11 +129,13 @@ Trial::Trial(bench::Machine& machine, const Spec& spec) : machine_(machine), spe
   operands.scale_b = provide(p.scale_b, p.m, p.n, 0, true);
 
   first_d_ = poisoned(p.d, p.m, p.n, p.batch, spec.d.offset);
-  if (spec.in_place && spec.beta != 0) fill(first_d_, p.d, {p.batch, p.m, p.n}, spec.d.offset, false, spec.seed);
+  if (spec.in_place && spec.beta != 0)
+    fill(first_d_, p.d, {p.batch, p.m, p.n}, spec.d.offset, false, spec.seed);
   d_buffer_ = upload(first_d_);
   operands.d = advanced(d_buffer_, p.d.type, spec.d.offset);
   // With beta 0, C is the poisoned D: it must not be read.
-  operands.c = spec.in_place || spec.beta == 0 ? operands.d : provide(p.c, p.m, p.n, spec.d.offset, false);
+  operands.c =
+      spec.in_place || spec.beta == 0 ? operands.d : provide(p.c, p.m, p.n, spec.d.offset, false);
 
   operands.alpha = {spec.alpha};
   operands.beta = {spec.beta};
@@ -124,10 +156,12 @@ void* Trial::upload(const std::vector<char>& bytes) {
   return buffers_.back().get();
 }
 
-const void* Trial::provide(const Operand& operand, int64_t rows, int64_t cols, int offset, bool powers_of_two) {
+const void* Trial::provide(const Operand& operand, int64_t rows, int64_t cols, int offset,
+                           bool powers_of_two) {
   if (!operand.present()) return nullptr;
   std::vector<char> bytes = poisoned(operand, rows, cols, spec_.batch, offset);
-  fill(bytes, operand, {spec_.batch, rows, cols}, offset, powers_of_two, spec_.seed + buffers_.size() + 1);
+  fill(bytes, operand, {spec_.batch, rows, cols}, offset, powers_of_two,
+       spec_.seed + buffers_.size() + 1);
   return advanced(upload(bytes), operand.type, offset);
 }
 
@@ -135,7 +169,8 @@ void Trial::plant(const Operand& operand, const void* data, const Position& at, 
   uint64_t bits = 0;
   store(operand.type, &bits, 0, value);
   const int64_t index = operand.index(at.batch, at.row, at.col);
-  must(machine_.copy(const_cast<void*>(advanced(data, operand.type, index)), &bits, size_of(operand.type)));
+  must(machine_.copy(const_cast<void*>(advanced(data, operand.type, index)), &bits,
+                     size_of(operand.type)));
   if (data == gemm_.operands.d) store(operand.type, first_d_.data(), spec_.d.offset + index, value);
   expected_.clear();
 }
@@ -166,7 +201,8 @@ std::vector<char> Trial::result_of(const std::function<Status()>& run) {
     if (value == expected || std::memcmp(&got[i * size], &expected_[i * size], size) == 0) continue;
     const int64_t index = i - spec_.d.offset;
     if (wrong++ > 0) continue;
-    first = text("element {} of line {} is {}, not {}", index % p.d.leading_dimension(), index / p.d.leading_dimension(), value, expected);
+    first = text("element {} of line {} is {}, not {}", index % p.d.leading_dimension(),
+                 index / p.d.leading_dimension(), value, expected);
   }
   if (wrong == 0) return ::testing::AssertionSuccess();
   return ::testing::AssertionFailure() << text("{} wrong; {}; {}", wrong, first, spec_.describe());
@@ -175,8 +211,9 @@ std::vector<char> Trial::result_of(const std::function<Status()>& run) {
 ::testing::AssertionResult Trial::matches_reference(const Plan& plan, size_t workspace_bytes) {
   const bench::Buffer workspace = must(machine_.allocate(workspace_bytes));
   must(machine_.poison(workspace.get(), workspace_bytes));
-  ::testing::AssertionResult result = matches_reference(
-      [&] { return plan.run(gemm_.operands, {machine_.stream(), workspace.get(), workspace_bytes}); });
+  ::testing::AssertionResult result = matches_reference([&] {
+    return plan.run(gemm_.operands, {machine_.stream(), workspace.get(), workspace_bytes});
+  });
   return result << "; " << plan.identity().details << "; workspace " << workspace_bytes;
 }
 

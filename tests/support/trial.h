@@ -17,10 +17,10 @@ namespace tg::testing {
 struct Storage {
   Type type = Type::f32;
   bool row_major = false;
-  int padding = 0;     // Added to the leading dimension.
-  int offset = 0;      // Elements before the first.
-  bool aligned = true; // Rounds the leading dimension up to 16 bytes, before the padding.
-  bool shared = false; // One matrix for the whole batch.
+  int padding = 0;      // Added to the leading dimension.
+  int offset = 0;       // Elements before the first.
+  bool aligned = true;  // Rounds the leading dimension up to 16 bytes, before the padding.
+  bool shared = false;  // One matrix for the whole batch.
 };
 
 struct Spec {
@@ -55,12 +55,18 @@ class Dice {
     return choices.begin()[roll(0, static_cast<int>(choices.size()) - 1)];
   }
 
-  // Layouts, padding, offsets, a batch, scalars, a bias and ReLU, on top of the spec's types and sizes.
+  // Layouts, padding, offsets, a batch, scalars, a bias and ReLU, on top of the spec's types and
+  // sizes.
   Spec vary(Spec spec);
+
+  // An element of D, often on an edge.
+  Position position_in(const Spec& spec);
 
  private:
   std::mt19937_64 engine_;
 };
+
+bench::Machine& host();
 
 class Trial {
  public:
@@ -80,7 +86,8 @@ class Trial {
 
  private:
   void* upload(const std::vector<char>& bytes);
-  const void* provide(const Operand& operand, int64_t rows, int64_t cols, int offset, bool powers_of_two);
+  const void* provide(const Operand& operand, int64_t rows, int64_t cols, int offset,
+                      bool powers_of_two);
 
   bench::Machine& machine_;
   Spec spec_;

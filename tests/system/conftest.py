@@ -15,6 +15,7 @@ BUILD = ROOT / "build"
 TRUEGEMM = BUILD / "bin/truegemm"
 PRELOAD = BUILD / "lib/libtruegemm_preload.so"
 PROGRAMS = BUILD / "tests/programs"
+FAULTY_BLAS = PROGRAMS / "libfaulty_blas.so"
 
 
 def execute(*command, env=None, **options):
@@ -37,7 +38,9 @@ class Run:
     report: dict
 
     def findings(self, *fields):
-        return [tuple(finding.get(field) for field in fields) for finding in self.report["findings"]]
+        return [
+            tuple(finding.get(field) for field in fields) for finding in self.report["findings"]
+        ]
 
 
 class Workspace:
@@ -45,11 +48,11 @@ class Workspace:
         self.folder = folder
         self.out = folder / "out"
 
-    def script(self, source):
+    def script(self, source, python=sys.executable):
         """The command that runs this Python source."""
         path = self.folder / "program.py"
         path.write_text(textwrap.dedent(source))
-        return [sys.executable, path]
+        return [python, path]
 
     def run(self, command, *options, env=None, status=0):
         done = execute(TRUEGEMM, "run", "--out", self.out, *options, "--", *command, env=env)

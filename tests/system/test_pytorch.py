@@ -3,18 +3,23 @@
 import pytest
 from conftest import execute
 
-torch = pytest.importorskip("torch")
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-on_hopper = pytest.mark.skipif(
-    not torch.cuda.is_available() or torch.cuda.get_device_capability() != (9, 0),
-    reason="no Hopper GPU",
-)
+# The user's own interpreter, since the tests' environment has no PyTorch.
+PYTHON = "python3"
+CAPABILITY = execute(PYTHON, "-c", "import torch; print(torch.cuda.get_device_capability())").stdout
+pytestmark = pytest.mark.skipif(not CAPABILITY, reason="python3 has no PyTorch, or there is no GPU")
+on_hopper = pytest.mark.skipif("(9, 0)" not in CAPABILITY, reason="no Hopper GPU")
+
+
+def script(work, source):
+    return work.script(source, PYTHON)
 
 
 def test_a_nan_is_reported_with_its_call_and_operand(work):
     # cuBLAS is column-major, so PyTorch passes x as B and w as A.
     run = work.run(
-        work.script("""
+        script(
+            work,
+            """
             import torch
             import torch.nn.functional as F
 
@@ -43,7 +48,8 @@ def test_a_nan_is_reported_with_its_call_and_operand(work):
             w = spoilt(w)
             torch.cuda._sleep(2_000_000_000)
             x @ w.T                                                      # 13
-        """)
+        """,
+        )
     )
     assert run.findings("call", "kind", "origin") == [
         (5, "nan", "B"),
@@ -63,7 +69,9 @@ def test_a_nan_is_reported_with_its_call_and_operand(work):
 
 
 def test_watching_changes_no_bit(work):
-    command = work.script("""
+    command = script(
+        work,
+        """
         import hashlib
         import torch
 
@@ -82,7 +90,8 @@ def test_watching_changes_no_bit(work):
             for tensor in (y, *model.parameters()):
                 digest.update(tensor.detach().cpu().view(torch.uint8).numpy().tobytes())
         print(digest.hexdigest())
-    """)
+    """,
+    )
     env = {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
     plain = execute(*command, env=env)
     watched = work.run(command, env=env)
@@ -96,7 +105,9 @@ def test_watching_changes_no_bit(work):
 @on_hopper
 def test_fast_takes_the_misaligned_calls_alone(work):
     run = work.run(
-        work.script("""
+        script(
+            work,
+            """
             import torch
             import torch.nn.functional as F
 
@@ -123,9 +134,13 @@ def test_fast_takes_the_misaligned_calls_alone(work):
             w[17, 3] = float("nan")
             graph.replay()
             x @ w.T                                                 # 10, routed
-        """),
+        """,
+        ),
         "--fast",
     )
     assert (run.report["calls"], run.report["checked"], run.report["routed_calls"]) == (10, 10, 6)
-    assert run.findings("call", "kind", "origin", "row") == [(9, "nan", "A", 17), (10, "nan", "A", 17)]
+    assert run.findings("call", "kind", "origin", "row") == [
+        (9, "nan", "A", 17),
+        (10, "nan", "A", 17),
+    ]
     assert run.report["findings"][1]["library"].startswith("truegemm hopper")

@@ -1,0 +1,114 @@
+"""The truegemm command."""
+
+import csv
+import json
+import signal
+import subprocess
+
+import pytest
+from conftest import PROGRAMS, ROOT, TRUEGEMM, execute
+
+CLIENT = PROGRAMS / "blas_client"
+QUICK = ["--cpu", "--rounds", "1", "--round-ms", "0"]
+
+
+def test_run_keeps_the_programs_streams_arguments_and_status(work):
+    script = 'cat; echo "$@"; exit 7'
+    command = [TRUEGEMM, "run", "--out", work.out, "--", "sh", "-c", script, "sh", "--fast", "a b"]
+    done = execute(*command, input="in\n")
+    assert (done.returncode, done.stdout) == (7, "in\n--fast a b\n")
+    assert "saw no matrix multiply" in done.stderr
+
+
+def test_run_passes_on_a_signal(work):
+    command = [TRUEGEMM, "run", "--out", work.out, "--", "sh", "-c", "echo up; exec sleep 60"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as running:
+        assert running.stdout.readline() == b"up\n"
+        running.terminate()
+        assert running.wait(30) == -signal.SIGTERM
+
+
+def test_run_names_a_missing_program(work):
+    assert "cannot run no-such-program" in work.run(["no-such-program"], status=127).stderr
+
+
+def test_run_goes_on_without_its_folder(work):
+    work.out.write_text("a file")
+    done = execute(TRUEGEMM, "run", "--out", work.out, "--", CLIENT, "flood")
+    assert done.returncode == 0
+    assert done.stderr.count("findings go to stderr only") == 1
+    assert "call 1 gave NaN" in done.stderr
+
+
+def test_report_shows_the_newest_run_or_the_one_named(work):
+    first = work.run([CLIENT, "flood"]).report["run"]
+    assert work.run([CLIENT, "once"]).report["calls"] == 1
+    assert "1000 calls gave NaN" in execute(TRUEGEMM, "report", work.out / first).stdout
+
+
+def test_ranks_with_one_run_id_make_one_run(work):
+    for rank in (3, 1):
+        run = work.run([CLIENT, "flood"], env={"RANK": rank, "TRUEGEMM_RUN_ID": "job"})
+    assert run.report["calls"] == 2000
+    assert run.findings("rank") == [(3,)] * 10 + [(1,)] * 10
+
+
+def test_report_reads_what_is_left_of_a_damaged_run(work):
+    work.run([CLIENT, "flood"])
+    (log,) = work.out.glob("*/*.jsonl")
+    log.write_bytes(log.read_bytes()[:-20])
+    report = work.report()
+    assert (report["calls"], len(report["findings"])) == (1000, 9)
+    assert f"{log.name}, line 11" in report["warnings"][0]
+
+
+def test_report_refuses_a_newer_format(work):
+    work.run([CLIENT, "once"])
+    (header,) = work.out.glob("*/run.json")
+    header.write_text(json.dumps(json.loads(header.read_text()) | {"format": 99}))
+    done = execute(TRUEGEMM, "report", work.out)
+    assert done.returncode == 2
+    assert "it has format 99" in done.stderr
+
+
+def test_a_run_stored_in_format_1_opens_whole():
+    done = execute(TRUEGEMM, "report", ROOT / "tests/fixtures/run-format-1", "--json")
+    report = json.loads(done.stdout)
+    assert (report["calls"], report["checked"], report["warnings"]) == (4, 4, [])
+    assert (report["wrong_calls"], report["nan_calls"], len(report["processes"])) == (2, 1, 2)
+    found = [(each["kind"], each.get("origin"), each["m"]) for each in report["findings"]]
+    assert found == [("wrong_result", None, 37), ("nan", "A", 37), ("wrong_result", None, 37)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run"], "no program was given"),
+        (["run", "--fats", "--", "true"], "--fats"),
+        (["report", "no-such-folder"], "no-such-folder is not a folder"),
+        (["bench"], "give -m, -n and -k"),
+        (["bench", "-m", "0", "-n", "1", "-k", "1"], "m is '0'"),
+        (["bench", "-m", "1", "-n", "1", "-k", "1", "--backends", "magic"], "no backend 'magic'"),
+        (["bench", "--from", "no-such.csv"], "no-such.csv"),
+        (["frobnicate"], "frobnicate"),
+    ],
+)
+def test_bad_usage_exits_2_and_names_the_cause(arguments, message):
+    done = execute(TRUEGEMM, *arguments)
+    assert done.returncode == 2
+    assert message in done.stderr
+
+
+def test_info_lists_devices_backends_and_settings():
+    done = execute(TRUEGEMM, "info", env={"TRUEGEMM_SCRATCH_MB": 7})
+    for expected in ("CPU", "hopper", "reference", "TRUEGEMM_SCRATCH_MB=7"):
+        assert expected in done.stdout
+
+
+def test_bench_times_each_problem_of_a_file(tmp_path):
+    shapes = tmp_path / "shapes.csv"
+    shapes.write_text("m,n,k,type\n8,9,10,f64\n3,2,1,bf16\n")
+    done = execute(TRUEGEMM, "bench", "--from", shapes, "--backends", "reference", "--csv", *QUICK)
+    rows = list(csv.DictReader(done.stdout.splitlines()))
+    assert [row["problem"] for row in rows] == ["8x9x10 NN f64", "3x2x1 NN bf16"]
+    assert all(float(row["us"]) > 0 and not row["note"] for row in rows)

@@ -1,0 +1,178 @@
+#include "support/api.h"
+
+#include <cmath>
+#include <thread>
+
+#include "support/trial.h"
+
+// Counts this thread's allocations.
+static thread_local int allocations = 0;
+
+void* operator new(size_t bytes) {
+  ++allocations;
+  if (void* memory = std::malloc(bytes)) return memory;
+  throw std::bad_alloc();
+}
+// Not inlined, or GCC takes free() for a mismatch.
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+
+namespace tg::testing {
+namespace {
+
+// [1 2 3; 4 5 6] [1 0; 0 1; -1 -1] = [-2 -1; -2 -1], row-major.
+class Api : public ::testing::Test {
+ protected:
+  Api() {
+    problem.m = problem.n = 2;
+    problem.k = 3;
+    problem.a = problem.b = problem.d = {TRUEGEMM_F32, TRUEGEMM_ROW_MAJOR, 0, 0, 0};
+    arguments.a = a.data();
+    arguments.b = b.data();
+    arguments.d = d.data();
+  }
+
+  truegemm_status matmul() { return truegemm_matmul(&problem, &options, &arguments); }
+
+  std::vector<float> a = {1, 2, 3, 4, 5, 6};
+  std::vector<float> b = {1, 0, 0, 1, -1, -1};
+  std::vector<float> d = std::vector<float>(4, NAN);
+  truegemm_problem problem = truegemm_default_problem();
+  truegemm_options options = truegemm_default_options();
+  truegemm_arguments arguments = truegemm_default_arguments();
+};
+
+// Worked by hand, since the reference backend is the oracle of every other test.
+TEST_F(Api, TheReferenceComputesTheDocumentedFormula) {
+  const std::vector<float> c = {10, 20, 30, 40};
+  const std::vector<float> bias = {-100, 1};
+  const std::vector<float> scale = {1, 4};
+  options.backend = "reference";
+  problem.bias = TRUEGEMM_PER_COLUMN;
+  problem.scale_a = TRUEGEMM_PER_ROW;
+  arguments.c = c.data();
+  arguments.bias = bias.data();
+  arguments.scale_a = scale.data();
+  arguments.alpha = 2;
+  arguments.beta = 0.5;
+  ASSERT_EQ(matmul(), TRUEGEMM_OK);
+  EXPECT_EQ(d, (std::vector<float>{-99, 9, -101, 13}));
+  problem.activation = TRUEGEMM_RELU;
+  ASSERT_EQ(matmul(), TRUEGEMM_OK);
+  EXPECT_EQ(d, (std::vector<float>{0, 9, 0, 13}));
+
+  problem.activation = TRUEGEMM_GELU;
+  problem.bias = problem.scale_a = TRUEGEMM_ABSENT;
+  arguments.alpha = -1;
+  arguments.beta = 0;
+  ASSERT_EQ(matmul(), TRUEGEMM_OK);
+  EXPECT_NEAR(d[0], 1.954598, 1e-6);
+  EXPECT_NEAR(d[1], 0.841192, 1e-6);
+}
+
+TEST_F(Api, DescribesEveryLayout) {
+  Dice dice(12);
+  for (int i = 0; i < 300 && !HasFailure(); ++i) {
+    const Type type =
+        dice.pick({Type::f64, Type::f32, Type::f16, Type::bf16, Type::e4m3, Type::e5m2});
+    Trial trial(host(),
+                dice.vary(Spec::of(type, dice.roll(0, 20), dice.roll(0, 20), dice.roll(0, 20))));
+    problem = api_problem(trial.gemm().problem, dice.one_in(2));
+    arguments = api_arguments(trial.gemm().operands);
+    EXPECT_TRUE(trial.matches_reference([&] { return as_status(matmul()); }));
+  }
+}
+
+TEST_F(Api, ABadArgumentIsNamedAndNothingIsWritten) {
+  const auto expect_named = [this](const char* name, auto& field, auto bad) {
+    const auto good = std::exchange(field, bad);
+    EXPECT_EQ(matmul(), TRUEGEMM_INVALID_ARGUMENT) << name;
+    EXPECT_NE(std::string(truegemm_last_error()).find(name), std::string::npos)
+        << truegemm_last_error();
+    EXPECT_TRUE(std::isnan(d[0]));
+    field = good;
+  };
+  expect_named("problem.struct_size", problem.struct_size, 0U);
+  expect_named("problem.m", problem.m, -1);
+  expect_named("problem.a is larger", problem.m, INT64_MAX);
+  expect_named("problem.d.batch_stride", problem.batch, 2);
+  expect_named("problem.a.ld", problem.a.ld, 2);
+  expect_named("problem.b.type", problem.b.type, 99);
+  expect_named("problem.d.order", problem.d.order, 2);
+  expect_named("problem.op_b", problem.op_b, -1);
+  expect_named("problem.memory", problem.memory, 2);
+  expect_named("arguments.bias", problem.bias, TRUEGEMM_PER_ROW);
+  expect_named("options.checks", options.checks, 9);
+  expect_named("no backend 'magic'", options.backend, "magic");
+  expect_named("arguments.a", arguments.a, nullptr);
+  expect_named("arguments.c", arguments.beta, 1);
+  expect_named("arguments.d is also b", arguments.d, b.data());
+  expect_named("device_alpha", arguments.device_alpha, a.data());
+  expect_named("arguments.workspace", arguments.workspace_bytes, 1U);
+  EXPECT_EQ(truegemm_matmul(nullptr, nullptr, &arguments), TRUEGEMM_INVALID_ARGUMENT);
+  EXPECT_EQ(truegemm_launch(nullptr, &arguments), TRUEGEMM_INVALID_ARGUMENT);
+  EXPECT_THROW(truegemm::Plan(problem, options_with(TRUEGEMM_CHECKS_OFF, "hopper")),
+               truegemm::Error);
+}
+
+TEST_F(Api, ANewerCallersStructWorksUnlessItUsesANewField) {
+  struct {
+    truegemm_problem known;
+    int64_t added;
+  } newer{problem, 0};
+  newer.known.struct_size = sizeof newer;
+  EXPECT_EQ(truegemm_matmul(&newer.known, nullptr, &arguments), TRUEGEMM_OK);
+  newer.added = 1;
+  EXPECT_EQ(truegemm_matmul(&newer.known, nullptr, &arguments), TRUEGEMM_UNSUPPORTED);
+}
+
+TEST_F(Api, ALaunchAllocatesNothing) {
+  const truegemm::Plan plan(problem);
+  const int before = allocations;
+  plan.launch(arguments);
+  EXPECT_EQ(allocations, before);
+  EXPECT_EQ(d, (std::vector<float>{-2, -1, -2, -1}));
+}
+
+TEST_F(Api, ThreadsShareAPlan) {
+  const truegemm::Plan plan(problem, options_with(TRUEGEMM_CHECKS_VERIFY));
+  std::vector<std::jthread> threads;
+  threads.reserve(8);
+  for (int alpha = 1; alpha <= 8; ++alpha) {
+    threads.emplace_back([&plan, own = arguments, alpha]() mutable {
+      std::array<float, 4> result{};
+      own.d = result.data();
+      own.alpha = alpha;
+      for (int i = 0; i < 200; ++i) plan.launch(own);
+      EXPECT_EQ(result[3], -alpha);
+    });
+  }
+  threads.clear();
+  EXPECT_TRUE(take_findings().empty());
+}
+
+TEST_F(Api, FindingsComeOnlyWhenAskedForByPollOrCallback) {
+  b[3] = NAN;
+  ASSERT_EQ(matmul(), TRUEGEMM_OK);
+  EXPECT_TRUE(take_findings().empty());
+
+  options.checks = TRUEGEMM_CHECKS_SCAN;
+  ASSERT_EQ(matmul(), TRUEGEMM_OK);
+  const auto polled = take_findings();
+  ASSERT_EQ(polled.size(), 1U);
+  EXPECT_EQ(std::tuple(polled[0].kind, polled[0].origin, polled[0].column),
+            std::tuple(TRUEGEMM_NAN, TRUEGEMM_ORIGIN_B, 1));
+
+  uint64_t call = 0;
+  const auto note = [](const truegemm_finding* finding, void* to) {
+    *static_cast<uint64_t*>(to) = finding->call;
+  };
+  truegemm::check(truegemm_set_finding_callback(note, &call));
+  EXPECT_EQ(matmul(), TRUEGEMM_OK);
+  truegemm::check(truegemm_set_finding_callback(nullptr, nullptr));
+  EXPECT_EQ(call, polled[0].call + 1);
+  EXPECT_TRUE(take_findings().empty());
+}
+
+}  // namespace
+}  // namespace tg::testing

@@ -1,0 +1,175 @@
+#include "check/host_check.h"
+
+#include <cmath>
+
+#include "backends/reference/reference.h"
+#include "bench/case.h"
+#include "bench/workload.h"
+#include "core/element.h"
+#include "platform/cpu.h"
+#include "support/trial.h"
+
+namespace tg::testing {
+namespace {
+
+void multiply(const Gemm& gemm) {
+  must(must(reference::prepare(gemm.problem, {}))->run(gemm.operands, {}));
+}
+
+void add_to(const Operand& operand, const void* data, const Position& at, double amount) {
+  const int64_t index = operand.index(at.batch, at.row, at.col);
+  store(operand.type, const_cast<void*>(data), index, load(operand.type, data, index) + amount);
+}
+
+// `spoil` runs after the product, as part of the call.
+Verdict check(
+    Trial& trial, const std::function<void()>& spoil = [] {}, size_t copy_limit = kMiB) {
+  Verdict verdict;
+  trial.result_of([&] {
+    HostCheck check(trial.gemm(), CheckLevel::verify, 1, copy_limit);
+    multiply(trial.gemm());
+    spoil();
+    verdict = check.finish();
+    return Status();
+  });
+  return verdict;
+}
+
+TEST(HostCheck, FindsOneWrongElementInAnyLayout) {
+  Dice dice(10);
+  for (int i = 0; i < 500 && !HasFailure(); ++i) {
+    Spec spec = dice.vary(Spec::of(dice.pick({Type::f32, Type::f64}), dice.roll(1, 40),
+                                   dice.roll(1, 40), dice.roll(0, 40)));
+    spec.activation = Activation::none;
+    SCOPED_TRACE(spec.describe());
+    Trial trial(host(), spec);
+    const Verdict clean = check(trial);
+    EXPECT_EQ(clean.coverage, Coverage::verified);
+    EXPECT_FALSE(clean.fault);
+
+    const Position at = dice.position_in(spec);
+    const double error = dice.pick({0.125, -1e30, double{NAN}, double{INFINITY}});
+    const auto fault = check(trial, [&] {
+                         add_to(trial.gemm().problem.d, trial.gemm().operands.d, at, error);
+                       }).fault;
+    ASSERT_TRUE(fault);
+    EXPECT_EQ(fault->kind, Kind::wrong_result);
+    EXPECT_EQ(std::tuple(fault->at.batch, fault->at.row, fault->at.col, fault->elements),
+              std::tuple(at.batch, at.row, at.col, 1));
+  }
+}
+
+TEST(HostCheck, SeesAThousandthOfRmsEvenInASmallColumn) {
+  constexpr int kK = 64;
+  const Problem p = bench::Case{.m = 48, .n = 200, .k = kK}.problem(Memory::host);
+  const auto workload = must(bench::Workload::create(host(), p));
+  const Gemm gemm{p, workload.operands(0)};
+  for (int l = 0; l < kK; ++l) static_cast<float*>(const_cast<void*>(gemm.operands.b))[l] *= 1e-9F;
+  for (int seed = 0; seed < 20; ++seed) {
+    HostCheck check(gemm, CheckLevel::verify, seed, 0);
+    multiply(gemm);
+    add_to(p.d, gemm.operands.d, {0, seed, 0}, 1e-3 * 1e-9 * std::sqrt(kK));
+    EXPECT_TRUE(check.finish().fault) << seed;
+  }
+}
+
+TEST(HostCheck, NamesTheOperandAndStillChecksTheCleanRows) {
+  for (const Origin origin : {Origin::a, Origin::b, Origin::c, Origin::bias}) {
+    for (const bool in_place : {false, true}) {
+      Spec spec = Spec::of(Type::f32, 20, 30, 10);
+      spec.beta = 1;
+      spec.in_place = in_place;
+      spec.bias = per_row(Type::f32);
+      Trial trial(host(), spec);
+      const Problem& p = trial.gemm().problem;
+      const Operands& operands = trial.gemm().operands;
+      if (origin == Origin::a) trial.plant(p.a, operands.a, {0, 4, 5}, NAN);
+      if (origin == Origin::b) trial.plant(p.b, operands.b, {0, 4, 5}, NAN);
+      if (origin == Origin::c) trial.plant(p.c, operands.c, {0, 4, 5}, NAN);
+      if (origin == Origin::bias) trial.plant(p.bias, operands.bias, {0, 4, 0}, NAN);
+      const Fault fault = check(trial).fault.value();
+      EXPECT_EQ(std::pair(fault.kind, fault.origin), std::pair(Kind::nan, origin));
+      EXPECT_EQ(check(trial,
+                      [&] {
+                        add_to(p.d, operands.d, {0, 9, 9}, 1);
+                      })
+                    .fault.value()
+                    .kind,
+                Kind::wrong_result);
+    }
+  }
+}
+
+Spec accumulating() {
+  Spec spec = Spec::of(Type::f32, 20, 30, 10);
+  spec.beta = 1;
+  spec.in_place = true;
+  return spec;
+}
+
+TEST(HostCheck, AMaskIsNoFindingAndHidesNoFault) {
+  Trial trial(host(), accumulating());
+  const Gemm& gemm = trial.gemm();
+  for (int row = 0; row < 20; ++row)
+    trial.plant(gemm.problem.c, gemm.operands.c, {0, row, 29 - row}, -INFINITY);
+  EXPECT_FALSE(check(trial).fault);
+  EXPECT_FALSE(check(
+                   trial, [] {}, 0)
+                   .fault);
+  EXPECT_TRUE(check(trial, [&] { add_to(gemm.problem.d, gemm.operands.d, {0, 3, 3}, 1); }).fault);
+}
+
+TEST(HostCheck, CannotAccuseOnceCIsLost) {
+  Trial trial(host(), accumulating());
+  const Verdict verdict = check(
+      trial, [&] { add_to(trial.gemm().problem.d, trial.gemm().operands.d, {}, 1); }, 0);
+  EXPECT_EQ(verdict.coverage, Coverage::partly_verified);
+  EXPECT_FALSE(verdict.fault);
+}
+
+TEST(HostCheck, DoesNotBlameTheLibraryForAnInputThatChanged) {
+  Trial trial(host(), Spec::of(Type::f64, 20, 30, 10));
+  const Gemm& gemm = trial.gemm();
+  const Verdict verdict = check(trial, [&] {
+    add_to(gemm.problem.a, gemm.operands.a, {0, 1, 2}, 1);
+    multiply(gemm);
+    add_to(gemm.problem.a, gemm.operands.a, {0, 1, 2}, 1);
+  });
+  EXPECT_EQ(verdict.coverage, Coverage::inputs_changed);
+  EXPECT_FALSE(verdict.fault);
+}
+
+// Integers, so every instruction set must give the same sums.
+TEST(HostCheck, EveryInstructionSetAgreesWithAPlainLoop) {
+  Dice dice(11);
+  for (int i = 0; i < 200 && !HasFailure(); ++i) {
+    const Spec spec = dice.vary(
+        Spec::of(dice.pick({Type::f32, Type::f64}), dice.roll(1, 70), 1, dice.roll(1, 70)));
+    const Trial trial(host(), spec);
+    const Operand& a = trial.gemm().problem.a;
+    const HostMatrix matrix{
+        trial.gemm().operands.a, a.type == Type::f64, spec.m, spec.k, a.row_stride, a.col_stride};
+    std::vector<double> x(spec.k);
+    for (double& weight : x) weight = dice.roll(-9, 9);
+    std::vector<double> expected(2 * spec.m);
+    for (int64_t row = 0; row < spec.m; ++row) {
+      for (int64_t col = 0; col < spec.k; ++col) {
+        const double product = load(a.type, matrix.data, a.index(0, row, col)) * x[col];
+        expected[row] += product;
+        expected[spec.m + row] += product * product;
+      }
+    }
+    for (int isa = 0; isa <= static_cast<int>(best_isa()); ++isa) {
+      const CpuKernels& kernels = cpu_kernels(static_cast<Isa>(isa));
+      std::vector<double> got(2 * spec.m);
+      kernels.weigh(matrix, {x.data(), nullptr, false, got.data(), got.data() + spec.m});
+      EXPECT_EQ(got, expected) << kIsaNames[isa];
+      EXPECT_TRUE(kernels.all_finite(got.data(), true, 2 * spec.m));
+      got[dice.roll(0, static_cast<int>(got.size()) - 1)] = dice.pick({NAN, -INFINITY});
+      EXPECT_FALSE(kernels.all_finite(got.data(), true, 2 * spec.m));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tg::testing

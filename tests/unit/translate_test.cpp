@@ -1,0 +1,106 @@
+#include "intercept/translate.h"
+
+#include "platform/cublas_abi.h"
+#include "programs/stand_in_cublas.h"
+#include "support/trial.h"
+
+namespace tg::testing {
+namespace {
+
+constexpr int kF32 = 0;
+constexpr int kBf16 = 14;
+constexpr int kComputeF32 = 68;
+
+template <typename... Words>
+Result<Call> translate(SymbolIndex index, Words... words) {
+  // The upper half of a narrow argument's word is garbage in a real call too.
+  const auto word = [](auto value) {
+    uint64_t bits = 0xdeadbeefdeadbeef;
+    std::memcpy(&bits, &value, sizeof(decltype(value)));
+    return bits;
+  };
+  const truegemm_frame frame{.words = {word(words)...}};
+  const Symbol& symbol = kSymbols[static_cast<size_t>(index)];
+  const Library library = must(Library::holding(reinterpret_cast<void*>(&cublasLtMatmul)));
+  const auto make = symbol.family == Family::cublas_lt ? cublaslt_translator : cublas_translator;
+  return must(make(symbol, library))->translate(Arguments(frame));
+}
+
+class Translate : public ::testing::Test {
+ protected:
+  alignas(256) std::array<char, 1024> memory{};
+  void* a = memory.data() + 2;
+  void* b = memory.data() + 256;
+  void* c = memory.data() + 512;
+  void* d = memory.data() + 768;
+  float alpha = 1.5;
+  float beta = -2;
+  StandInHandle handle{.stream = &handle};
+};
+
+TEST_F(Translate, GemmEx) {
+  const auto gemm_ex = [&](int type, int lda) {
+    return translate(SymbolIndex::cublasGemmEx, &handle, 1, 0, 30, 20, 10, &alpha, a, type, lda, b,
+                     type, 12, &beta, c, type, 33, kComputeF32, 99);
+  };
+  const Call call = must(gemm_ex(kBf16, 11));
+  const auto& [p, operands] = call.gemm;
+  EXPECT_EQ(std::tuple(p.m, p.n, p.k, p.batch, p.d.type), std::tuple(30, 20, 10, 1, Type::bf16));
+  EXPECT_EQ(std::tuple(p.a.row_stride, p.b.col_stride, p.d.col_stride, p.a.alignment),
+            std::tuple(11, 12, 33, 2));
+  EXPECT_EQ(std::tuple(operands.a, operands.b, operands.c, operands.d), std::tuple(a, b, c, c));
+  EXPECT_EQ(std::tuple(operands.alpha.value, operands.beta.value, call.queue.stream),
+            std::tuple(1.5, -2, handle.stream));
+  EXPECT_EQ(gemm_ex(kBf16, 9).status().code(), Code::invalid_argument);
+
+  EXPECT_EQ(must(gemm_ex(kF32, 11)).gemm.problem.compute, Compute::f32);
+  handle.math_mode = cublas::kTf32Math;
+  handle.pointer_mode = cublas::kDevicePointers;
+  const Gemm allowed = must(gemm_ex(kF32, 11)).gemm;
+  EXPECT_EQ(allowed.problem.compute, Compute::tf32);
+  EXPECT_EQ(allowed.operands.beta.device, &beta);
+}
+
+TEST_F(Translate, StridedBatch) {
+  const Problem p =
+      must(translate(SymbolIndex::cublasSgemmStridedBatched, &handle, 0, 1, 3, 4, 5, &alpha, a, 3,
+                     int64_t{1} << 33, b, 4, int64_t{0}, &beta, c, 3, int64_t{12}, 7))
+          .gemm.problem;
+  EXPECT_EQ(std::tuple(p.batch, p.a.batch_stride, p.b.batch_stride, p.b.row_stride),
+            std::tuple(7, int64_t{1} << 33, 0, 4));
+}
+
+TEST_F(Translate, LtMatmul) {
+  Attributes* made = nullptr;
+  cublasLtMatmulDescCreate(&made, kComputeF32, kF32);
+  const std::unique_ptr<Attributes> matmul(made);
+  const auto layout = [&](uint64_t rows, uint64_t cols, int64_t ld) {
+    cublasLtMatrixLayoutCreate(&made, kBf16, rows, cols, ld);
+    return std::unique_ptr<Attributes>(made);
+  };
+  const auto lt_matmul = [&] {
+    return translate(SymbolIndex::cublasLtMatmul, &handle, matmul.get(), &alpha, a,
+                     layout(10, 30, 11).get(), b, layout(10, 20, 12).get(), &beta, c,
+                     layout(30, 20, 31).get(), d, layout(30, 20, 32).get(), nullptr, memory.data(),
+                     size_t{99}, handle.stream);
+  };
+  EXPECT_EQ(lt_matmul().status().message(), "its matrices' sizes do not match");
+  matmul->set(cublas::kTransA, cublas::kOpT);
+  matmul->set(cublas::kEpilogue, cublas::kBias | cublas::kGelu);
+  matmul->set(cublas::kBiasPointer, b);
+  matmul->set(cublas::kSmCountTarget, 100);
+  const Call call = must(lt_matmul());
+  const auto& [p, operands] = call.gemm;
+  EXPECT_EQ(std::tuple(p.m, p.n, p.k, p.a.row_stride, p.c.col_stride, p.d.col_stride),
+            std::tuple(30, 20, 10, 11, 31, 32));
+  EXPECT_EQ(std::tuple(p.bias, p.activation), std::tuple(per_row(Type::bf16), Activation::gelu));
+  EXPECT_EQ(std::tuple(operands.c, operands.d, operands.bias), std::tuple(c, d, b));
+  EXPECT_EQ(std::tuple(call.queue.workspace_bytes, call.queue.stream, call.sm_count_target),
+            std::tuple(99, handle.stream, 100));
+
+  matmul->set(cublas::kEpilogue, 130);  // ReLU with an auxiliary output.
+  EXPECT_EQ(lt_matmul().status().message(), "its epilogue is 130");
+}
+
+}  // namespace
+}  // namespace tg::testing

@@ -1,0 +1,118 @@
+// Holds our declarations of NVIDIA's ABIs against NVIDIA's headers, where a toolkit has them.
+#include <gtest/gtest.h>
+
+#include "platform/cublas_abi.h"
+
+#if __has_include(<cublasLt.h>) && __has_include(<cuda.h>)
+#include <cublasLt.h>
+#include <cuda.h>
+
+namespace tg {
+namespace {
+
+// What the calling convention sees of a function: each parameter's size and register class.
+template <typename Return, typename... Parameters>
+std::vector<int> shape_of(Return (*)(Parameters...)) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): a pointer's own size is what counts.
+  return {int{sizeof(Return)},
+          int{sizeof(Parameters)} * (std::is_floating_point_v<Parameters> ? -1 : 1)...};
+}
+
+#define SAME(ours, theirs) \
+  EXPECT_EQ(static_cast<int64_t>(ours), static_cast<int64_t>(theirs)) << #theirs
+
+TEST(VendorAbi, Functions) {
+#define COMPARE(ours, theirs, ...)                                                                 \
+  EXPECT_EQ(shape_of(static_cast<int (*)(__VA_ARGS__)>(nullptr)), shape_of(decltype(&(theirs)){})) \
+      << #theirs;
+  using namespace cuda;    // NOLINT(google-build-using-namespace): the lists name their types.
+  using namespace cublas;  // NOLINT(google-build-using-namespace)
+  TG_CUDA_FUNCTIONS(COMPARE)
+  TG_CUBLASLT_FUNCTIONS(COMPARE)
+}
+
+TEST(VendorAbi, Driver) {
+  SAME(cuda::kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY);
+  SAME(cuda::kDeviceSmCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  SAME(cuda::kDeviceL2Bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
+  SAME(cuda::kDeviceMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  SAME(cuda::kDeviceMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  SAME(cuda::kDeviceSharedBytesOptIn, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  SAME(cuda::kFunctionStaticSharedBytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+  SAME(cuda::kFunctionDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+  SAME(cuda::kCaptureGlobal, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  SAME(cuda::kCaptureRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED);
+  SAME(cuda::kRegisterPortableMapped, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+  SAME(cuda::kEventNoTiming, CU_EVENT_DISABLE_TIMING);
+  SAME(cuda::kStreamNonBlocking, CU_STREAM_NON_BLOCKING);
+  SAME(cuda::kLaunchCluster, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+  SAME(cuda::kLaunchOverlap, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+  SAME(cuda::kTensorBytes, CU_TENSOR_MAP_DATA_TYPE_UINT8);
+  SAME(cuda::kTensorHalfWords, CU_TENSOR_MAP_DATA_TYPE_UINT16);
+  SAME(cuda::kSwizzle128, CU_TENSOR_MAP_SWIZZLE_128B);
+  SAME(cuda::kL2Promotion256, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
+  SAME(sizeof(cuda::LaunchAttribute), sizeof(CUlaunchAttribute));
+  SAME(offsetof(cuda::LaunchAttribute, value), offsetof(CUlaunchAttribute, value));
+  SAME(sizeof(cuda::LaunchConfig), sizeof(CUlaunchConfig));
+  SAME(offsetof(cuda::LaunchConfig, attributes), offsetof(CUlaunchConfig, attrs));
+}
+
+TEST(VendorAbi, CublasAttributes) {
+  SAME(cublas::kLayoutType, CUBLASLT_MATRIX_LAYOUT_TYPE);
+  SAME(cublas::kLayoutOrder, CUBLASLT_MATRIX_LAYOUT_ORDER);
+  SAME(cublas::kLayoutRows, CUBLASLT_MATRIX_LAYOUT_ROWS);
+  SAME(cublas::kLayoutCols, CUBLASLT_MATRIX_LAYOUT_COLS);
+  SAME(cublas::kLayoutLd, CUBLASLT_MATRIX_LAYOUT_LD);
+  SAME(cublas::kLayoutBatch, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT);
+  SAME(cublas::kLayoutBatchStride, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET);
+  SAME(cublas::kComputeType, CUBLASLT_MATMUL_DESC_COMPUTE_TYPE);
+  SAME(cublas::kScaleType, CUBLASLT_MATMUL_DESC_SCALE_TYPE);
+  SAME(cublas::kPointerMode, CUBLASLT_MATMUL_DESC_POINTER_MODE);
+  SAME(cublas::kTransA, CUBLASLT_MATMUL_DESC_TRANSA);
+  SAME(cublas::kTransB, CUBLASLT_MATMUL_DESC_TRANSB);
+  SAME(cublas::kEpilogue, CUBLASLT_MATMUL_DESC_EPILOGUE);
+  SAME(cublas::kBiasPointer, CUBLASLT_MATMUL_DESC_BIAS_POINTER);
+  SAME(cublas::kBiasBatchStride, CUBLASLT_MATMUL_DESC_BIAS_BATCH_STRIDE);
+  SAME(cublas::kSmCountTarget, CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET);
+  SAME(cublas::kScaleAPointer, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER);
+  SAME(cublas::kScaleBPointer, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER);
+  SAME(cublas::kFastAccumulation, CUBLASLT_MATMUL_DESC_FAST_ACCUM);
+  SAME(cublas::kBiasType, CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE);
+  SAME(cublas::kScaleAMode, CUBLASLT_MATMUL_DESC_A_SCALE_MODE);
+  SAME(cublas::kScaleBMode, CUBLASLT_MATMUL_DESC_B_SCALE_MODE);
+  SAME(cublas::kMaxWorkspace, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES);
+  SAME(cublas::kReductionMask, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK);
+  SAME(cublas::kAlignmentA + 3, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES);
+  SAME(sizeof(cublas::Heuristic), sizeof(cublasLtMatmulHeuristicResult_t));
+}
+
+TEST(VendorAbi, CublasValues) {
+  SAME(cublas::kOpC, CUBLAS_OP_C);
+  SAME(cublas::kDevicePointers, CUBLASLT_POINTER_MODE_DEVICE);
+  SAME(cublas::kRowMajor, CUBLASLT_ORDER_ROW);
+  SAME(cublas::kVectorScale, CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F);
+  SAME(cublas::kTensorOpMath, CUBLAS_TENSOR_OP_MATH);
+  SAME(cublas::kTf32Math, CUBLAS_TF32_TENSOR_OP_MATH);
+  SAME(cublas::kNoNarrowReduction, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+  SAME(cublas::kBias | cublas::kRelu, CUBLASLT_EPILOGUE_RELU_BIAS);
+  SAME(cublas::kBias | cublas::kGelu, CUBLASLT_EPILOGUE_GELU_BIAS);
+  SAME(cublas::kReductionInComputeType, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+  SAME(cublas::data_type_of(Type::f64), CUDA_R_64F);
+  SAME(cublas::data_type_of(Type::f32), CUDA_R_32F);
+  SAME(cublas::data_type_of(Type::f16), CUDA_R_16F);
+  SAME(cublas::data_type_of(Type::bf16), CUDA_R_16BF);
+  SAME(cublas::data_type_of(Type::e4m3), CUDA_R_8F_E4M3);
+  SAME(cublas::data_type_of(Type::e5m2), CUDA_R_8F_E5M2);
+  SAME(cublas::compute_type_of(Compute::f64), CUBLAS_COMPUTE_64F);
+  SAME(cublas::compute_type_of(Compute::f32), CUBLAS_COMPUTE_32F);
+  SAME(cublas::compute_type_of(Compute::f16), CUBLAS_COMPUTE_16F);
+  SAME(cublas::compute_type_of(Compute::tf32), CUBLAS_COMPUTE_32F_FAST_TF32);
+  SAME(cublas::compute_type_of(Compute::f32_as_f16), CUBLAS_COMPUTE_32F_FAST_16F);
+  SAME(cublas::compute_type_of(Compute::f32_as_bf16), CUBLAS_COMPUTE_32F_FAST_16BF);
+}
+
+}  // namespace
+}  // namespace tg
+#else
+TEST(VendorAbi, Headers) { GTEST_SKIP() << "no CUDA toolkit with cuBLAS's headers"; }
+#endif
