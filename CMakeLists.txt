@@ -44,5 +44,6 @@ add_subdirectory(src)
 
 if(TRUEGEMM_TESTS)
   enable_testing()
+  add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
   add_subdirectory(tests EXCLUDE_FROM_ALL)
 endif()

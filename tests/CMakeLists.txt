@@ -8,7 +8,7 @@ target_link_libraries(test_support PUBLIC truegemm_bench GTest::gtest_main)
 target_compile_options(test_support PUBLIC -O1)
 
 add_custom_target(tests)
-add_dependencies(tests truegemm truegemm_preload truegemm_cli test_programs)
+add_dependencies(tests truegemm truegemm_preload truegemm_cli test_programs benchmarks)
 
 foreach(suite unit gpu)
   file(GLOB sources CONFIGURE_DEPENDS ${suite}/*.cpp)

@@ -83,6 +83,18 @@ enum {
 typedef int32_t truegemm_stream_k;
 enum { TRUEGEMM_STREAM_K_AUTO = 0, TRUEGEMM_STREAM_K_ON = 1, TRUEGEMM_STREAM_K_OFF = 2 };
 
+/* Where the members of a batch lie. In a grouped product they divide one size of the problem among
+ * them: group g takes the indices from group_ends[g - 1], or 0, up to group_ends[g]. A matrix that
+ * runs along that size holds all the groups, and its batch_stride is 0. */
+typedef int32_t truegemm_batching;
+enum {
+  TRUEGEMM_STRIDED = 0,
+  TRUEGEMM_POINTER_ARRAYS = 1, /* a, b, c and d each point to `batch` pointers. */
+  TRUEGEMM_GROUPED_M = 2,
+  TRUEGEMM_GROUPED_N = 3,
+  TRUEGEMM_GROUPED_K = 4
+};
+
 /* A matrix as it is stored, before op(). This struct alone never grows. */
 typedef struct truegemm_layout {
   truegemm_type type;
@@ -108,7 +120,7 @@ typedef struct truegemm_problem {
   truegemm_spread scale_b; /* f32, per tensor or per column. */
   int64_t bias_batch_stride;
   truegemm_precision precision;
-  int32_t reserved; /* 0 */
+  truegemm_batching batching;
 } truegemm_problem;
 
 typedef struct truegemm_options {
@@ -119,6 +131,8 @@ typedef struct truegemm_options {
   int32_t sm_count_target; /* The SMs to plan for; 0 means all. */
   truegemm_stream_k stream_k;
   int32_t uniform_order; /* If 1, an element's bits do not depend on m, n, the batch or the grid. */
+  int32_t dynamic_tiles; /* If 1, blocks take tiles from a queue: for a GPU that others share. */
+  int32_t reserved;      /* 0 */
 } truegemm_options;
 
 typedef struct truegemm_arguments {
@@ -138,6 +152,7 @@ typedef struct truegemm_arguments {
   void* stream;    /* A cudaStream_t. */
   void* workspace; /* Device memory that no other launch in flight uses, aligned to 256 bytes. */
   size_t workspace_bytes;
+  const int32_t* group_ends; /* `batch` of them, never decreasing, in the same memory as D. */
 } truegemm_arguments;
 
 typedef int32_t truegemm_kind;

@@ -23,7 +23,8 @@ struct Limits {
   int sm_count_target = 0;  // The SMs to plan for; 0 means all.
   StreamK stream_k = StreamK::automatic;
   bool uniform_order = false;  // An element's bits may not depend on m, n, the batch or the grid.
-  int solution = -1;           // One of the backend's solutions, or -1 for its own choice.
+  bool dynamic = false;  // Blocks take tiles from a queue, so that a late one holds nothing up.
+  int solution = -1;     // One of the backend's solutions, or -1 for its own choice.
 };
 
 class OriginalCall;

@@ -15,6 +15,16 @@ namespace {
 constexpr int kMostDeviceLaunches = 200;
 constexpr int kMostHostLaunches = 1'000'000;
 
+struct Modifier {
+  std::string_view name;
+  bool Entrant::*field;
+};
+
+constexpr Modifier kModifiers[] = {{"scan", &Entrant::scan},
+                                   {"uniform", &Entrant::uniform},
+                                   {"dynamic", &Entrant::dynamic},
+                                   {"scratch", &Entrant::scratch}};
+
 class Runner {
  public:
   Runner(Machine& machine, const Problem& problem, std::shared_ptr<const Plan> plan,
@@ -74,6 +84,7 @@ Result<Choice> prepare(const Machine& machine, const Problem& problem, const Ent
       .sm_count_target = rules.sm_count_target,
       .stream_k = rules.stream_k,
       .uniform_order = entrant.uniform,
+      .dynamic = entrant.dynamic,
       .solution = entrant.solution};
   return choose(problem, limits, entrant.backend != nullptr ? entrant.backend->name : "");
 }
@@ -90,13 +101,11 @@ Result<std::vector<Entrant>> parse_entrant(const std::string& label) {
     entrant.backend = *backend;
   }
   for (size_t i = 1; i < parts.size(); ++i) {
-    const std::string& part = parts[i];
-    entrant.scan = entrant.scan || part == "scan";
-    entrant.uniform = entrant.uniform || part == "uniform";
-    entrant.scratch = entrant.scratch || part == "scratch";
-    if (part != "scan" && part != "uniform" && part != "scratch") {
-      return invalid("'+{}' is not +scan, +uniform or +scratch", part);
-    }
+    const auto* modifier = std::find_if(std::begin(kModifiers), std::end(kModifiers),
+                                        [&](const Modifier& row) { return row.name == parts[i]; });
+    if (modifier == std::end(kModifiers))
+      return invalid("'{}' is not one of {}", parts[i], names_in(kModifiers));
+    entrant.*modifier->field = true;
   }
   if (name.size() == 1) return std::vector{entrant};
 

@@ -12,6 +12,7 @@ struct Entrant {
   int solution = -1;
   bool scan = false;     // With the NaN scan.
   bool uniform = false;  // In uniform summation order.
+  bool dynamic = false;  // With tiles taken from a queue.
   bool scratch = false;  // With as much workspace as --fast has.
 };
 

@@ -41,19 +41,18 @@ class HostMachine final : public Machine {
   Result<std::vector<Sample>> sample(const Gemm& gemm, int count) override {
     std::vector<Sample> samples;
     for (int i = 0; i < count; ++i) {
-      const Position at = sample_position(gemm.problem, i);
-      const Operand& d = gemm.problem.d;
+      const Position at = sample_position(gemm, i);
       // With no columns after it, the run is this one element.
       Gemm cut = gemm;
       cut.problem.n = at.col + 1;
-      samples.push_back({reference::exact_run(cut, at).elements[0],
-                         load(d.type, gemm.operands.d, d.index(at.batch, at.row, at.col))});
+      samples.push_back(
+          {reference::exact_run(cut, at).elements[0], load(gemm.problem.d, gemm.operands.d, at)});
     }
     return samples;
   }
 
   Result<bool> all_finite(const Gemm& gemm) override {
-    return taint_of(take_census(gemm.problem, gemm.problem.d, gemm.operands.d)) == 0;
+    return taint_of(take_census(gemm, gemm.problem.d, gemm.operands.d)) == 0;
   }
 
   Result<double> time(int count, const Launcher& launch) override {

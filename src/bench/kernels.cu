@@ -13,7 +13,7 @@ extern "C" __global__ void truegemm_bench_fill(const FillParams params) {
 
 extern "C" __global__ void truegemm_bench_sample(const __grid_constant__ SampleParams params) {
   const auto& [problem, operands] = params.gemm;
-  const Position at = sample_position(problem, blockIdx.x);
+  const Position at = sample_position(params.gemm, blockIdx.x);
   Taints unused;
   const Sample sample{exact_element(params.gemm, at, unused),
                       load_as<double>(problem.d, operands.d, at)};

@@ -13,7 +13,8 @@ constexpr int64_t kMostSets = 64;
 
 }  // namespace
 
-Result<Workload> Workload::create(Machine& machine, const Problem& p) {
+Result<Workload> Workload::create(Machine& machine, const Problem& p,
+                                  std::span<const int32_t> group_ends) {
   constexpr double kMostElements = 0x1p40;
   if (p.flops() / static_cast<double>(2 * std::max<int64_t>(std::min({p.m, p.n, p.k}), 1)) >
       kMostElements) {
@@ -45,6 +46,12 @@ Result<Workload> Workload::create(Machine& machine, const Problem& p) {
   if (p.bias.present()) TG_TRY(provide(&Operands::bias, p.bias, p.m, p.n));
   if (p.scale_a.present()) TG_TRY(provide(&Operands::scale_a, p.scale_a, p.m, p.n));
   if (p.scale_b.present()) TG_TRY(provide(&Operands::scale_b, p.scale_b, p.m, p.n));
+  if (group_ends.empty()) return workload;
+  Result<Buffer> ends = machine.allocate(group_ends.size_bytes());
+  TG_TRY(ends);
+  TG_TRY(machine.copy(ends->get(), group_ends.data(), group_ends.size_bytes()));
+  for (Operands& set : workload.sets_) set.group_ends = static_cast<const int32_t*>(ends->get());
+  workload.buffers_.push_back(std::move(*ends));
   return workload;
 }
 
@@ -65,7 +72,10 @@ Result<std::string> Workload::judge(const std::function<Status(const Operands&)>
   for (int i = 0; i < kSamples; ++i) {
     const auto& [exact, got] = (*samples)[i];
     if (!model.accepts(exact, got)) {
-      const Position at = sample_position(p, i);
+      // The groups' ends may be on the device, and only the row and the column are needed.
+      Gemm ungrouped = gemm;
+      ungrouped.problem.grouped = Axis::none;
+      const Position at = sample_position(ungrouped, i);
       return text("D[{}, {}] is {} and should be {}", at.row, at.col, got, exact.value);
     }
     // A D of a few elements may be small by chance, so the terms' own size is the floor.

@@ -7,7 +7,8 @@ namespace tg::bench {
 
 class Workload {
  public:
-  static Result<Workload> create(Machine& machine, const Problem& problem);
+  static Result<Workload> create(Machine& machine, const Problem& problem,
+                                 std::span<const int32_t> group_ends = {});
 
   // Launches take the sets in turn, so that each finds its inputs out of the cache.
   const Operands& operands(int launch) const { return sets_[launch % sets_.size()]; }

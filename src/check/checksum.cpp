@@ -58,8 +58,9 @@ double typical_size(const HostMatrix& matrix) {
 
 bool Checksum::applies(const Problem& p) {
   const auto wide = [](const Operand& operand) { return size_of(operand.type) >= 4; };
-  return wide(p.a) && wide(p.b) && wide(p.c) && wide(p.d) && (!p.bias.present() || wide(p.bias)) &&
-         !p.scale_a.present() && !p.scale_b.present() && p.activation == Activation::none;
+  return p.strided() && wide(p.a) && wide(p.b) && wide(p.c) && wide(p.d) &&
+         (!p.bias.present() || wide(p.bias)) && !p.scale_a.present() && !p.scale_b.present() &&
+         p.activation == Activation::none;
 }
 
 Checksum::Checksum(const Gemm& gemm, int64_t batch, uint64_t seed)

@@ -12,7 +12,7 @@ namespace tg {
 
 class Checksum {
  public:
-  // Real f32 or f64 throughout, and linear.
+  // Real f32 or f64 throughout, strided, and linear.
   static bool applies(const Problem& problem);
 
   // Reads the inputs of one matrix of the batch. Call it before the product is computed.

@@ -36,8 +36,7 @@ class RowConfirmer {
   void judge(const Position& at, const ExactElement& exact) {
     // What a non-finite input makes of an element is the scan's business.
     if (!std::isfinite(exact.inputs + exact.scale + exact.addends)) return;
-    const Operand& d = gemm_.problem.d;
-    const double got = load(d.type, gemm_.operands.d, d.index(at.batch, at.row, at.col));
+    const double got = load(gemm_.problem.d, gemm_.operands.d, at);
     if (model_.accepts(exact, got)) return;
     ++fault_.elements;
     const double bound = model_.bound(exact);

@@ -21,11 +21,11 @@ constexpr int kMostCaptured = kSlots - 8192;
 
 ScanLines lines_of(const Problem& problem, const Operand& operand, const void* data) {
   const int64_t size = size_of(operand.type);
-  ScanLines lines{.data = static_cast<const char*>(data),
+  ScanLines lines{.data = data,
                   .type = operand.type,
                   .line_bytes = (operand.column_major() ? problem.m : problem.n) * size,
                   .lines = operand.column_major() ? problem.n : problem.m,
-                  .batches = problem.batch,
+                  .batches = problem.shares_d() ? 1 : problem.batch,
                   .line_stride = operand.leading_dimension() * size,
                   .batch_stride = operand.batch_stride * size};
   if (lines.line_stride == lines.line_bytes) {
@@ -43,6 +43,7 @@ Result<std::unique_ptr<GpuScanner>> GpuScanner::create(const Gpu& gpu) {
   auto scanner = std::make_unique<GpuScanner>();
   scanner->kernel_ = gpu.kernel("truegemm_scan");
   scanner->sm_count_ = gpu.properties().sm_count;
+  scanner->overlap_ = gpu.properties().hopper();
 
   // Our own mapping, not the driver's: it must stay readable after the context is destroyed.
   const size_t report_bytes = kSlots * sizeof(ScanReport);
@@ -123,7 +124,8 @@ Status GpuScanner::enqueue(ScanParams params, Slot slot, cuda::Stream stream) co
   const int64_t most = int64_t{sm_count_} * (params.only_if_suspect ? 1 : 3);
   const int64_t blocks =
       std::clamp<int64_t>(ceil_div<int64_t>(params.lines.pieces(), kScanThreads / 32), 1, most);
-  return launch(kernel_, {.blocks = blocks, .threads = kScanThreads}, stream, params);
+  return launch(kernel_, {.blocks = blocks, .threads = kScanThreads, .overlap = overlap_}, stream,
+                params);
 }
 
 GpuScanner::Progress GpuScanner::progress(Slot slot) const {

@@ -48,6 +48,7 @@ class GpuScanner {
 
   cuda::Function kernel_ = nullptr;
   int sm_count_ = 0;
+  bool overlap_ = false;
   ScanState* states_ = nullptr;
   ScanReport* reports_ = nullptr;
   ScanReport* reports_on_device_ = nullptr;

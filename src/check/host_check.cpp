@@ -28,9 +28,9 @@ HostCheck::HostCheck(const Gemm& gemm, CheckLevel level, uint64_t seed, size_t c
 void HostCheck::save_c(size_t copy_limit) {
   auto& [p, operands] = gemm_;
   const int64_t size = size_of(p.c.type);
-  if (static_cast<size_t>(p.m * p.n * p.batch * size) > copy_limit) {
+  if (!p.strided() || static_cast<size_t>(p.m * p.n * p.batch * size) > copy_limit) {
     c_lost_ = true;
-    lost_c_ = take_census(p, p.c, operands.c);
+    lost_c_ = take_census(gemm_, p.c, operands.c);
     return;
   }
   const int64_t length = p.c.column_major() ? p.m : p.n;
@@ -47,15 +47,15 @@ void HostCheck::save_c(size_t copy_limit) {
 
 std::optional<Fault> HostCheck::scan() const {
   const auto& [p, operands] = gemm_;
-  const Census d = take_census(p, p.d, operands.d);
+  const Census d = take_census(gemm_, p.d, operands.d);
   if (taint_of(d) == 0) return std::nullopt;
   const bool has_c = operands.beta.value != 0 && !c_lost_;
-  const NonFinite kind = class_to_report(d, has_c ? take_census(p, p.c, operands.c) : lost_c_);
+  const NonFinite kind = class_to_report(d, has_c ? take_census(gemm_, p.c, operands.c) : lost_c_);
   if (kind == kNonFiniteClasses) return std::nullopt;
 
   const Position at = position_of(p, ~d.not_first[kind]);
   Evidence evidence{.at = at,
-                    .got = load(p.d.type, operands.d, p.d.index(at.batch, at.row, at.col)),
+                    .got = load(p.d, operands.d, at),
                     .elements = static_cast<int64_t>(d.count[kind]),
                     .taints = reference::taints_at(gemm_, at),
                     .exact = reference::exact_run(gemm_, at).elements[0]};

@@ -5,7 +5,7 @@
 
 namespace tg {
 
-// `operand` is C or D of `problem`.
-Census take_census(const Problem& problem, const Operand& operand, const void* data);
+// `operand` is C or D of `gemm`.
+Census take_census(const Gemm& gemm, const Operand& operand, const void* data);
 
 }  // namespace tg

@@ -2,6 +2,7 @@
 // while the operands are still there, and tells the host.
 #include "check/scan_params.h"
 #include "core/exact.cuh"
+#include "core/overlap.cuh"
 
 namespace tg {
 namespace {
@@ -68,6 +69,8 @@ __device__ void count_piece(const ScanParams& params, const char* piece, int byt
   const bool by_columns = (params.of_c ? p.c : p.d).column_major();
   const int64_t length = by_columns ? p.m : p.n;
   const int64_t lines = by_columns ? p.n : p.m;
+  // What lies beyond the last group was not written.
+  const int64_t grouped_end = p.shares_d() ? params.gemm.range(p.grouped, p.batch - 1).end : 0;
   // Dividing once for the piece keeps a matrix that is all NaN affordable.
   int64_t along = (first + threadIdx.x % 32) % length;
   int64_t line = (first + threadIdx.x % 32) / length % lines;
@@ -76,6 +79,8 @@ __device__ void count_piece(const ScanParams& params, const char* piece, int byt
     for (; along >= length; along -= length) {
       if (++line == lines) line = 0, ++batch;
     }
+    if (p.shares_d() && ((p.grouped == Axis::m) == by_columns ? along : line) >= grouped_end)
+      continue;
     const auto value = load_as<double>(params.lines.type, piece, i);
     const unsigned long long not_ordinal =
         ~ordinal_of(p, {batch, by_columns ? along : line, by_columns ? line : along});
@@ -88,17 +93,20 @@ __device__ void count_piece(const ScanParams& params, const char* piece, int byt
   }
 }
 
-__device__ void take_census(const ScanParams& params, Census& total) {
+// Returns whether this thread added to `total`.
+__device__ bool take_census(const ScanParams& params, Census& total) {
   const ScanLines& lines = params.lines;
   const int64_t warps = int64_t{gridDim.x} * kScanThreads / 32;
   const int64_t per_line = lines.pieces_per_line();
+  const Operand& operand = params.of_c ? params.gemm.problem.c : params.gemm.problem.d;
   Census census{};
   for (int64_t index = (int64_t{blockIdx.x} * kScanThreads + threadIdx.x) / 32;
        index < lines.pieces(); index += warps) {
     const int64_t line = index / per_line;
     const int64_t offset = (index - line * per_line) * kScanWarpBytes;
     const int64_t batch = line / lines.lines;
-    const char* piece = lines.data + batch * lines.batch_stride +
+    const char* piece = static_cast<const char*>(operand.base(lines.data, batch)) +
+                        batch * lines.batch_stride +
                         (line - batch * lines.lines) * lines.line_stride + offset;
     const int bytes = static_cast<int>(min(lines.line_bytes - offset, int64_t{kScanWarpBytes}));
     if (suspect_piece(piece, bytes, lines.type)) {
@@ -112,6 +120,15 @@ __device__ void take_census(const ScanParams& params, Census& total) {
     atomicAdd(&total.count[kind], census.count[kind]);
     atomicMax(&total.not_first[kind], census.not_first[kind]);
   }
+  return taint_of(census) != 0;
+}
+
+// By one thread. No fence, which would double a clean scan's time: the slot's next scan is a trip
+// through the host away.
+__device__ void publish_clean(const ScanParams& params, uint32_t scans) {
+  atomicSub(&params.state->blocks_done, gridDim.x);
+  if (params.captured) params.state->scans = scans + 1;
+  static_cast<volatile ScanReport*>(params.report)->scans = scans + 1;
 }
 
 // By one warp, after every block's atomics.
@@ -128,6 +145,10 @@ __device__ void publish(const ScanParams& params) {
   Evidence evidence{};
   if (kind != kNonFiniteClasses && faults == 0) {
     evidence.at = position_of(problem, ~__ldcg(&params.state->d.not_first[kind]));
+    if (problem.shares_d()) {
+      evidence.at.batch =
+          min(group_of(params.gemm, evidence.at.row, evidence.at.col), problem.batch - 1);
+    }
     evidence.got = load_as<double>(problem.d, operands.d, evidence.at);
     evidence.elements = __ldcg(&params.state->d.count[kind]);
     evidence.exact = exact_element(params.gemm, evidence.at, evidence.taints);
@@ -158,22 +179,35 @@ __device__ void publish(const ScanParams& params) {
 
 extern "C" __global__ void __launch_bounds__(kScanThreads, 3)
     truegemm_scan(const __grid_constant__ ScanParams params) {
+  wait_for_previous_kernel();
+  let_next_kernel_start();
   ScanState& state = *params.state;
   if (params.of_c) {
     if (value_of<double>(params.gemm.operands.beta, params.gemm.problem.scalar_type) != 0)
       take_census(params, state.c);
     return;
   }
-  if (!params.only_if_suspect || state.suspect != 0) take_census(params, state.d);
+  // Loaded together, since nearly all of a clean scan's time is latency.
+  const uint32_t scans = state.scans;
+  const bool saw_c = taint_of(state.c) != 0;
+  const bool dirty =
+      (!params.only_if_suspect || state.suspect != 0) && take_census(params, state.d);
+  const bool unclean = dirty || saw_c || state.suspect != 0;
+  if (unclean) __threadfence();
+  const int unclean_block = __syncthreads_or(unclean);
+  if (threadIdx.x >= 32) return;
 
-  __shared__ bool last;
-  __threadfence();
-  __syncthreads();
-  if (threadIdx.x == 0) last = atomicAdd(&state.blocks_done, 1) == gridDim.x - 1;
-  __syncthreads();
-  if (!last || threadIdx.x >= 32) return;
-  __threadfence();
-  publish(params);
+  // The low half counts blocks, and the high half those that leave something to look at.
+  const uint32_t mine = 1 + (unclean_block != 0 ? 1 << 16 : 0);
+  const uint32_t done =
+      mine + __shfl_sync(kWholeWarp, threadIdx.x == 0 ? atomicAdd(&state.blocks_done, mine) : 0, 0);
+  if (done % (1 << 16) != gridDim.x) return;
+  if (done != gridDim.x) {
+    __threadfence();
+    publish(params);
+  } else if (threadIdx.x == 0) {
+    publish_clean(params, scans);
+  }
 }
 
 }  // namespace tg

@@ -10,7 +10,7 @@ inline constexpr int kScanWarpBytes = 4096;
 
 // A matrix as the scan walks it: lines that touch each other are merged.
 struct ScanLines {
-  const char* data;
+  const void* data;
   Type type;
   int64_t line_bytes;
   int64_t lines;  // In each batch.

@@ -29,7 +29,8 @@ __device__ Real load_as(Type type, const void* data, int64_t index) {
 
 template <typename Real>
 __device__ Real load_as(const Operand& operand, const void* data, const Position& at) {
-  return load_as<Real>(operand.type, data, operand.index(at.batch, at.row, at.col));
+  return load_as<Real>(operand.type, operand.base(data, at.batch),
+                       operand.index(at.batch, at.row, at.col));
 }
 
 template <typename Real>

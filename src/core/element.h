@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "core/type.h"
+#include "core/problem.h"
 
 namespace tg {
 
@@ -29,6 +29,14 @@ inline void store(Type type, void* data, int64_t index, double value) {
   } else {
     static_cast<uint16_t*>(data)[index] = static_cast<uint16_t>(encode_narrow(type, value));
   }
+}
+
+inline double load(const Operand& operand, const void* data, const Position& at) {
+  return load(operand.type, operand.base(data, at.batch), operand.index(at.batch, at.row, at.col));
+}
+
+inline void store(const Operand& operand, void* data, const Position& at, double value) {
+  store(operand.type, operand.base(data, at.batch), operand.index(at.batch, at.row, at.col), value);
 }
 
 inline const void* advanced(const void* data, Type type, int64_t elements) {

@@ -31,7 +31,8 @@ __device__ inline ExactElement exact_element(const Gemm& gemm, const Position& a
   const double alpha = value_of<double>(operands.alpha, problem.scalar_type);
   const double beta = value_of<double>(operands.beta, problem.scalar_type);
   if (alpha != 0 && problem.k > 0) {
-    for (int64_t l = threadIdx.x % 32; l < problem.k; l += 32) {
+    const Range terms = gemm.range(Axis::k, at.batch);
+    for (int64_t l = terms.begin + threadIdx.x % 32; l < terms.end; l += 32) {
       const auto a = load_as<double>(problem.a, operands.a, {at.batch, at.row, l});
       const auto b = load_as<double>(problem.b, operands.b, {at.batch, l, at.col});
       exact.value += a * b;

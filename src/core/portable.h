@@ -21,6 +21,13 @@ TG_HOST_DEVICE constexpr T round_up(T value, T multiple) {
   return ceil_div(value, multiple) * multiple;
 }
 
+// By value, unlike std::clamp, so that a kernel keeps its arguments in registers.
+template <typename T>
+TG_HOST_DEVICE constexpr T clamped(T value, T least, T most) {
+  if (value < least) return least;
+  return value < most ? value : most;
+}
+
 inline constexpr int64_t kMiB = int64_t{1} << 20;
 
 }  // namespace tg

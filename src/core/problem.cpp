@@ -18,7 +18,7 @@ int alignment_of(const void* address) {
 
 double Problem::flops() const {
   return 2.0 * static_cast<double>(m) * static_cast<double>(n) * static_cast<double>(k) *
-         static_cast<double>(batch);
+         static_cast<double>(grouped == Axis::none ? batch : 1);
 }
 
 Operand matrix(Type type, int64_t ld, bool row_major, int64_t batch_stride) {
@@ -39,6 +39,7 @@ Problem transposed(const Problem& problem) {
   std::swap(p.m, p.n);
   std::swap(p.a, p.b);
   std::swap(p.scale_a, p.scale_b);
+  if (p.shares_d()) p.grouped = p.grouped == Axis::m ? Axis::n : Axis::m;
   for (Operand* operand : {&p.a, &p.b, &p.c, &p.d, &p.bias, &p.scale_a, &p.scale_b}) {
     *operand = transposed(*operand);
   }
@@ -58,10 +59,13 @@ int64_t extent(const Operand& operand, int64_t rows, int64_t cols, int64_t batch
 }
 
 void measure_alignment(Gemm& gemm) {
-  gemm.problem.a.alignment = alignment_of(gemm.operands.a);
-  gemm.problem.b.alignment = alignment_of(gemm.operands.b);
-  gemm.problem.c.alignment = alignment_of(gemm.operands.c);
-  gemm.problem.d.alignment = alignment_of(gemm.operands.d);
+  const auto measure = [](Operand& operand, const void* data) {
+    if (!operand.indirect) operand.alignment = alignment_of(data);
+  };
+  measure(gemm.problem.a, gemm.operands.a);
+  measure(gemm.problem.b, gemm.operands.b);
+  measure(gemm.problem.c, gemm.operands.c);
+  measure(gemm.problem.d, gemm.operands.d);
 }
 
 bool lines_aligned(const Operand& operand, int64_t batch) {

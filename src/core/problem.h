@@ -5,6 +5,9 @@
 // Transposes and storage orders are folded into strides at the entrance, so A is always m x k and
 // B is k x n, under the names that the caller gave them. A bias or a scale is an m x n matrix too,
 // with a stride of 0 along each axis on which it repeats.
+//
+// In a grouped product each member of the batch covers only its own range of one axis, and is
+// otherwise indexed like any other. So an operand that runs along that axis has no batch stride.
 #pragma once
 
 #include <cstdint>
@@ -16,6 +19,7 @@ namespace tg {
 
 enum class Memory : uint8_t { host, device };
 enum class Activation : uint8_t { none, relu, gelu };
+enum class Axis : uint8_t { none, m, n, k };
 
 // The cheapest arithmetic that the caller allows. A backend may always do better.
 enum class Compute : uint8_t { f64, f32, tf32, f32_as_bf16, f32_as_f16, f16, fp8_fast };
@@ -26,11 +30,17 @@ struct Operand {
   int64_t row_stride = 0;
   int64_t col_stride = 0;
   int64_t batch_stride = 0;
-  int alignment = 16;  // Bytes that the base address is a multiple of.
+  int alignment = 16;     // Bytes that the base address is a multiple of.
+  bool indirect = false;  // Its data is an array of pointers, one for each member of the batch.
 
   TG_HOST_DEVICE constexpr bool present() const { return type != Type::none; }
   TG_HOST_DEVICE constexpr int64_t index(int64_t batch, int64_t row, int64_t col) const {
     return batch * batch_stride + row * row_stride + col * col_stride;
+  }
+  // The address that index() counts from.
+  template <typename Void>
+  TG_HOST_DEVICE constexpr Void* base(Void* data, int64_t batch) const {
+    return indirect ? static_cast<Void* const*>(data)[batch] : data;
   }
   // A matrix with both strides 1 has a single row or column, and counts as column-major.
   TG_HOST_DEVICE constexpr bool column_major() const { return row_stride == 1; }
@@ -52,7 +62,16 @@ struct Problem {
   Compute compute = Compute::f32;
   bool narrow_reduction = false;  // Partial sums may be rounded to D's type.
   Type scalar_type = Type::f32;   // Of an alpha or beta on the device.
+  Axis grouped = Axis::none;
 
+  // Whether strides alone say where every member of the batch lies.
+  bool strided() const {
+    return grouped == Axis::none && !a.indirect && !b.indirect && !c.indirect && !d.indirect;
+  }
+  // Whether the members of the batch divide one D among them.
+  TG_HOST_DEVICE constexpr bool shares_d() const {
+    return grouped == Axis::m || grouped == Axis::n;
+  }
   bool empty() const { return m == 0 || n == 0 || batch == 0; }
   double flops() const;
   bool operator==(const Problem&) const = default;
@@ -77,12 +96,29 @@ struct Operands {
   const void* scale_b = nullptr;
   Scalar alpha{1};
   Scalar beta{0};
+  const int32_t* group_ends = nullptr;  // Each group starts where the one before it ends.
+};
+
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  TG_HOST_DEVICE constexpr int64_t size() const { return end - begin; }
+  TG_HOST_DEVICE constexpr bool holds(int64_t index) const { return begin <= index && index < end; }
 };
 
 // A problem with its data.
 struct Gemm {
   Problem problem;
   Operands operands;
+
+  // What one member of the batch covers of an axis. Whatever the ends hold, it lies within it.
+  TG_HOST_DEVICE constexpr Range range(Axis axis, int64_t batch) const {
+    const int64_t size = axis == Axis::m ? problem.m : (axis == Axis::n ? problem.n : problem.k);
+    if (axis != problem.grouped) return {0, size};
+    const int64_t begin = clamped<int64_t>(batch > 0 ? operands.group_ends[batch - 1] : 0, 0, size);
+    return {begin, clamped<int64_t>(operands.group_ends[batch], begin, size)};
+  }
 };
 
 struct Position {
@@ -108,7 +144,7 @@ Gemm transposed(const Gemm& gemm);
 // Elements from the first of a rows x cols x batch operand to its last, inclusive.
 int64_t extent(const Operand& operand, int64_t rows, int64_t cols, int64_t batch);
 
-// Sets each operand's alignment from its address.
+// Sets each operand's alignment from its address. An indirect one keeps what was promised of it.
 void measure_alignment(Gemm& gemm);
 
 // Whether every line of the operand starts on a multiple of 16 bytes.

@@ -33,6 +33,15 @@ TG_HOST_DEVICE constexpr Position position_of(const Problem& problem, uint64_t o
   return {index / problem.n / problem.m, index / problem.n % problem.m, index % problem.n};
 }
 
+// In a D that the groups share: the group that holds an element, or problem.batch if none does.
+TG_HOST_DEVICE constexpr int64_t group_of(const Gemm& gemm, int64_t row, int64_t col) {
+  const int64_t index = gemm.problem.grouped == Axis::m ? row : col;
+  int64_t group = 0;
+  while (group < gemm.problem.batch && !gemm.range(gemm.problem.grouped, group).holds(index))
+    ++group;
+  return group;
+}
+
 // The class to report, or kNonFiniteClasses. -Inf that C brought in is a mask, not a fault.
 TG_HOST_DEVICE constexpr NonFinite class_to_report(const Census& d, const Census& c) {
   if (d.count[kNan] > 0) return kNan;

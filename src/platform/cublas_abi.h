@@ -31,6 +31,7 @@ enum LayoutAttribute : int {
   kLayoutLd = 4,
   kLayoutBatch = 5,
   kLayoutBatchStride = 6,
+  kLayoutBatchMode = 8,
 };
 
 enum MatmulAttribute : int {
@@ -58,6 +59,7 @@ enum PreferenceAttribute : int {
 };
 
 inline constexpr uint32_t kReductionInComputeType = 2;
+inline constexpr uint32_t kPointerArray = 1;
 
 struct Algorithm {
   uint64_t opaque[8];

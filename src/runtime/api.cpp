@@ -19,8 +19,8 @@ namespace {
 
 // The structs' sizes in version 1, which every later version accepts.
 constexpr size_t kFirstProblemSize = 216;
-constexpr size_t kFirstOptionsSize = 40;
-constexpr size_t kFirstArgumentsSize = 120;
+constexpr size_t kFirstOptionsSize = 48;
+constexpr size_t kFirstArgumentsSize = 128;
 constexpr size_t kFirstFindingSize = 584;
 
 // Plain storage: it must survive the thread's destructors, and need no memory to report none.
@@ -56,6 +56,8 @@ Result<truegemm_options> read_options(const truegemm_options* given) {
   TG_TRY(check_enum("options.checks", options->checks, TRUEGEMM_CHECKS_VERIFY));
   TG_TRY(check_enum("options.stream_k", options->stream_k, TRUEGEMM_STREAM_K_OFF));
   TG_TRY(check_enum("options.uniform_order", options->uniform_order, 1));
+  TG_TRY(check_enum("options.dynamic_tiles", options->dynamic_tiles, 1));
+  if (options->reserved != 0) return unsupported("options.reserved is not 0");
   if (options->sm_count_target < 0) return invalid("options.sm_count_target is negative");
   return options;
 }
@@ -89,7 +91,8 @@ Result<truegemm_plan> make_plan(const Problem& problem, const truegemm_options& 
                       .stream_k = options.stream_k == TRUEGEMM_STREAM_K_AUTO
                                       ? stream_k_of(runtime.settings())
                                       : static_cast<StreamK>(options.stream_k),
-                      .uniform_order = options.uniform_order != 0};
+                      .uniform_order = options.uniform_order != 0,
+                      .dynamic = options.dynamic_tiles != 0};
   const Result<Choice> choice =
       choose(problem, limits, options.backend != nullptr ? options.backend : "");
   TG_TRY(choice);

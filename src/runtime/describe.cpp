@@ -1,6 +1,7 @@
 #include "runtime/describe.h"
 
 #include <bit>
+#include <tuple>
 
 namespace tg {
 namespace {
@@ -70,6 +71,45 @@ Status describe_epilogue(const truegemm_problem& given, Problem& p) {
   return {};
 }
 
+Status describe_batching(truegemm_batching batching, Problem& p) {
+  TG_TRY(check_enum("problem.batching", batching, TRUEGEMM_GROUPED_K));
+  const bool indirect = batching == TRUEGEMM_POINTER_ARRAYS;
+  if (batching >= TRUEGEMM_GROUPED_M)
+    p.grouped = static_cast<Axis>(batching - TRUEGEMM_GROUPED_M + 1);
+  const bool grouped = p.grouped != Axis::none;
+  // Each with the axis that it does not run along.
+  for (const auto& [name, operand, other] : {std::tuple{"a", &p.a, Axis::n},
+                                             {"b", &p.b, Axis::m},
+                                             {"c", &p.c, Axis::k},
+                                             {"d", &p.d, Axis::k}}) {
+    operand->indirect = indirect;
+    if (operand->batch_stride != 0 && (indirect || (grouped && p.grouped != other))) {
+      return invalid(
+          "problem.{}.batch_stride must be 0, since {}", name,
+          indirect ? "each matrix has its own pointer" : "that matrix holds all the groups");
+    }
+  }
+  if (!p.empty() && p.batch > 1 && p.d.batch_stride == 0 && !indirect && !p.shares_d()) {
+    return invalid("problem.d.batch_stride is 0, so the batch's outputs would overlap");
+  }
+  return {};
+}
+
+// Ends on the device cannot be read without a wait, so there they are only kept within bounds.
+Status check_group_ends(const Gemm& gemm) {
+  const auto& [p, operands] = gemm;
+  if (p.grouped == Axis::none) return {};
+  if (operands.group_ends == nullptr) return invalid("arguments.group_ends is NULL");
+  for (int64_t group = 0; p.memory == Memory::host && group < p.batch; ++group) {
+    if (gemm.range(p.grouped, group).end != operands.group_ends[group]) {
+      return invalid(
+          "arguments.group_ends[{}] is {}: below the one before, or beyond the problem's size",
+          group, operands.group_ends[group]);
+    }
+  }
+  return {};
+}
+
 Status describe_precision(truegemm_precision precision, Problem& p) {
   TG_TRY(check_enum("problem.precision", precision, TRUEGEMM_ALLOW_FAST_ACCUMULATION));
   const bool f64 = p.a.type == Type::f64 || p.b.type == Type::f64;
@@ -106,7 +146,6 @@ Result<Problem> describe(const truegemm_problem& given) {
   TG_TRY(check_enum("problem.memory", given.memory, TRUEGEMM_DEVICE));
   TG_TRY(check_enum("problem.op_a", given.op_a, TRUEGEMM_OP_T));
   TG_TRY(check_enum("problem.op_b", given.op_b, TRUEGEMM_OP_T));
-  if (given.reserved != 0) return unsupported("problem.reserved is not 0");
 
   const auto a = describe_matrix("a", given.a, given.op_a, given.m, given.k, given.batch);
   TG_TRY(a);
@@ -128,9 +167,7 @@ Result<Problem> describe(const truegemm_problem& given) {
             .b = *b,
             .c = *c,
             .d = *d};
-  if (!p.empty() && p.batch > 1 && p.d.batch_stride == 0) {
-    return invalid("problem.d.batch_stride is 0, so the batch's outputs would overlap");
-  }
+  TG_TRY(describe_batching(given.batching, p));
   TG_TRY(describe_epilogue(given, p));
   TG_TRY(describe_precision(given.precision, p));
   return p;
@@ -145,7 +182,8 @@ Result<Call> describe(const Problem& p, const truegemm_arguments& given) {
                           given.scale_a,
                           given.scale_b,
                           {given.alpha, given.device_alpha},
-                          {given.beta, given.device_beta}};
+                          {given.beta, given.device_beta},
+                          given.group_ends};
   if (p.memory == Memory::host && (given.device_alpha != nullptr || given.device_beta != nullptr)) {
     return invalid("arguments.device_alpha and device_beta are only for device memory");
   }
@@ -162,6 +200,7 @@ Result<Call> describe(const Problem& p, const truegemm_arguments& given) {
     TG_TRY(check_pointer("bias", given.bias, p.bias.type, p.bias.present()));
     TG_TRY(check_pointer("scale_a", given.scale_a, Type::f32, p.scale_a.present()));
     TG_TRY(check_pointer("scale_b", given.scale_b, Type::f32, p.scale_b.present()));
+    TG_TRY(check_group_ends({p, operands}));
     if (has_product && (given.d == given.a || given.d == given.b)) {
       return invalid("arguments.d is also {}; only c may be overwritten",
                      given.d == given.a ? "a" : "b");

@@ -24,6 +24,7 @@ TEST_F(DeviceApi, ReferenceAgreesWithTheHosts) {
     Spec spec = dice.vary(Spec::of(type, dice.roll(1, 40), dice.roll(1, 40), dice.roll(1, 40)));
     spec.scale_a = dice.pick({Operand(), per_row(Type::f32)});
     spec.scale_b = dice.pick({Operand(), per_tensor(Type::f32)});
+    if (dice.one_in(2)) spec = dice.scatter(spec);
     const auto result_on = [&](bench::Machine& where) {
       Trial trial(where, spec);
       const auto plan = must(reference::prepare(trial.gemm().problem, {.gpu = where.gpu()}));
@@ -40,6 +41,7 @@ TEST_F(DeviceApi, OneCallFormOnTheDefaultBackends) {
     // Sums within 256 are exact in bf16, which cuBLASLt may round to before its epilogue.
     Spec spec = dice.vary(Spec::of(type, dice.roll(1, 300), dice.roll(1, 300), dice.roll(0, 24)));
     spec.device_scalars = dice.one_in(3);
+    if (dice.one_in(4)) spec = dice.scatter(spec);
     if (thinned_out()) continue;
     Trial trial(machine(), spec);
     const truegemm_problem problem = api_problem(trial.gemm().problem, dice.one_in(2));

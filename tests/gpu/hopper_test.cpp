@@ -7,8 +7,8 @@
 namespace tg::testing {
 namespace {
 
+using hopper::kShapes;
 using hopper::kSolutions;
-using hopper::kTileKernels;
 
 class Hopper : public OnHopper {
  protected:
@@ -49,12 +49,13 @@ TEST_F(Hopper, OneTile) {
 // One below, on and one above every edge: a warp's 8 and 16 rows, a tile, a cluster, a k-step.
 TEST_F(Hopper, SizesAroundEveryTileEdge) {
   Dice dice(1);
-  for (size_t kernel = 0; kernel < kTileKernels.size(); ++kernel) {
-    const hopper::Tile& tile = kTileKernels[kernel].tile;
+  for (size_t shape = 0; shape < kShapes.size(); ++shape) {
+    const auto& [tile, fit] = kShapes[shape];
     for (const int m_edge : {8, 64, tile.inner, 2 * tile.inner}) {
       for (const int n_edge : {8, 16, tile.outer, 2 * tile.outer}) {
         for (int corner = 0; corner < 9 && !HasFailure(); ++corner) {
-          const int k = dice.pick({16, 64, 128, 64 * (tile.stages + 1)}) + dice.roll(-1, 1);
+          const int k = dice.pick({16, 64, 128, 64 * (hopper::SharedLayout::kMostStages + 1)}) +
+                        dice.roll(-1, 1);
           Spec spec = Spec::of(dice.pick({Type::bf16, Type::f16}), m_edge + corner / 3 - 1,
                                n_edge + corner % 3 - 1, k);
           for (Storage* storage : {&spec.a, &spec.b, &spec.d}) {
@@ -64,9 +65,9 @@ TEST_F(Hopper, SizesAroundEveryTileEdge) {
           }
           if (thinned_out()) continue;
           Trial trial(machine(), spec);
-          const int first =
-              static_cast<int>(kernel) * kSolutions / static_cast<int>(kTileKernels.size());
-          EXPECT_TRUE(try_solution(trial, first));
+          const int first = static_cast<int>(shape) * hopper::kSolutionsPerShape;
+          const bool takes_any_layout = fit != hopper::Fit::deep && tile.outer >= 64;
+          EXPECT_TRUE(try_solution(trial, first) || !takes_any_layout);
           try_solution(trial, first + hopper::kSplits * dice.roll(1, 2));
         }
       }
@@ -79,12 +80,13 @@ TEST_F(Hopper, EverySolutionInEveryLayout) {
   std::vector<bool> ran(kSolutions);
   bool whole_sweep = true;
   for (int variant = 0; variant < 8; ++variant) {
-    Spec spec = Spec::of(variant / 4 == 0 ? Type::bf16 : Type::f16, 700, 600, 1000);
+    Spec spec = variant / 4 == 0 ? Spec::of(Type::bf16, 1000, 760, 1000)
+                                 : Spec::of(Type::f16, 1400, 1000, 500);
     spec.a.row_major = variant % 2 == 0;
     spec.b.row_major = variant / 2 % 2 == 0;
     Trial trial(machine(), spec);
     for (int solution = 0; solution < kSolutions && !HasFailure(); ++solution) {
-      for (const int sms : {14, 26, 0}) {
+      for (const int sms : {14, 20, 0}) {
         const bool skipped = thinned_out();
         whole_sweep = whole_sweep && !skipped;
         if (!skipped && try_solution(trial, solution, sms)) ran[solution] = true;
@@ -107,10 +109,39 @@ TEST_F(Hopper, RandomProblemsWithAnyWorkspace) {
     Limits given = limits(dice.pick<size_t>({0, 500'000, 1'000'000, 32 * kMiB}));
     given.sm_count_target = dice.pick({0, 0, 1, 5, 40});
     given.stream_k = dice.pick({StreamK::automatic, StreamK::on, StreamK::off});
+    given.dynamic = dice.one_in(4);
     const auto plan = must(hopper::prepare(trial.gemm().problem, given));
     EXPECT_LE(plan->workspace_bytes(), given.workspace_bytes);
     EXPECT_TRUE(trial.matches_reference(*plan, plan->workspace_bytes() / dice.pick({1, 1, 1, 3})));
     try_solution(trial, dice.roll(0, kSolutions - 1), given.sm_count_target);
+  }
+}
+
+TEST_F(Hopper, GroupsAndPointerArrays) {
+  Dice dice(7);
+  for (int i = 0; i < 500 && !HasFailure(); ++i) {
+    Spec spec = Spec::of(dice.pick({Type::bf16, Type::f16}), 8 * dice.roll(1, 70),
+                         8 * dice.roll(1, 70), dice.roll(1, 400));
+    if (dice.one_in(4)) spec.d.type = Type::f32;
+    spec = dice.scatter(dice.vary(spec));
+    // Most are laid out as TMA needs.
+    if (!dice.one_in(4)) {
+      for (Storage* storage : {&spec.a, &spec.b, &spec.d}) {
+        *storage = {
+            .type = storage->type, .row_major = storage->row_major, .shared = storage->shared};
+      }
+      if (!spec.indirect) spec.a.row_major = spec.grouped != Axis::k;
+      if (!spec.indirect) spec.b.row_major = spec.grouped == Axis::k;
+    }
+    if (thinned_out()) continue;
+    Trial trial(machine(), spec);
+    Limits given = limits();
+    given.sm_count_target = dice.pick({0, 3, 20});
+    given.dynamic = dice.one_in(4);
+    const auto plan = must(hopper::prepare(trial.gemm().problem, given));
+    EXPECT_TRUE(trial.matches_reference(*plan, plan->workspace_bytes()));
+    try_solution(trial, hopper::kSplits * dice.roll(0, kSolutions / hopper::kSplits - 1),
+                 given.sm_count_target);
   }
 }
 

@@ -46,6 +46,9 @@ inline truegemm_problem api_problem(const Problem& p, bool use_ops = false) {
   problem.bias_batch_stride = p.bias.batch_stride;
   problem.scale_a = spread(p.scale_a);
   problem.scale_b = spread(p.scale_b);
+  if (p.grouped != Axis::none)
+    problem.batching = TRUEGEMM_GROUPED_M + static_cast<int>(p.grouped) - 1;
+  if (p.d.indirect) problem.batching = TRUEGEMM_POINTER_ARRAYS;
   return problem;
 }
 
@@ -63,6 +66,7 @@ inline truegemm_arguments api_arguments(const Operands& operands, void* stream =
   arguments.device_alpha = operands.alpha.device;
   arguments.device_beta = operands.beta.device;
   arguments.stream = stream;
+  arguments.group_ends = operands.group_ends;
   return arguments;
 }
 

@@ -1,6 +1,8 @@
 #include "support/trial.h"
 
+#include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "backends/reference/reference.h"
 #include "core/element.h"
@@ -63,11 +65,12 @@ Spec Spec::of(Type type, int64_t m, int64_t n, int64_t k) {
 
 std::string Spec::describe() const {
   return text(
-      "{} A[{}] B[{}] D[{}] alpha {} beta {}{}{} bias {} scales {} {} activation {} compute {}",
+      "{} A[{}] B[{}] D[{}] alpha {} beta {}{}{} bias {} scales {} {} activation {} compute {}{} "
+      "grouped {}",
       shape_text(m, n, k, batch), storage_text(a), storage_text(b), storage_text(d), alpha, beta,
       in_place ? " in place" : "", device_scalars ? " on device" : "", spread_text(bias),
       spread_text(scale_a), spread_text(scale_b), static_cast<int>(activation),
-      static_cast<int>(compute));
+      static_cast<int>(compute), indirect ? " indirect" : "", static_cast<int>(grouped));
 }
 
 Spec Dice::vary(Spec spec) {
@@ -89,6 +92,24 @@ Spec Dice::vary(Spec spec) {
     spec.bias = one_in(2) ? per_row(type, batch_stride) : per_column(type, batch_stride);
   }
   if (one_in(4)) spec.activation = Activation::relu;
+  return spec;
+}
+
+Spec Dice::scatter(Spec spec) {
+  spec.batch = roll(1, 7);
+  spec.grouped = pick({Axis::none, Axis::m, Axis::n, Axis::k});
+  spec.indirect = spec.grouped == Axis::none;
+  if (spec.indirect) return spec;
+  const auto size = static_cast<int>(
+      spec.grouped == Axis::m ? spec.m : (spec.grouped == Axis::n ? spec.n : spec.k));
+  for (int group = 0; group < spec.batch; ++group) {
+    spec.group_ends.push_back(
+        pick({0, size, size / 2, roll(0, size), roll(0, size), roll(0, size)}));
+  }
+  std::sort(spec.group_ends.begin(), spec.group_ends.end());
+  spec.a.shared = spec.a.shared || spec.grouped != Axis::n;
+  spec.b.shared = spec.b.shared || spec.grouped != Axis::m;
+  spec.d.shared = spec.grouped != Axis::k;
   return spec;
 }
 
@@ -121,7 +142,8 @@ Trial::Trial(bench::Machine& machine, const Spec& spec) : machine_(machine), spe
        .scale_b = spec.scale_b,
        .activation = spec.activation,
        .compute = spec.compute,
-       .scalar_type = spec.compute == Compute::f64 ? Type::f64 : Type::f32};
+       .scalar_type = spec.compute == Compute::f64 ? Type::f64 : Type::f32,
+       .grouped = spec.grouped};
   operands.a = provide(p.a, p.m, p.k, spec.a.offset, false);
   operands.b = provide(p.b, p.k, p.n, spec.b.offset, false);
   operands.bias = provide(p.bias, p.m, p.n, 0, false);
@@ -148,6 +170,30 @@ Trial::Trial(bench::Machine& machine, const Spec& spec) : machine_(machine), spe
     operands.beta = {0, advanced(both, p.scalar_type, 1)};
   }
   measure_alignment(gemm_);
+  if (spec.grouped != Axis::none) {
+    const auto* ends = reinterpret_cast<const char*>(spec.group_ends.data());
+    operands.group_ends =
+        static_cast<const int32_t*>(upload({ends, ends + sizeof(int32_t) * p.batch}));
+  }
+  if (!spec.indirect) return;
+  const bool c_is_d = operands.c == operands.d;
+  operands.a = point_to(p.a, operands.a);
+  operands.b = point_to(p.b, operands.b);
+  operands.c = point_to(p.c, operands.c);
+  operands.d = point_to(p.d, operands.d);
+  if (c_is_d) operands.c = operands.d;
+}
+
+void* Trial::point_to(Operand& operand, const void* data) {
+  std::vector<char> bytes(sizeof data * spec_.batch);
+  for (int64_t batch = 0; batch < spec_.batch; ++batch) {
+    const void* matrix = advanced(data, operand.type, operand.index(spec_.batch - 1 - batch, 0, 0));
+    std::memcpy(&bytes[sizeof data * batch], static_cast<const void*>(&matrix), sizeof matrix);
+  }
+  operand.alignment = std::gcd(operand.alignment, operand.batch_stride * size_of(operand.type));
+  operand.batch_stride = 0;
+  operand.indirect = true;
+  return upload(bytes);
 }
 
 void* Trial::upload(const std::vector<char>& bytes) {

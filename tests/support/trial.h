@@ -37,6 +37,9 @@ struct Spec {
   Activation activation = Activation::none;
   Compute compute = Compute::f32;
   uint64_t seed = 0;
+  bool indirect = false;
+  Axis grouped = Axis::none;
+  std::vector<int32_t> group_ends;
 
   // All three of one type.
   static Spec of(Type type, int64_t m, int64_t n, int64_t k);
@@ -58,6 +61,9 @@ class Dice {
   // Layouts, padding, offsets, a batch, scalars, a bias and ReLU, on top of the spec's types and
   // sizes.
   Spec vary(Spec spec);
+
+  // Turns the batch into arrays of pointers, or into groups, some of them empty.
+  Spec scatter(Spec spec);
 
   // An element of D, often on an edge.
   Position position_in(const Spec& spec);
@@ -88,6 +94,9 @@ class Trial {
   void* upload(const std::vector<char>& bytes);
   const void* provide(const Operand& operand, int64_t rows, int64_t cols, int offset,
                       bool powers_of_two);
+
+  // For an indirect operand, pointers to the matrices at `data`, last first.
+  void* point_to(Operand& operand, const void* data);
 
   bench::Machine& machine_;
   Spec spec_;

@@ -70,13 +70,56 @@ TEST_F(Api, TheReferenceComputesTheDocumentedFormula) {
   EXPECT_NEAR(d[1], 0.841192, 1e-6);
 }
 
+TEST_F(Api, GroupsAndPointerArraysMeanWhatIsDocumented) {
+  options.backend = "reference";
+  problem.batch = 3;
+  // The first row of A meets the first B, and the second the third.
+  const std::vector<float> three_b = {1,   0,   0,   1, -1, -1, NAN, NAN, NAN,
+                                      NAN, NAN, NAN, 1, 0,  1,  0,   1,   1};
+  std::vector<int32_t> ends = {1, 1, 2};
+  problem.batching = TRUEGEMM_GROUPED_M;
+  problem.b.batch_stride = 6;
+  arguments.b = three_b.data();
+  arguments.group_ends = ends.data();
+  ASSERT_EQ(matmul(), TRUEGEMM_OK);
+  EXPECT_EQ(d, (std::vector<float>{-2, -1, 15, 6}));
+  ends[1] = 0;
+  EXPECT_EQ(matmul(), TRUEGEMM_INVALID_ARGUMENT);
+  EXPECT_NE(std::string(truegemm_last_error()).find("group_ends[1]"), std::string::npos);
+
+  // One term, none, and two.
+  ends = {1, 1, 3};
+  d.assign(12, NAN);
+  problem.batching = TRUEGEMM_GROUPED_K;
+  problem.b.batch_stride = 0;
+  problem.d.batch_stride = 4;
+  arguments.b = b.data();
+  arguments.d = d.data();
+  arguments.group_ends = ends.data();
+  ASSERT_EQ(matmul(), TRUEGEMM_OK);
+  EXPECT_EQ(d, (std::vector<float>{1, 0, 4, 0, 0, 0, 0, 0, -3, -1, -6, -1}));
+
+  const std::array<const float*, 2> each_a = {a.data(), a.data()};
+  const std::array<const float*, 2> each_b = {b.data(), &three_b[12]};
+  std::array<float*, 2> each_d = {&d[8], d.data()};
+  problem.batch = 2;
+  problem.batching = TRUEGEMM_POINTER_ARRAYS;
+  problem.d.batch_stride = 0;
+  arguments.a = each_a.data();
+  arguments.b = each_b.data();
+  arguments.d = each_d.data();
+  ASSERT_EQ(matmul(), TRUEGEMM_OK);
+  EXPECT_EQ(d, (std::vector<float>{6, 3, 15, 6, 0, 0, 0, 0, -2, -1, -2, -1}));
+}
+
 TEST_F(Api, DescribesEveryLayout) {
   Dice dice(12);
   for (int i = 0; i < 300 && !HasFailure(); ++i) {
     const Type type =
         dice.pick({Type::f64, Type::f32, Type::f16, Type::bf16, Type::e4m3, Type::e5m2});
-    Trial trial(host(),
-                dice.vary(Spec::of(type, dice.roll(0, 20), dice.roll(0, 20), dice.roll(0, 20))));
+    const Spec spec =
+        dice.vary(Spec::of(type, dice.roll(0, 20), dice.roll(0, 20), dice.roll(0, 20)));
+    Trial trial(host(), dice.one_in(3) ? dice.scatter(spec) : spec);
     problem = api_problem(trial.gemm().problem, dice.one_in(2));
     arguments = api_arguments(trial.gemm().operands);
     EXPECT_TRUE(trial.matches_reference([&] { return as_status(matmul()); }));

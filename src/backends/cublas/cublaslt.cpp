@@ -69,6 +69,7 @@ class LtPlan final : public Plan {
     if (problem_.bias.present() && problem_.bias.col_stride != 0) {
       return unsupported("cuBLASLt adds a bias only along D's contiguous dimension");
     }
+    if (problem_.grouped != Axis::none) return unsupported("cuBLASLt has no grouped product");
     if (limits.uniform_order) return unsupported("cuBLASLt has no uniform summation order");
     const Result<Handle> handle = handle_for(lt_, gpu_);
     TG_TRY(handle);
@@ -170,6 +171,7 @@ class LtPlan final : public Plan {
     layout.reset(created);
     if (problem_.batch > INT32_MAX) return unsupported("cuBLASLt counts batches in 32 bits");
     TG_TRY(set(lt_.set_layout, layout, kLayoutBatch, static_cast<int32_t>(problem_.batch)));
+    if (operand.indirect) return set(lt_.set_layout, layout, kLayoutBatchMode, kPointerArray);
     return set(lt_.set_layout, layout, kLayoutBatchStride, operand.batch_stride);
   }
 

@@ -7,6 +7,6 @@ namespace tg::hopper {
 
 // `panel` is the part of `problem` that one launch covers, and `schedule` is for that part.
 double predict_ns(const Problem& problem, const Problem& panel, const Design& design,
-                  const Schedule& schedule);
+                  const Schedule& schedule, int sm_count);
 
 }  // namespace tg::hopper

@@ -1,5 +1,5 @@
 // Adds up the partial tiles that Stream-K left, and applies the epilogue to them.
-#include "backends/hopper/epilogue.cuh"
+#include "backends/hopper/formula.cuh"
 
 namespace tg::hopper {
 namespace {
@@ -15,10 +15,52 @@ __device__ float finish_element(const Gemm& gemm, const Position& at, float sum)
   return problem.activation == Activation::gelu ? gelu(value) : value;
 }
 
-// Returns the value as stored.
+// `count` is 1 or 2. Returns whether what it stored is finite.
 template <typename T>
-__device__ float store_element(void* d, int64_t index, float value) {
-  return static_cast<float>(static_cast<T*>(d)[index] = T(value));
+__device__ bool store_pair(T* to, float2 values, int count) {
+  struct alignas(2 * sizeof(T)) Pair {
+    T x, y;
+  } const pair{T(values.x), T(values.y)};
+  if (count == 2 && reinterpret_cast<uintptr_t>(to) % sizeof pair == 0) {
+    *reinterpret_cast<Pair*>(to) = pair;
+  } else {
+    to[0] = pair.x;
+    if (count == 2) to[1] = pair.y;
+  }
+  return isfinite(static_cast<float>(pair.x)) && isfinite(static_cast<float>(pair.y));
+}
+
+__device__ void finish_pair(const Job& job, const Position& at, float2 sums) {
+  const auto& [problem, operands] = job.gemm;
+  const int count = at.row + 1 < problem.m ? 2 : 1;
+  if (!job.plain) {
+    sums = {finish_element(job.gemm, at, sums.x),
+            finish_element(job.gemm, {at.batch, at.row + count - 1, at.col}, sums.y)};
+  }
+  const auto store = [&]<typename T>(T* d) {
+    return store_pair(d + problem.d.index(at.batch, at.row, at.col), sums, count);
+  };
+  void* d = problem.d.base(operands.d, at.batch);
+  const bool finite = problem.d.type == Type::bf16  ? store(static_cast<__nv_bfloat16*>(d))
+                      : problem.d.type == Type::f16 ? store(static_cast<__half*>(d))
+                                                    : store(static_cast<float*>(d));
+  if (job.suspect != nullptr && !finite) *job.suspect = 1;
+}
+
+// In k order. Atomics would save this pass, but then arrival order would change the rounding.
+__device__ float4 add_parts(const float4* first, int64_t stride, int count) {
+  constexpr int kInFlight = 8;
+  float4 sum{};
+  for (; count > 0; count -= kInFlight, first += kInFlight * stride) {
+    float4 parts[kInFlight];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i)
+      parts[i] = i < count ? __ldcg(first + i * stride) : float4{};
+#pragma unroll
+    for (const float4& part : parts)
+      sum = {sum.x + part.x, sum.y + part.y, sum.z + part.z, sum.w + part.w};
+  }
+  return sum;
 }
 
 }  // namespace
@@ -26,48 +68,36 @@ __device__ float store_element(void* d, int64_t index, float value) {
 extern "C" __global__ void __launch_bounds__(kFixupThreads)
     truegemm_hopper_fixup(const __grid_constant__ Job job) {
   const Schedule& schedule = job.schedule;
-  const auto& [problem, operands] = job.gemm;
-  const int per_tile = fixup_blocks_per_tile(job);
-  const int rank = blockIdx.x / per_tile % job.cluster.size();
-  const int split_tile = blockIdx.x / per_tile / job.cluster.size();
-  const int offset = blockIdx.x % per_tile * kFixupElements + 4 * threadIdx.x;
-  const Corner corner = job.corner(schedule.whole_tiles() + split_tile, rank);
-  const int row = offset / job.tile.inner;
-  Position at{corner.batch, corner.inner + offset % job.tile.inner, corner.outer + row};
-  const int first = schedule.worker_of(split_tile * schedule.steps);
-  const int last = schedule.worker_of((split_tile + 1) * schedule.steps - 1);
+  const uint32_t warp = (blockIdx.x * kFixupThreads + threadIdx.x) / 32;
+  const uint32_t per_tile = fixup_warps_per_tile(job);
+  const uint32_t pieces = job.tile.inner / 64;
+  const int rank = warp / per_tile % job.cluster.size();
+  const int split_tile = warp / per_tile / job.cluster.size();
+  const int row_pair = warp % per_tile / pieces;
+  const int column = warp % pieces * 64 + threadIdx.x % 32 * 2;
+  const Assignment work =
+      place(job, schedule.order.locate(schedule.whole_tiles + split_tile), rank);
+  const Position at{work.batch, work.inner.begin + column,
+                    work.outer.begin + row_pair / 8 * 16 + row_pair % 8};
+  const int patch = split_tile / schedule.gang;
+  const int first = schedule.share_of(patch * schedule.steps);
+  const int last = schedule.share_of((patch + 1) * schedule.steps - 1);
+  const auto* parts = reinterpret_cast<const float4*>(
+                          job.partial(schedule.slot_of(first, split_tile), rank, row_pair / 8)) +
+                      column / 8 * 32 + row_pair % 8 * 4 + threadIdx.x % 4;
 
-  wait_for_previous_kernel();
   let_next_kernel_start();
+  wait_for_previous_kernel();
   // A tile that one worker had to itself is already in D.
-  if (first == last || row >= job.tile.outer || at.row >= problem.m || at.col >= problem.n) return;
-
-  // In k order. Atomics would save this pass, but then arrival order would change the rounding.
-  float sums[4] = {};
-#pragma unroll 8
-  for (int worker = first; worker <= last; ++worker) {
-    const float4 part = __ldcg(reinterpret_cast<const float4*>(
-        job.partial(Schedule::slot_of(worker, split_tile), rank) + offset));
-    sums[0] += part.x;
-    sums[1] += part.y;
-    sums[2] += part.z;
-    sums[3] += part.w;
+  if (split_tile >= schedule.split_tiles || first == last || at.row >= work.inner.end ||
+      at.col >= work.outer.end) {
+    return;
   }
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    if (at.row + i < problem.m)
-      sums[i] = finish_element(job.gemm, {at.batch, at.row + i, at.col}, sums[i]);
-  }
-  const int64_t index = problem.d.index(at.batch, at.row, at.col);
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    if (at.row + i >= problem.m) break;
-    const float stored =
-        problem.d.type == Type::bf16  ? store_element<__nv_bfloat16>(operands.d, index + i, sums[i])
-        : problem.d.type == Type::f16 ? store_element<__half>(operands.d, index + i, sums[i])
-                                      : store_element<float>(operands.d, index + i, sums[i]);
-    if (job.suspect != nullptr && !isfinite(stored)) *job.suspect = 1;
-  }
+  const float4 sums =
+      add_parts(parts, (job.partial(schedule.gang, 0, 0) - job.partials) / 4, last - first + 1);
+  finish_pair(job, at, {sums.x, sums.y});
+  if (at.col + 8 < work.outer.end)
+    finish_pair(job, {at.batch, at.row, at.col + 8}, {sums.z, sums.w});
 }
 
 }  // namespace tg::hopper

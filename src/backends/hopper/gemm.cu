@@ -20,78 +20,85 @@ __device__ void synchronise_cluster(const Cluster& cluster) {
   ptx::barrier_cluster_wait();
 }
 
-template <Tile kTile>
-__device__ __forceinline__ void produce(const GemmParams& params, Ring<kTile> ring, int worker,
-                                        int rank) {
+__device__ __forceinline__ void produce(const GemmParams& params, Ring ring, int worker, int rank) {
   if (params.gather) {
     is_fp8(params.job.gemm.problem.a.type) ? produce_by_gathering<uint8_t>(params, ring, worker)
                                            : produce_by_gathering<uint16_t>(params, ring, worker);
   } else if (threadIdx.x == 0) {
     produce_with_tma(params, ring, worker, rank);
+  } else if (threadIdx.x == 32 && params.prefetch_steps > 0) {
+    prefetch_first_steps(params, worker, rank);
   }
 }
 
 template <Tile kTile>
-__device__ __forceinline__ void consume(const GemmParams& params, char* shared, int worker,
-                                        int rank, int warp) {
+__device__ __forceinline__ void consume(const GemmParams& params, char* shared, int rank,
+                                        int warp) {
   const Job& job = params.job;
-  Ring<kTile> ring(shared);
-  const Storer<kTile> storer(shared, warp);
-  WorkList list(job.schedule, worker);
-  for (Work work; list.next(work);) {
-    Corner corner = job.corner(work.tile, rank);
-    corner.outer += 16 * warp;
-    const Epilogue<kTile> epilogue(job, corner);
-    epilogue.prefetch_bias();
-    // With no k-steps the host has made alpha 0, and the epilogue ignores the registers.
+  Ring ring(shared, params.shared);
+  wait_for_previous_kernel();
+  let_next_kernel_start();
+  for (;;) {
+    ring.wait_full();
+    Assignment work = ring.assignment();
+    const int steps = uniform(work.steps);
+    if (steps <= 0) break;
+    if (uniform(work.outer.size() <= warp / 4 * 64 || work.inner.size() <= 0)) {
+      skip_steps(ring, steps, job.cluster.size());
+      continue;
+    }
+    work.outer.begin += 16 * warp;
+    const Epilogue<kTile> epilogue(params, work);
     Accumulators<kTile.inner> acc;
-    const int steps = work.step_end - work.step_begin;
-    if (steps > 0) run_mainloop(params, acc, ring, steps, warp / 4);
-    if (corner.outer >= job.gemm.problem.n || corner.inner >= job.gemm.problem.m) continue;
-    epilogue.finish(
-        acc, storer,
-        work.slot < 0 ? nullptr : job.partial(work.slot, rank) + 16 * warp * kTile.inner);
+    run_mainloop<kTile>(params, acc, ring, steps, warp / 4);
+    if (uniform(work.outer.size()) <= 0) continue;
+    if (uniform(work.slot) >= 0) {
+      epilogue.leave_partial(acc, job.partial(work.slot, rank, warp));
+    } else {
+      epilogue.finish(acc, shared_address(shared) + params.shared.staging_offset(warp));
+    }
   }
-  storer.drain();
+  // Shared memory must outlive the copies that read it.
+  wait_until_read<0>();
 }
 
 template <Tile kTile>
 __device__ __forceinline__ void gemm(const GemmParams& params) {
-  static_assert(kTile.shared_bytes() <= kSharedLimit);
   // The swizzle repeats every 1024 bytes of shared address.
   extern __shared__ __align__(1024) char shared[];
   const Cluster cluster = params.job.cluster;
   const int worker = cluster.size() == 1 ? blockIdx.x : blockIdx.x / 2;
   const int rank = cluster.size() == 1 ? 0 : blockIdx.x % 2;
-  if (threadIdx.x == 0) {
-    if (!params.gather) {
-      prefetch_tensor_map(&params.inner.map);
-      prefetch_tensor_map(&params.outer.map);
-    }
-    Ring<kTile>(shared).initialise(params.gather ? kWarpgroup : 1, cluster.size());
+  const int warp = uniform(threadIdx.x / 32);
+  if (warp == 0) {
+    Ring(shared, params.shared)
+        .initialise(params.gather ? kWarpgroup : 1, 4 * kTile.consumers() * cluster.size());
+  } else if (threadIdx.x == 32 && !params.gather) {
+    prefetch_tensor_map(&params.inner_map);
+    prefetch_tensor_map(&params.outer_map);
+    if (params.maps_d) prefetch_tensor_map(&params.d_map);
   }
   synchronise_cluster(cluster);
-  wait_for_previous_kernel();
-  let_next_kernel_start();
 
-  // The shuffle tells the compiler that no warp diverges here.
-  const int warp = __shfl_sync(0xffffffff, threadIdx.x / 32, 0);
   if (warp < 4) {
     if constexpr (kTile.consumers() == 2) shrink_registers<kProducerRegisters>();
-    produce(params, Ring<kTile>(shared), worker, rank);
+    produce(params, Ring(shared, params.shared), worker, rank);
   } else {
     if constexpr (kTile.consumers() == 2) grow_registers<kConsumerRegisters>();
-    consume<kTile>(params, shared, worker, rank, warp - 4);
+    consume<kTile>(params, shared, rank, warp - 4);
   }
 }
 
+// A kernel with one consumer leaves registers for a second block.
+constexpr int blocks_per_sm(Tile tile) { return tile.consumers() == 1 ? 2 : 1; }
+
 }  // namespace
 
-#define TG_KERNEL(outer, inner, stages, buffers)                                                \
-  extern "C" __global__ void __launch_bounds__(                                                 \
-      (outer / 64 + 1) * kWarpgroup, stages * (outer + inner) <= 768 && outer == 64 ? 2 : 1)    \
-      truegemm_hopper_##outer##x##inner##x##stages(const __grid_constant__ GemmParams params) { \
-    gemm<Tile{outer, inner, stages, buffers}>(params);                                          \
+#define TG_KERNEL(outer, inner)                                                      \
+  extern "C" __global__ void __launch_bounds__((Tile{outer, inner}.threads()),       \
+                                               blocks_per_sm({outer, inner}))        \
+      truegemm_hopper_##outer##x##inner(const __grid_constant__ GemmParams params) { \
+    gemm<Tile{outer, inner}>(params);                                                \
   }
 TG_HOPPER_TILES(TG_KERNEL)
 

@@ -2,52 +2,28 @@
 
 #include <algorithm>
 
-#include "core/element.h"
+#include "backends/hopper/planner.h"
+#include "backends/hopper/tensor_maps.h"
 
 namespace tg::hopper {
 namespace {
 
-// `operand` is lines x k; each of `sharers` blocks loads its part of a tile's `tile_lines`.
-Status describe_source(Source& source, const Operand& operand, const void* data, int64_t lines,
-                       const Problem& problem, int tile_lines, int sharers) {
-  const auto size = static_cast<uint64_t>(size_of(operand.type));
-  const int share = tile_lines / sharers;
-  source.box_rows = source.k_major ? share : std::min(share, 64);
-  source.batched = problem.batch > 1 && operand.batch_stride != 0;
-  const uint64_t dimensions[3] = {static_cast<uint64_t>(source.k_major ? problem.k : lines),
-                                  static_cast<uint64_t>(source.k_major ? lines : problem.k),
-                                  static_cast<uint64_t>(source.batched ? problem.batch : 1)};
-  const uint64_t line_stride = operand.leading_dimension() * size;
-  const uint64_t strides[2] = {line_stride,
-                               source.batched ? operand.batch_stride * size : line_stride};
-  const uint32_t box[3] = {static_cast<uint32_t>(kStepBytes / size),
-                           static_cast<uint32_t>(source.box_rows), 1};
-  const uint32_t every_element[3] = {1, 1, 1};
-  return cuda::check(cuda::driver().encode_tensor_map(
-                         &source.map, size == 1 ? cuda::kTensorBytes : cuda::kTensorHalfWords, 3,
-                         const_cast<void*>(data), dimensions, strides, box, every_element, 0,
-                         cuda::kSwizzle128, cuda::kL2Promotion256, 0),
-                     "describing an operand to the TMA unit");
+// How much of A a launch fetches into L2 while the one before it ends.
+int prefetch_steps(const GemmParams& params, Fit fit) {
+  static const int64_t kBytes = (getenv("DEV_PREFETCH") ? atoi(getenv("DEV_PREFETCH")) : 8) * kMiB;
+  const Job& job = params.job;
+  // Otherwise the first task is not known until that launch has ended.
+  const bool known = job.gemm.problem.strided() && job.queue == nullptr && !params.gather;
+  if (!known || fit != Fit::half_an_sm) return 0;
+  return static_cast<int>(
+      kBytes / (int64_t{job.schedule.workers} * job.cluster.inner * job.tile.inner * kStepBytes));
 }
 
-// The part of `gemm` that starts at `first` and is no larger than `panels`.
-Gemm panel_of(const Gemm& gemm, const Position& first, const Panels& panels) {
-  Gemm part = gemm;
-  auto& [p, operands] = part;
-  const auto shift = [&](auto*& data, const Operand& operand, int64_t row, int64_t col) {
-    if (data != nullptr) data = advanced(data, operand.type, operand.index(first.batch, row, col));
-  };
-  shift(operands.a, p.a, first.row, 0);
-  shift(operands.b, p.b, 0, first.col);
-  shift(operands.c, p.c, first.row, first.col);
-  shift(operands.d, p.d, first.row, first.col);
-  shift(operands.bias, p.bias, first.row, first.col);
-  shift(operands.scale_a, p.scale_a, first.row, first.col);
-  shift(operands.scale_b, p.scale_b, first.row, first.col);
-  p.m = std::min(panels.m, p.m - first.row);
-  p.n = std::min(panels.n, p.n - first.col);
-  p.batch = std::min(panels.batch, p.batch - first.batch);
-  return part;
+bool is_plain(const Gemm& gemm) {
+  const auto& [p, operands] = gemm;
+  return operands.alpha.device == nullptr && operands.alpha.value == 1 &&
+         !operands.beta.may_be_nonzero() && !p.bias.present() && !p.scale_a.present() &&
+         !p.scale_b.present() && p.activation == Activation::none;
 }
 
 class HopperPlan final : public Plan {
@@ -87,7 +63,7 @@ class HopperPlan final : public Plan {
       queue.workspace_bytes = 0;
     const Problem& actual = gemm.problem;
     const bool as_planned = queue.workspace_bytes >= design_.workspace_bytes() &&
-                            actual.k == problem_.k &&
+                            actual.k == problem_.k && maps_d(actual) == maps_d(problem_) &&
                             actual.a.alignment >= std::min(problem_.a.alignment, 16) &&
                             actual.b.alignment >= std::min(problem_.b.alignment, 16);
     if (as_planned) return run_panels(gemm, design_, queue);
@@ -101,15 +77,17 @@ class HopperPlan final : public Plan {
   }
 
   Identity identity() const override {
-    constexpr const char* kSplitNames[] = {"", ", split-K", ", Stream-K"};
+    constexpr const char* kSplitNames[] = {"", ", split-K", ", ganged Stream-K", ", Stream-K"};
+    constexpr const char* kFitNames[] = {"", " (deep)", " (half an SM)"};
     const Strategy strategy = strategy_of(design_.solution);
-    const bool repacks = design_.panels.a_bytes + design_.panels.b_bytes > 0;
-    return {
-        "truegemm hopper " TG_VERSION,
-        text("{}, solution {}: {}x{} tiles in {}x{} clusters{}{}{}", limits_.gpu->properties().name,
-             design_.solution, strategy.tile().inner, strategy.tile().outer, strategy.cluster.inner,
-             strategy.cluster.outer, kSplitNames[static_cast<int>(strategy.split)],
-             repacks ? ", repacked" : "", design_.gather ? ", gathered" : "")};
+    const auto& [tile, fit] = strategy.shape;
+    return {"truegemm hopper " TG_VERSION,
+            text("{}, solution {}: {}x{} tiles{} in {}x{} clusters{}{}{}{}",
+                 limits_.gpu->properties().name, design_.solution, tile.inner, tile.outer,
+                 kFitNames[static_cast<int>(fit)], strategy.cluster.inner, strategy.cluster.outer,
+                 kSplitNames[static_cast<int>(strategy.split)],
+                 design_.panels.bytes() > 0 ? ", repacked" : "", design_.gather ? ", gathered" : "",
+                 design_.queued ? ", from a queue" : "")};
   }
 
   size_t workspace_bytes() const override { return design_.workspace_bytes(); }
@@ -117,10 +95,9 @@ class HopperPlan final : public Plan {
   double predicted_ns() const override { return design_.predicted_ns; }
 
  private:
-  // The workspace holds A's panel, then B's, then the partial tiles.
   Status run_panels(const Gemm& gemm, const Design& design, const Queue& queue) const {
     const Panels& panels = design.panels;
-    char* const a_copy = static_cast<char*>(queue.workspace);
+    char* const a_copy = static_cast<char*>(queue.workspace) + design.queue_bytes();
     char* const b_copy = a_copy + panels.a_bytes;
     const Problem& whole = gemm.problem;
     for (int64_t batch = 0; batch < whole.batch; batch += panels.batch) {
@@ -165,42 +142,45 @@ class HopperPlan final : public Plan {
 
   Status multiply(const Gemm& gemm, const Design& design, void* partials,
                   const Queue& queue) const {
-    const auto& [p, operands] = gemm;
+    const Problem& p = gemm.problem;
     const Strategy strategy = strategy_of(design.solution);
-    const Tile& tile = strategy.tile();
-    const bool plain = operands.alpha.device == nullptr && operands.alpha.value == 1 &&
-                       !operands.beta.may_be_nonzero() && !p.bias.present() &&
-                       !p.scale_a.present() && !p.scale_b.present() &&
-                       p.activation == Activation::none;
+    const BlockLayout block = lay_out_block(p, strategy);
     GemmParams params{
-        .inner = {.map = {}, .box_rows = 0, .k_major = a_is_k_major(p), .batched = false},
-        .outer = {.map = {}, .box_rows = 0, .k_major = b_is_k_major(p), .batched = false},
+        .inner_map = {},
+        .outer_map = {},
+        .d_map = {},
+        .inner = block.inner,
+        .outer = block.outer,
+        .shared = block.shared,
         .job = {.gemm = gemm,
-                .tile = tile,
+                .tile = strategy.shape.tile,
                 .cluster = strategy.cluster,
                 .schedule = make_schedule(p, strategy, sm_count_, design.partial_bytes),
                 .partials = static_cast<float*>(partials),
+                .queue = design.queued ? static_cast<uint32_t*>(queue.workspace) : nullptr,
                 .suspect = queue.suspect,
-                .plain = plain},
-        .gather = design.gather || p.k == 0};
-    if (!params.gather) {
-      TG_TRY(describe_source(params.inner, p.a, operands.a, p.m, p, tile.inner,
-                             strategy.cluster.outer));
-      TG_TRY(describe_source(params.outer, p.b, operands.b, p.n, p, tile.outer,
-                             strategy.cluster.inner));
+                .plain = is_plain(gemm)},
+        .gather = design.gather,
+        .maps_d = maps_d(p)};
+    params.prefetch_steps = prefetch_steps(params, strategy.shape.fit);
+    TG_TRY(encode_tensor_maps(params));
+    if (design.queued) {
+      TG_TRY(
+          cuda::check(cuda::driver().fill_async(queue.workspace, 0, sizeof(uint32_t), queue.stream),
+                      "emptying the tile queue"));
     }
     const Schedule& schedule = params.job.schedule;
     const int cluster = strategy.cluster.size();
-    TG_TRY(launch(kernels_[strategy.kernel],
+    TG_TRY(launch(kernels_[strategy.shape.kernel()],
                   {.blocks = int64_t{schedule.workers} * cluster,
-                   .threads = tile.threads(),
-                   .shared_bytes = tile.shared_bytes(),
+                   .threads = strategy.shape.tile.threads(),
+                   .shared_bytes = block.shared_bytes,
                    .cluster = cluster,
                    .overlap = true},
                   queue.stream, params));
     if (schedule.split_tiles == 0) return {};
-    const int64_t blocks =
-        int64_t{schedule.split_tiles} * cluster * fixup_blocks_per_tile(params.job);
+    const int64_t blocks = ceil_div(
+        schedule.split_tiles * cluster * fixup_warps_per_tile(params.job), kFixupThreads / 32);
     return launch(fixup_, {.blocks = blocks, .threads = kFixupThreads, .overlap = true},
                   queue.stream, params.job);
   }

@@ -1,7 +1,8 @@
 // Our kernels for H100 and H200. docs/hopper.md describes them.
 #pragma once
 
-#include "backends/hopper/planner.h"
+#include "backends/backend.h"
+#include "backends/hopper/strategy.h"
 
 namespace tg::hopper {
 

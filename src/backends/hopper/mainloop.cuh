@@ -6,14 +6,15 @@
 
 namespace tg::hopper {
 
-template <typename Format, Tile kTile>
-__device__ __forceinline__ void start_step(Accumulators<kTile.inner>& acc, const Ring<kTile>& ring,
-                                           int consumer, bool accumulate) {
+// Starts one k-step for kColumns of the tile's inner side, from `first` on.
+template <typename Format, int kColumns>
+__device__ __forceinline__ void start_step(Accumulators<kColumns>& acc, const Ring& ring,
+                                           int consumer, int first, bool accumulate) {
   using Outer = SharedOperand<Format::kOuterKMajor>;
   using Inner = SharedOperand<Format::kInnerKMajor>;
   const uint32_t outer = Outer::describe(ring.outer() + consumer * 64 * kStepBytes);
-  const uint32_t inner = Inner::describe(ring.inner());
-  ring.wait_full();
+  const uint32_t inner = Inner::describe(ring.inner() + first * kStepBytes);
+  if (first == 0) ring.wait_full();
   acc.pin();
   wgmma_begin();
 #pragma unroll
@@ -25,13 +26,13 @@ __device__ __forceinline__ void start_step(Accumulators<kTile.inner>& acc, const
 }
 
 // One step stays in flight while the one before it is released.
-template <typename Format, Tile kTile>
-__device__ __forceinline__ void multiply(Accumulators<kTile.inner>& acc, Ring<kTile>& ring,
-                                         int steps, int consumer, int cluster_size) {
+template <typename Format, int kInner>
+__device__ __forceinline__ void multiply(Accumulators<kInner>& acc, Ring& ring, int steps,
+                                         int consumer, int cluster_size) {
   uint32_t previous = 0;
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
-    start_step<Format>(acc, ring, consumer, step > 0);
+    start_step<Format>(acc, ring, consumer, 0, step > 0);
     wgmma_wait<1>();
     if (step > 0) release(previous, cluster_size);
     previous = ring.empty();
@@ -41,20 +42,35 @@ __device__ __forceinline__ void multiply(Accumulators<kTile.inner>& acc, Ring<kT
   release(previous, cluster_size);
 }
 
-// FP8 instructions keep a short running sum, so this moves it to f32 after every step.
+// FP8 instructions keep a short running sum, so this moves it to f32 after every step. There are
+// registers for only part of a second tile; the other consumer multiplies while this one adds.
 template <typename Format, Tile kTile>
-__device__ __forceinline__ void multiply_and_promote(Accumulators<kTile.inner>& acc,
-                                                     Ring<kTile>& ring, int steps, int consumer,
-                                                     int cluster_size) {
+__device__ __forceinline__ void multiply_and_promote(Accumulators<kTile.inner>& acc, Ring& ring,
+                                                     int steps, int consumer, int cluster_size) {
+  constexpr int kPart = kTile.consumers() == 2 && kTile.inner % 128 == 0 ? 128 : 64;
   acc.clear();
-  Accumulators<kTile.inner> part;
+  Accumulators<kPart> part;
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
-    start_step<Format>(part, ring, consumer, false);
-    wgmma_wait<0>();
-    part.pin();
+#pragma unroll
+    for (int first = 0; first < kTile.inner; first += kPart) {
+      start_step<Format>(part, ring, consumer, first, false);
+      wgmma_wait<0>();
+      part.pin();
+      if (first + kPart == kTile.inner) release(ring.empty(), cluster_size);
+      part.each(
+          [&](float value, int j, int half, int e) { acc.at(first / 8 + j, half, e) += value; });
+    }
+  }
+}
+
+// For a consumer whose rows all lie outside D.
+__device__ inline void skip_steps(Ring& ring, int steps, int cluster_size) {
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step, ring.advance()) {
+    ring.wait_full();
+    __syncwarp();
     release(ring.empty(), cluster_size);
-    acc.each([&](float& value, int j, int half, int e) { value += part.at(j, half, e); });
   }
 }
 
@@ -91,13 +107,13 @@ __device__ __forceinline__ void with_format(const GemmParams& params, Use use) {
 // Leaves the sum over `steps` k-steps, at least one, in `acc`.
 template <Tile kTile>
 __device__ __forceinline__ void run_mainloop(const GemmParams& params,
-                                             Accumulators<kTile.inner>& acc, Ring<kTile>& ring,
-                                             int steps, int consumer) {
+                                             Accumulators<kTile.inner>& acc, Ring& ring, int steps,
+                                             int consumer) {
   const int cluster_size = params.job.cluster.size();
   with_format(params, [&]<typename Format>(Format) {
-    if constexpr (is_fp8(Format::kOuterType) && kTile.can_promote()) {
+    if constexpr (is_fp8(Format::kOuterType)) {
       if (params.job.gemm.problem.compute != Compute::fp8_fast) {
-        return multiply_and_promote<Format>(acc, ring, steps, consumer, cluster_size);
+        return multiply_and_promote<Format, kTile>(acc, ring, steps, consumer, cluster_size);
       }
     }
     multiply<Format>(acc, ring, steps, consumer, cluster_size);

@@ -16,62 +16,65 @@ struct Cluster {
   TG_HOST_DEVICE constexpr int size() const { return outer * inner; }
 };
 
-// Where one block's tile starts in D.
-struct Corner {
-  int batch;
-  int outer;
-  int inner;
-};
-
-// Everything but the operands' descriptors: all that the fix-up kernel needs.
+// Everything but the tensor maps: all that the fix-up kernel needs.
 struct Job {
   Gemm gemm;  // D is column-major.
   Tile tile;
   Cluster cluster;
   Schedule schedule;
-  float* partials;    // [slot][block in the cluster][outer][inner]
+  float* partials;    // [slot][block in the cluster][warp][8 columns][lane][4 accumulators]
+  uint32_t* queue;    // The next ticket, zeroed; null to deal tickets round-robin.
   uint32_t* suspect;  // Null if nobody asked for a scan.
   bool plain;         // D is just A B.
 
-  TG_HOST_DEVICE constexpr Corner corner(uint32_t tile_number, int rank) const {
-    const TileIndex index = schedule.locate(tile_number);
-    // A cluster has one row or one column of blocks.
-    return {index.batch,
-            (index.outer * cluster.outer + (cluster.outer > 1 ? rank : 0)) * tile.outer,
-            (index.inner * cluster.inner + (cluster.inner > 1 ? rank : 0)) * tile.inner};
+  TG_HOST_DEVICE constexpr int step_length() const {
+    return is_fp8(gemm.problem.a.type) ? kStepBytes : kStepBytes / 2;
   }
-  TG_HOST_DEVICE constexpr float* partial(int slot, int rank) const {
-    return partials + (int64_t{slot} * cluster.size() + rank) * tile.outer * tile.inner;
+  TG_HOST_DEVICE constexpr float* partial(int slot, int rank, int warp) const {
+    return partials +
+           ((int64_t{slot} * cluster.size() + rank) * tile.outer + 16 * warp) * tile.inner;
   }
 };
 
+// Its four dimensions are: along a line, across lines, and then
+//   - for a strided operand, lines again, to move the origin to a group's start; and the batch;
+//   - for an indirect one, the low and the high part of an address.
 struct alignas(128) TensorMap {
+  static constexpr uint64_t kLowestAddress = 256;
+  static constexpr uint64_t kLowUnit = 16;
+  static constexpr uint64_t kHighUnit = uint64_t{1} << 32;
+
   uint64_t opaque[16];
 };
 
-// An operand as the loader sees it. Its tile in shared memory is as many 128-byte rows as its side
-// is long: one for each line if k is contiguous, and otherwise 64 k for each 64 lines in turn.
+// How an input's tile is loaded. In shared memory it is as many 128-byte rows as its side is long:
+// one for each line if k is contiguous, and otherwise 64 k for each 64 lines in turn.
 struct Source {
-  TensorMap map;
-  int box_rows;  // Rows that one copy fills.
+  int rows;      // That are filled. Those after them feed only results that are dropped.
+  int box_rows;  // That one copy fills.
   bool k_major;
-  bool batched;
 };
 
 struct GemmParams {
-  Source inner;  // A
-  Source outer;  // B
+  TensorMap inner_map;  // A
+  TensorMap outer_map;  // B
+  TensorMap d_map;
+  Source inner;
+  Source outer;
+  SharedLayout shared;
   Job job;
   bool gather;  // Load with plain instructions: slow, but for any alignment and with no workspace.
+  bool maps_d;
+  int prefetch_steps;
 };
 
+// A warp of the fix-up takes 64 columns of rows r and r + 8.
 inline constexpr int kFixupThreads = 256;
-inline constexpr int kFixupElements = 4 * kFixupThreads;  // For each block.
 
-// Blocks that cover the rows of one partial tile that lie inside D.
-TG_HOST_DEVICE constexpr int fixup_blocks_per_tile(const Job& job) {
-  const int64_t rows = job.gemm.problem.n < job.tile.outer ? job.gemm.problem.n : job.tile.outer;
-  return ceil_div(static_cast<int>(rows) * job.tile.inner, kFixupElements);
+// Enough for the rows of one partial tile that lie inside D.
+TG_HOST_DEVICE constexpr int fixup_warps_per_tile(const Job& job) {
+  const auto rows = static_cast<int>(clamped<int64_t>(job.gemm.problem.n, 0, job.tile.outer));
+  return (rows / 16 * 8 + clamped(rows % 16, 0, 8)) * (job.tile.inner / 64);
 }
 
 inline constexpr int kRepackThreads = 256;

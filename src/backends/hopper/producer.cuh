@@ -5,102 +5,175 @@
 
 namespace tg::hopper {
 
-// One operand's tile at one k-step.
-struct Window {
-  int batch;
-  int first_line;
-  int first_k;
+class Tickets {
+ public:
+  __device__ Tickets(const Job& job, int worker) : job_(job), next_(worker) {}
+
+  __device__ uint32_t take() {
+    if (job_.queue != nullptr) return atomicAdd(job_.queue, 1);
+    next_ += job_.schedule.workers;
+    return next_ - job_.schedule.workers;
+  }
+
+ private:
+  const Job& job_;
+  uint32_t next_;
 };
 
-// Copies this block's share of the tile to all `sharers`. TMA fills what lies outside with zeros.
-template <int kRows>
-__device__ void copy_tile(const Source& source, const Window& window, int sharers, int rank,
-                          uint32_t tile, uint64_t* full) {
-  const int share = sharers == 1 ? kRows : kRows / 2;
-  const int first = sharers == 1 ? 0 : rank * share;
+// One operand's tile, as TMA addresses it. TMA fills what lies outside the matrix with zeros.
+class TileCopier {
+ public:
+  __device__ TileCopier(const TensorMap& map, const Source& source, int first_line, int2 origin)
+      : map_(map), source_(source), first_line_(first_line), origin_(origin) {}
+
+  // Calls use(row, coordinates) for each box in this block's share of the tile.
+  template <typename Use>
+  __device__ __forceinline__ void each_box(int k, int sharers, int rank, Use use) const {
+    const int share = sharers == 1 ? source_.rows : source_.rows / 2;
+    const int first = sharers == 1 ? 0 : rank * share;
 #pragma unroll 1
-  for (int row = first; row < first + share; row += source.box_rows) {
-    const int32_t at[3] = {source.k_major ? window.first_k : window.first_line + (row & ~63),
-                           source.k_major ? window.first_line + row : window.first_k + (row & 63),
-                           source.batched ? window.batch : 0};
-    char* to = shared_pointer<char>(tile + row * kStepBytes);
-    if (sharers == 1) {
-      ptx::cp_async_bulk_tensor(ptx::space_cluster, ptx::space_global, to, &source.map, at, full);
-    } else {
-      constexpr uint16_t kBothBlocks = 0b11;
-      ptx::cp_async_bulk_tensor(ptx::space_cluster, ptx::space_global, to, &source.map, at, full,
-                                uint16_t{kBothBlocks});
+    for (int row = first; row < first + share; row += source_.box_rows) {
+      const int32_t at[4] = {source_.k_major ? k : first_line_ + (row & ~63),
+                             source_.k_major ? first_line_ + row : k + (row & 63), origin_.x,
+                             origin_.y};
+      use(row, at);
     }
+  }
+
+  // To all `sharers`.
+  __device__ __forceinline__ void copy(int k, int sharers, int rank, uint32_t tile,
+                                       uint64_t* full) const {
+    each_box(k, sharers, rank, [&](int row, const int32_t(&at)[4]) {
+      char* to = shared_pointer<char>(tile + row * kStepBytes);
+      if (sharers == 1) {
+        ptx::cp_async_bulk_tensor(ptx::space_cluster, ptx::space_global, to, &map_, at, full);
+      } else {
+        constexpr uint16_t kBothBlocks = 0b11;
+        ptx::cp_async_bulk_tensor(ptx::space_cluster, ptx::space_global, to, &map_, at, full,
+                                  uint16_t{kBothBlocks});
+      }
+    });
+  }
+
+ private:
+  const TensorMap& map_;
+  const Source& source_;
+  int first_line_;
+  int2 origin_;
+};
+
+// While the previous kernel ends, by one thread. Whatever that kernel still writes lands in L2 too,
+// so nothing stale can be read later.
+__device__ inline void prefetch_first_steps(const GemmParams& params, int worker, int rank) {
+  const Job& job = params.job;
+  const auto& [problem, operands] = job.gemm;
+  Task task;
+  if (!Assigner(job, rank).next(task, [worker] { return worker; })) return;
+  const TileCopier inner(params.inner_map, params.inner, task.inner.begin,
+                         origin_in_map(problem.a, operands.a, task.batch));
+#pragma unroll 1
+  for (int step = 0; step < min(task.steps, params.prefetch_steps); ++step) {
+    inner.each_box(task.first_k + step * job.step_length(), job.cluster.outer, rank,
+                   [&](int, const int32_t(&at)[4]) { prefetch_box(&params.inner_map, at); });
   }
 }
 
+__device__ inline void announce_end(const Ring& ring) {
+  ring.wait_empty();
+  if (threadIdx.x == 0) ring.assignment().steps = 0;
+  ptx::mbarrier_arrive(shared_pointer<uint64_t>(ring.full()));
+}
+
 // By one thread.
-template <Tile kTile>
-__device__ void produce_with_tma(const GemmParams& params, Ring<kTile> ring, int worker, int rank) {
+__device__ __forceinline__ void produce_with_tma(const GemmParams& params, Ring ring, int worker,
+                                                 int rank) {
   const Job& job = params.job;
-  const int step_k = is_fp8(job.gemm.problem.a.type) ? kStepBytes : kStepBytes / 2;
-  WorkList list(job.schedule, worker);
-  for (Work work; list.next(work);) {
-    const Corner corner = job.corner(work.tile, rank);
-    for (int step = work.step_begin; step < work.step_end; ++step, ring.advance()) {
+  const auto& [problem, operands] = job.gemm;
+  const uint32_t bytes = (params.inner.rows + params.outer.rows) * kStepBytes;
+  Tickets tickets(job, worker);
+  Assigner assigner(job, rank);
+  // The first task is worked out during the wait, unless that reads memory.
+  if (job.queue != nullptr || problem.grouped != Axis::none) wait_for_previous_kernel();
+  for (Task task; assigner.next(task, [&] { return tickets.take(); });) {
+    wait_for_previous_kernel();
+    const TileCopier inner(params.inner_map, params.inner, task.inner.begin,
+                           origin_in_map(problem.a, operands.a, task.batch, task.terms.begin));
+    const TileCopier outer(params.outer_map, params.outer, task.outer.begin,
+                           origin_in_map(problem.b, operands.b, task.batch, task.terms.begin));
+    ring.wait_empty();
+    ring.assignment() = task;
+    int k = task.first_k - task.terms.begin;
+#pragma unroll 1
+    for (int step = 0; step < task.steps; ++step, k += job.step_length(), ring.advance()) {
       uint64_t* full = shared_pointer<uint64_t>(ring.full());
       ring.wait_empty();
       ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared, full,
-                                     kTile.stage_bytes());
-      copy_tile<kTile.inner>(params.inner, {corner.batch, corner.inner, step * step_k},
-                             job.cluster.outer, rank, ring.inner(), full);
-      copy_tile<kTile.outer>(params.outer, {corner.batch, corner.outer, step * step_k},
-                             job.cluster.inner, rank, ring.outer(), full);
+                                     bytes);
+      inner.copy(k, job.cluster.outer, rank, ring.inner(), full);
+      outer.copy(k, job.cluster.inner, rank, ring.outer(), full);
     }
   }
+  announce_end(ring);
   if (job.cluster.size() == 1) return;
   // This block must outlive the other one's arrivals on its barriers.
-  for (int stage = 0; stage < kTile.stages; ++stage, ring.advance()) ring.wait_empty();
+  for (int stage = 1; stage < params.shared.stages; ++stage) {
+    ring.advance();
+    ring.wait_empty();
+  }
 }
 
 // Writes what TMA would have, an element at a time. A warp takes a row.
 template <typename Bits>
-__device__ __forceinline__ void gather_tile(const void* data, const Operand& operand, bool k_major,
-                                            int lines, int k, const Window& window, int rows,
-                                            uint32_t tile) {
+__device__ __forceinline__ void gather_tile(const Operand& operand, const void* data, int batch,
+                                            const Source& source, const Span& lines,
+                                            const Span& terms, int first_k, uint32_t tile) {
   constexpr int kRowLength = kStepBytes / sizeof(Bits);
-  const Bits* base = static_cast<const Bits*>(data) + window.batch * operand.batch_stride;
-  const int64_t ld = operand.leading_dimension();
+  if (terms.size() > 0) data = operand.base(data, batch);
+  const Bits* base = static_cast<const Bits*>(data) + batch * operand.batch_stride;
+  const Span along = source.k_major ? terms : lines;
+  const Span across = source.k_major ? lines : terms;
 #pragma unroll 1
-  for (int row = threadIdx.x / 32; row < rows; row += 4) {
-    const int strided = k_major ? window.first_line + row : window.first_k + (row & 63);
-    const int first = k_major ? window.first_k : window.first_line + (row & ~63);
-    const int length = strided < (k_major ? lines : k) ? (k_major ? k : lines) - first : 0;
+  for (int row = threadIdx.x / 32; row < source.rows; row += 4) {
+    const int line = source.k_major ? lines.begin + row : first_k + (row & 63);
+    const int first = source.k_major ? first_k : lines.begin + (row & ~63);
 #pragma unroll
     for (int i = 0; i < kRowLength / 32; ++i) {
       const int column = 32 * i + threadIdx.x % 32;
-      const Bits value = column < length ? __ldg(base + strided * ld + first + column) : Bits{0};
+      const bool inside = across.begin <= line && line < across.end &&
+                          along.begin <= first + column && first + column < along.end;
+      const Bits value = inside ? base[line * operand.leading_dimension() + first + column] : 0;
       const int swizzled = (column * sizeof(Bits)) ^ (row % 8 * 16);
       *shared_pointer<Bits>(tile + row * kStepBytes + swizzled) = value;
     }
   }
 }
 
-// By the whole producer warpgroup, in a cluster of one.
-template <typename Bits, Tile kTile>
-__device__ void produce_by_gathering(const GemmParams& params, Ring<kTile> ring, int worker) {
+// By the whole producer warpgroup, in a cluster of one, with no queue.
+template <typename Bits>
+__device__ __forceinline__ void produce_by_gathering(const GemmParams& params, Ring ring,
+                                                     int worker) {
   const Job& job = params.job;
   const auto& [problem, operands] = job.gemm;
-  WorkList list(job.schedule, worker);
-  for (Work work; list.next(work);) {
-    const Corner corner = job.corner(work.tile, 0);
-    for (int step = work.step_begin; step < work.step_end; ++step, ring.advance()) {
-      const int first_k = step * (kStepBytes / sizeof(Bits));
+  Tickets tickets(job, worker);
+  Assigner assigner(job, 0);
+  wait_for_previous_kernel();
+  for (Task task; assigner.next(task, [&] { return tickets.take(); });) {
+    ring.wait_empty();
+    if (threadIdx.x == 0) ring.assignment() = task;
+#pragma unroll 1
+    for (int step = 0; step < task.steps; ++step, ring.advance()) {
+      const int k = task.first_k + step * job.step_length();
       ring.wait_empty();
-      gather_tile<Bits>(operands.a, problem.a, params.inner.k_major, problem.m, problem.k,
-                        {corner.batch, corner.inner, first_k}, kTile.inner, ring.inner());
-      gather_tile<Bits>(operands.b, problem.b, params.outer.k_major, problem.n, problem.k,
-                        {corner.batch, corner.outer, first_k}, kTile.outer, ring.outer());
+      gather_tile<Bits>(problem.a, operands.a, task.batch, params.inner, task.inner, task.terms, k,
+                        ring.inner());
+      gather_tile<Bits>(problem.b, operands.b, task.batch, params.outer, task.outer, task.terms, k,
+                        ring.outer());
       // The tensor cores read through the asynchronous proxy.
       ptx::fence_proxy_async(ptx::space_shared);
       ptx::mbarrier_arrive(shared_pointer<uint64_t>(ring.full()));
     }
   }
+  announce_end(ring);
 }
 
 }  // namespace tg::hopper

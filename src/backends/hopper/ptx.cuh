@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <cuda/ptx>
 
+#include "core/overlap.cuh"
+
 namespace tg::hopper {
 
 namespace ptx = ::cuda::ptx;
@@ -17,14 +19,8 @@ __device__ T* shared_pointer(uint32_t address) {
   return static_cast<T*>(__cvta_shared_to_generic(address));
 }
 
-// A kernel launched with Grid::overlap may touch global memory only after this.
-__device__ inline void wait_for_previous_kernel() {
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-}
-
-__device__ inline void let_next_kernel_start() {
-  asm volatile("griddepcontrol.launch_dependents;");
-}
+// The shuffle tells the compiler that no warp diverges on it.
+__device__ inline int uniform(int value) { return __shfl_sync(0xffffffff, value, 0); }
 
 // Waits for the barrier to leave the phase of this parity. A lost arrival would hang the GPU, so
 // after 2^26 tries, which is seconds at least, it ends the kernel with a store to address 0. A trap
@@ -40,7 +36,7 @@ __device__ inline void wait_phase(uint32_t barrier, uint32_t parity) {
       "@late st.global.u32 [%2], tries;\n"
       "add.u32 tries, tries, 1;\n"
       "mbarrier.try_wait.parity.shared::cta.b64 ready, [%0], %1;\n"
-      "@!ready bra AGAIN;\n"
+      "@!ready bra.uni AGAIN;\n"
       "}" ::"r"(barrier),
       "r"(parity), "l"(uint64_t{0})
       : "memory");
@@ -61,6 +57,31 @@ __device__ inline void arrive_in_block(uint32_t barrier, uint32_t rank) {
 
 __device__ inline void prefetch_tensor_map(const void* map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
+}
+
+// Into L2.
+__device__ inline void prefetch_box(const void* map, const int32_t (&at)[4]) {
+  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(map),
+               "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]));
+}
+
+// Four 8 x 8 matrices of 16-bit elements. Lane l gives the address of row l % 8 of matrix l / 8.
+__device__ inline void store_matrices(uint32_t row, const uint32_t* words) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
+               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
+               : "memory");
+}
+
+// Volatile, so that it is issued here and not moved down to the first use of its result.
+template <typename Bits>
+__device__ uint32_t load_early(const Bits* from) {
+  uint32_t bits;
+  if constexpr (sizeof(Bits) == 4) {
+    asm volatile("ld.global.b32 %0, [%1];" : "=r"(bits) : "l"(from));
+  } else {
+    asm volatile("ld.global.u16 %0, [%1];" : "=r"(bits) : "l"(from));
+  }
+  return bits;
 }
 
 __device__ inline void prefetch(const void* address) {

@@ -1,52 +1,61 @@
-// The stages in shared memory that pass from the producer to the consumers and back.
+// The stages in shared memory that pass from the producer to the consumers and back. The first
+// stage of a tile also carries its assignment, so only the producer knows the schedule.
 #pragma once
 
-#include "backends/hopper/params.h"
+#include "backends/hopper/assign.h"
 #include "backends/hopper/ptx.cuh"
 
 namespace tg::hopper {
 
-// Each thread walks its own copy. A stage holds the outer operand's tile, then the inner's.
-template <Tile kTile>
+struct Control {
+  uint64_t full[SharedLayout::kMostStages];
+  uint64_t empty[SharedLayout::kMostStages];
+  Assignment assignments[SharedLayout::kMostStages];
+};
+static_assert(sizeof(Control) <= SharedLayout::kControlBytes);
+
+// Each thread walks its own copy.
 class Ring {
  public:
-  __device__ explicit Ring(char* shared) : shared_(shared_address(shared)) {}
+  __device__ Ring(char* shared, const SharedLayout& layout)
+      : shared_(shared_address(shared)), layout_(layout) {}
 
-  // By one thread. A stage may be refilled once every consumer warp of the cluster has let go,
+  // By one warp. A stage may be refilled once every consumer warp of the cluster has let go,
   // because a multicast writes into all of its blocks.
-  __device__ void initialise(int producers, int cluster_size) const {
-    for (int stage = 0; stage < kTile.stages; ++stage) {
-      ptx::mbarrier_init(shared_pointer<uint64_t>(barrier(stage)),
-                         static_cast<uint32_t>(producers));
-      ptx::mbarrier_init(shared_pointer<uint64_t>(barrier(kTile.stages + stage)),
-                         static_cast<uint32_t>(4 * kTile.consumers() * cluster_size));
-    }
+  __device__ void initialise(uint32_t producers, uint32_t consumer_warps) const {
+    Control& control = *shared_pointer<Control>(shared_);
+    const int stage = threadIdx.x % SharedLayout::kMostStages;
+    const bool full = threadIdx.x < SharedLayout::kMostStages;
+    ptx::mbarrier_init(full ? &control.full[stage] : &control.empty[stage],
+                       full ? producers : consumer_warps);
     ptx::fence_mbarrier_init(ptx::sem_release, ptx::scope_cluster);
   }
 
   // Shared addresses, which are cheaper to carry through the main loop than pointers.
-  __device__ uint32_t outer() const { return shared_ + stage_ * kTile.stage_bytes(); }
-  __device__ uint32_t inner() const { return outer() + kTile.outer * kStepBytes; }
-  __device__ uint32_t full() const { return barrier(stage_); }
-  __device__ uint32_t empty() const { return barrier(kTile.stages + stage_); }
+  __device__ uint32_t outer() const {
+    return shared_ + SharedLayout::kControlBytes + stage_ * layout_.stage_bytes;
+  }
+  __device__ uint32_t inner() const { return outer() + layout_.outer_bytes; }
+  __device__ uint32_t full() const { return shared_ + offsetof(Control, full) + 8 * stage_; }
+  __device__ uint32_t empty() const { return shared_ + offsetof(Control, empty) + 8 * stage_; }
+  __device__ Assignment& assignment() const {
+    return shared_pointer<Control>(shared_)->assignments[stage_];
+  }
 
   __device__ void wait_full() const { wait_phase(full(), parity_); }
   // A fresh barrier counts as having left the odd phase, so the first lap does not wait.
   __device__ void wait_empty() const { wait_phase(empty(), parity_ ^ 1); }
 
   __device__ void advance() {
-    if (++stage_ == kTile.stages) {
+    if (++stage_ == layout_.stages) {
       stage_ = 0;
       parity_ ^= 1;
     }
   }
 
  private:
-  __device__ uint32_t barrier(int index) const {
-    return shared_ + kTile.barrier_offset() + 8 * index;
-  }
-
   uint32_t shared_;
+  const SharedLayout& layout_;
   int stage_ = 0;
   uint32_t parity_ = 0;
 };
@@ -55,6 +64,16 @@ class Ring {
 __device__ inline void release(uint32_t empty, int cluster_size) {
   const int lane = threadIdx.x % 32;
   if (lane < cluster_size) arrive_in_block(empty, lane);
+}
+
+// The last two coordinates, in an operand's tensor map, of one member of the batch.
+__device__ inline int2 origin_in_map(const Operand& operand, const void* data, int batch,
+                                     int first_line = 0) {
+  if (!operand.indirect) return {first_line, operand.batch_stride != 0 ? batch : 0};
+  const uint64_t offset =
+      reinterpret_cast<uint64_t>(operand.base(data, batch)) - TensorMap::kLowestAddress;
+  return {static_cast<int>(offset % TensorMap::kHighUnit / TensorMap::kLowUnit),
+          static_cast<int>(offset / TensorMap::kHighUnit)};
 }
 
 }  // namespace tg::hopper

@@ -1,9 +1,13 @@
 // Which block computes what. Plain arithmetic, shared by the kernels, the planner and the tests.
 //
-// A *worker* is a cluster of blocks, and here a *tile* is what one cluster covers. The leading
-// tiles are dealt out whole, round-robin. The last `split_tiles` are laid end to end as one run of
-// k-steps, which the first `split_workers` share evenly: that is Stream-K, and split-K when the
-// workers are a multiple of the tiles.
+// A *worker* is a cluster of blocks, and here a *tile* is what one cluster covers. Work comes as
+// numbered *tickets*, which workers take round-robin or from a queue. The first tickets are whole
+// tiles. The last `split_tiles` are laid end to end as one run of k-steps, and each remaining
+// ticket is an even share of that run: Stream-K.
+//
+// In plain Stream-K neighbouring tiles are at different k at any moment, and share nothing in L2.
+// So the run is made of patches of `gang` tiles, and `gang` tickets cross a patch side by side. A
+// gang of 1 is plain Stream-K, and a gang of all the tiles is split-K.
 //
 // A worker that computes part of a tile leaves it in a workspace slot, and a second kernel adds a
 // tile's slots in k order. So no block waits for another, and the bits do not depend on timing.
@@ -28,85 +32,86 @@ struct TileIndex {
   int inner;
 };
 
-struct Schedule {
-  uint32_t batches = 0;
-  uint32_t tiles_outer = 0;
-  uint32_t tiles_inner = 0;
+// The order in which the tiles of one or more matrices are numbered.
+struct TileOrder {
+  uint32_t outer = 0;
+  uint32_t inner = 0;
   uint32_t band = 1;  // Width, in inner tiles, of the strips that the order walks.
-  int steps = 0;      // k-steps in a tile.
-  int workers = 0;
-  int split_tiles = 0;
-  int split_workers = 0;  // At most split_steps(), so none is idle; their product fits 31 bits.
-
-  TG_HOST_DEVICE constexpr uint32_t tiles() const { return batches * tiles_outer * tiles_inner; }
-  TG_HOST_DEVICE constexpr uint32_t whole_tiles() const { return tiles() - split_tiles; }
-  TG_HOST_DEVICE constexpr uint32_t split_steps() const { return split_tiles * steps; }
-
-  TG_HOST_DEVICE constexpr int first_step_of(int worker) const {
-    return static_cast<int>(split_steps() * worker / split_workers);
-  }
-  TG_HOST_DEVICE constexpr int worker_of(int step) const {
-    return static_cast<int>(static_cast<uint32_t>((step + 1) * split_workers - 1) / split_steps());
-  }
-
-  // Along the run of steps either the worker or the tile goes up, so their sum is unique.
-  TG_HOST_DEVICE static constexpr int slot_of(int worker, int split_tile) {
-    return worker + split_tile;
-  }
-  TG_HOST_DEVICE constexpr int slots() const {
-    return split_tiles == 0 ? 0 : split_workers + split_tiles - 1;
-  }
 
   // Tiles that run together form a near-square patch, so they share operands in L2. Strips
   // alternate in direction, so that each starts on the rows that the last one left there.
   TG_HOST_DEVICE constexpr TileIndex locate(uint32_t tile) const {
-    const uint32_t in_batch = tile % (tiles_outer * tiles_inner);
-    const uint32_t strip = in_batch / (band * tiles_outer);
-    const uint32_t in_strip = in_batch % (band * tiles_outer);
-    const uint32_t left = tiles_inner - strip * band;
-    const uint32_t width = left < band ? left : band;
-    const uint32_t outer = in_strip / width;
-    return {static_cast<int>(tile / (tiles_outer * tiles_inner)),
-            static_cast<int>(strip % 2 == 0 ? outer : tiles_outer - 1 - outer),
+    const uint32_t in_batch = tile % (outer * inner);
+    const uint32_t strip = in_batch / (band * outer);
+    const uint32_t in_strip = in_batch % (band * outer);
+    const uint32_t width = clamped(inner - strip * band, 1U, band);
+    const uint32_t along = in_strip / width;
+    return {static_cast<int>(tile / (outer * inner)),
+            static_cast<int>(strip % 2 == 0 ? along : outer - 1 - along),
             static_cast<int>(strip * band + in_strip % width)};
   }
 };
 
-// One worker's share, in order.
-class WorkList {
- public:
-  TG_HOST_DEVICE WorkList(const Schedule& schedule, int worker)
-      : schedule_(schedule), worker_(worker), tile_(worker) {
-    if (worker >= schedule.split_workers) return;
-    const int first = schedule.first_step_of(worker);
-    split_tile_ = first / schedule.steps;
-    step_ = first % schedule.steps;
-    steps_left_ = schedule.first_step_of(worker + 1) - first;
+struct Schedule {
+  TileOrder order;
+  uint32_t whole_tiles = 0;  // An upper bound, where groups divide D.
+  int steps = 0;             // k-steps in a tile.
+  int workers = 0;
+  int split_tiles = 0;
+  int gang = 1;    // Divides split_tiles.
+  int shares = 0;  // Of the run. At most run_steps(), so none is empty; their product fits 31 bits.
+
+  TG_HOST_DEVICE constexpr uint32_t tickets() const { return whole_tiles + shares * gang; }
+  TG_HOST_DEVICE constexpr uint32_t run_steps() const { return split_tiles / gang * steps; }
+
+  TG_HOST_DEVICE constexpr int first_step_of(int share) const {
+    return static_cast<int>(run_steps() * share / shares);
+  }
+  TG_HOST_DEVICE constexpr int share_of(int step) const {
+    return static_cast<int>(static_cast<uint32_t>((step + 1) * shares - 1) / run_steps());
   }
 
-  TG_HOST_DEVICE bool next(Work& work) {
-    if (tile_ < schedule_.whole_tiles()) {
-      work = {tile_, 0, schedule_.steps, -1};
-      tile_ += schedule_.workers;
-      return true;
+  // Along the run either the share or the patch goes up, so this sum is unique.
+  TG_HOST_DEVICE constexpr int slot_of(int share, int split_tile) const {
+    return share * gang + split_tile;
+  }
+  TG_HOST_DEVICE constexpr int slots() const {
+    return split_tiles == 0 ? 0 : slot_of(shares - 1, split_tiles);
+  }
+};
+
+// One worker's work, in order.
+class WorkList {
+ public:
+  TG_HOST_DEVICE explicit WorkList(const Schedule& schedule) : schedule_(schedule) {}
+
+  template <typename Take>
+  TG_HOST_DEVICE bool next(Work& work, Take take_ticket) {
+    const Schedule& s = schedule_;
+    if (steps_left_ == 0) {
+      const uint32_t ticket = take_ticket();
+      work = {ticket, 0, s.steps, -1};
+      if (ticket < s.whole_tiles || ticket >= s.tickets()) return ticket < s.whole_tiles;
+      share_ = static_cast<int>((ticket - s.whole_tiles) / s.gang);
+      const uint32_t first = s.first_step_of(share_);
+      split_tile_ = static_cast<int>(first / s.steps * s.gang + (ticket - s.whole_tiles) % s.gang);
+      steps_left_ = static_cast<int>(s.first_step_of(share_ + 1) - first);
+      work.step_begin = static_cast<int>(first % s.steps);
+    } else {
+      split_tile_ += s.gang;
+      work.step_begin = 0;
     }
-    if (steps_left_ == 0) return false;
-    const int to_tile_end = schedule_.steps - step_;
-    const int count = steps_left_ < to_tile_end ? steps_left_ : to_tile_end;
-    work = {schedule_.whole_tiles() + split_tile_, step_, step_ + count,
-            count == schedule_.steps ? -1 : Schedule::slot_of(worker_, split_tile_)};
+    const int count = clamped(steps_left_, 0, s.steps - work.step_begin);
     steps_left_ -= count;
-    step_ = 0;
-    ++split_tile_;
+    work = {s.whole_tiles + split_tile_, work.step_begin, work.step_begin + count,
+            count == s.steps ? -1 : s.slot_of(share_, split_tile_)};
     return true;
   }
 
  private:
   const Schedule& schedule_;
-  int worker_;
-  uint32_t tile_;
+  int share_ = 0;
   int split_tile_ = 0;
-  int step_ = 0;
   int steps_left_ = 0;
 };
 

@@ -1,178 +1,156 @@
-// Writing a warp's 16 rows of accumulators to global memory, at any alignment.
+// Writing a warp's 16 rows of 16-bit results to global memory, through a staging buffer of its own.
+// The copies run while the next tile is computed, and no warp waits for another.
 //
-// Eight rows at a time go to the warp's own staging buffer, each shifted to be congruent with its
-// destination modulo 16 bytes. The aligned middle of a row then leaves as one asynchronous bulk
-// copy, and the few elements at either end by plain stores. No tensor map is needed, and no warp
-// waits for another.
+// Both writers take a tile's boxes in order with put(), and are then told to finish().
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
-#include "backends/hopper/tiles.h"
-#include "backends/hopper/wgmma.cuh"
+#include "backends/hopper/ring.cuh"
 
 namespace tg::hopper {
 
-// Two neighbouring elements of an output type.
-template <typename T>
-struct Pair;
-
-template <>
-struct Pair<float> {
-  using Bits = float2;
-  __device__ static Bits from(float x, float y) { return {x, y}; }
-  __device__ static Bits taint(Bits sum, Bits v) {
-    return {fmaf(v.x, 0, sum.x), fmaf(v.y, 0, sum.y)};
-  }
+// A thread's part of 16 rows by 64 columns, two elements in a word. With r = lane / 4 and
+// c = 2 (lane % 4), words[2 j + half] is row r + 8 half, columns 8 j + c and the next.
+struct Box {
+  static constexpr int kBytes = 16 * 128;
+  uint32_t words[16];
 };
 
-template <>
-struct Pair<__half> {
-  using Bits = __half2;
-  __device__ static Bits from(float x, float y) { return __floats2half2_rn(x, y); }
-  __device__ static Bits taint(Bits sum, Bits v) { return __hfma2(v, from(0, 0), sum); }
-};
+__device__ inline int own_row(int half) { return threadIdx.x % 32 / 4 + 8 * half; }
+__device__ inline int own_column() { return 2 * (threadIdx.x % 4); }
 
-template <>
-struct Pair<__nv_bfloat16> {
-  using Bits = __nv_bfloat162;
-  __device__ static Bits from(float x, float y) { return __floats2bfloat162_rn(x, y); }
-  __device__ static Bits taint(Bits sum, Bits v) { return __hfma2(v, from(0, 0), sum); }
-};
+// Where one of a warp's rows starts in C or D.
+template <typename T, typename Void>
+__device__ T* row_in(const Operand& operand, Void* data, const Assignment& work, int row) {
+  T* first = static_cast<T*>(operand.base(data, work.batch));
+  return first + work.batch * operand.batch_stride + (work.outer.begin + row) * operand.col_stride +
+         work.inner.begin;
+}
 
-// A warp's rows of some matrix.
-template <typename T>
-struct Rows {
-  T* first;
-  int64_t stride;
-  int count;   // That lie inside the matrix; it may be negative, or above 16.
-  int length;  // Likewise.
+template <int kStillReading>
+__device__ void wait_until_read() {
+  ptx::cp_async_bulk_wait_group_read(ptx::n32_t<kStillReading>());
+  __syncwarp();
+}
 
-  __device__ bool pairs_aligned() const {
-    return reinterpret_cast<uintptr_t>(first) % (2 * sizeof(T)) == 0 && stride % 2 == 0;
-  }
-};
+// Lets the copy engine see what the warp has staged.
+__device__ inline void publish_staged() {
+  ptx::fence_proxy_async(ptx::space_shared);
+  __syncwarp();
+}
 
-// A thread's part of kColumns columns of one row, on their way out. The epilogue works on such
-// copies, never on the accumulators: ptxas keeps those as one block, and changing them in place
-// would need a second set.
-template <int kColumns>
-struct Chunk {
-  static constexpr int kCount = kColumns / 4;
-  int half;
-  int first_column;
-  float values[kCount];
-
-  // Of values[i], less the thread's own 2 (lane % 4).
-  __device__ int column(int i) const { return first_column + i / 2 * 8 + i % 2; }
-
-  // Replaces each value with change(value, its column).
-  template <typename Change>
-  __device__ __forceinline__ void map(Change change) {
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] = change(values[i], column(i));
-  }
-};
-
-template <Tile kTile>
-class Storer {
+// Through D's tensor map, which cuts off what lies outside D.
+class BoxWriter {
  public:
-  __device__ Storer(char* shared, int consumer_warp)
-      : buffers_(shared + kTile.store_offset() + consumer_warp * kTile.store_bytes_per_warp()) {}
+  __device__ BoxWriter(const GemmParams& params, const Assignment& work, uint32_t buffer)
+      : map_(params.d_map),
+        work_(work),
+        origin_(origin_in_map(params.job.gemm.problem.d, params.job.gemm.operands.d, work.batch)),
+        buffer_(buffer),
+        holds_two_(params.shared.staging_bytes == 2 * Box::kBytes) {}
 
-  // Each chunk passes through transform(chunk). Sets *suspect, unless that is null, if a
-  // converted value is NaN or Inf.
-  template <typename T, typename Transform>
-  __device__ __forceinline__ void store(Accumulators<kTile.inner>& acc, const Rows<T>& rows,
-                                        uint32_t* suspect, const Transform& transform) const {
-    using Bits = typename Pair<T>::Bits;
-    // A buffer holds 8 rows of 16-bit elements, so f32 rows leave in two sections.
-    constexpr int kLength = kTile.inner * 2 / sizeof(T);
-    constexpr int kColumns = kLength % 64 == 0 ? 64 : 32;
-    Bits taints[2] = {Pair<T>::from(0, 0), Pair<T>::from(0, 0)};
+  __device__ __forceinline__ void put(int index, const Box& box) const {
+    const int lane = threadIdx.x % 32;
+    const bool reuses = index >= 2 && holds_two_;
+    if (index == 0) wait_until_read<0>();
+    if (reuses) wait_until_read<1>();
+    const uint32_t staged = buffer_ + (reuses ? index - 2 : index) * Box::kBytes;
 #pragma unroll
-    for (int turn = 0; turn < 2 * kTile.inner / kLength; ++turn) {
-      const int half = turn % 2;
-      const int first = turn / 2 * kLength;
-      Bits pairs[kLength / 8];
-#pragma unroll
-      for (int offset = 0; offset < kLength; offset += kColumns) {
-        Chunk<kColumns> chunk{half, first + offset, {}};
-        chunk.map([&](float, int column) { return acc.at(column / 8, half, column % 2); });
-        transform(chunk);
-#pragma unroll
-        for (int j = 0; j < kColumns / 8; ++j) {
-          pairs[offset / 8 + j] = Pair<T>::from(chunk.values[2 * j], chunk.values[2 * j + 1]);
-        }
-      }
-      send_half(pairs, rows, half, first);
-      // Zero times a value is NaN only if the value is not finite. This runs while the copy does.
-      if (suspect == nullptr) continue;
-#pragma unroll
-      for (int j = 0; j < kLength / 8; ++j) taints[j % 2] = Pair<T>::taint(taints[j % 2], pairs[j]);
+    for (int j = 0; j < 8; j += 2) {
+      const int swizzled = (j + lane / 16) ^ (lane % 8);
+      store_matrices(staged + lane % 16 * 128 + 16 * swizzled, &box.words[2 * j]);
     }
-    if (suspect != nullptr) {
-      const Bits sum = Pair<T>::taint(taints[0], taints[1]);
-      if (isnan(static_cast<float>(sum.x) + static_cast<float>(sum.y))) *suspect = 1;
+    publish_staged();
+    const int32_t at[4] = {work_.inner.begin + 64 * index, work_.outer.begin, origin_.x, origin_.y};
+    if (lane == 0 && at[0] < work_.inner.end) {
+      ptx::cp_async_bulk_tensor(ptx::space_global, ptx::space_shared, &map_, at,
+                                shared_pointer<char>(staged));
     }
-  }
-
-  // Shared memory must outlive the copies that read it.
-  __device__ void drain() const { ptx::cp_async_bulk_wait_group_read(ptx::n32_t<0>()); }
-
- private:
-  template <typename Bits, int kGroups, typename T>
-  __device__ __forceinline__ void send_half(const Bits (&pairs)[kGroups], const Rows<T>& rows,
-                                            int half, int first_column) const {
-    const int row = threadIdx.x % 32 / 4;
-    const int in_quad = threadIdx.x % 4;
-    T* to = rows.first + (row + 8 * half) * rows.stride + first_column;
-    T* staged = reinterpret_cast<T*>(buffers_ +
-                                     (half % kTile.store_buffers * 8 + row) * kTile.store_pitch() +
-                                     reinterpret_cast<uintptr_t>(to) % 16);
-    T* mine = staged + 2 * in_quad;
-    ptx::cp_async_bulk_wait_group_read(ptx::n32_t<kTile.store_buffers - 1>());
-    __syncwarp();
-    if (rows.pairs_aligned()) {
-#pragma unroll
-      for (int j = 0; j < kGroups; ++j) *reinterpret_cast<Bits*>(mine + 8 * j) = pairs[j];
-    } else {
-#pragma unroll
-      for (int j = 0; j < kGroups; ++j) {
-        mine[8 * j] = pairs[j].x;
-        mine[8 * j + 1] = pairs[j].y;
-      }
-    }
-    ptx::fence_proxy_async(ptx::space_shared);
-    __syncwarp();
-    const int length = min(rows.length - first_column, 8 * kGroups);
-    if (row + 8 * half < rows.count && length > 0) send_row(staged, to, length, in_quad);
     ptx::cp_async_bulk_commit_group();
   }
 
-  // By the four lanes that hold the row.
-  template <typename T>
-  __device__ __forceinline__ static void send_row(const T* staged, T* to, int length, int in_quad) {
-    constexpr int kPer16Bytes = 16 / sizeof(T);
-    const int to_boundary = -reinterpret_cast<uintptr_t>(to) % 16 / sizeof(T);
-    const int head = min(to_boundary, length);
-    const int body = (length - head) / kPer16Bytes * kPer16Bytes;
-    if (in_quad == 0 && body > 0) {
-      ptx::cp_async_bulk(ptx::space_global, ptx::space_shared, to + head, staged + head,
-                         body * sizeof(T));
-    }
-    if (body == length) return;
+  __device__ void finish() const {}
+
+ private:
+  const TensorMap& map_;
+  const Assignment& work_;
+  int2 origin_;
+  uint32_t buffer_;
+  bool holds_two_;
+};
+
+// At any alignment. Each row is staged congruent with its destination modulo 16 bytes. Its aligned
+// middle then leaves as one bulk copy, and the few elements at either end by plain stores.
+template <Tile kTile>
+class RowWriter {
+ public:
+  __device__ RowWriter(const Gemm& gemm, const Assignment& work, uint32_t buffer)
+      : gemm_(gemm), work_(work) {
 #pragma unroll
-    for (int i = 0; i < kPer16Bytes; i += 4) {
-      const int front = i + in_quad;
-      const int back = head + body + front;
-      if (front < head) to[front] = staged[front];
-      if (back < length) to[back] = staged[back];
+    for (int half = 0; half < 2; ++half) {
+      staged_[half] = buffer + own_row(half) * kTile.row_pitch() +
+                      reinterpret_cast<uintptr_t>(destination(half)) % 16;
+    }
+    pairs_aligned_ = __all_sync(0xffffffff, staged_[0] % 4 == 0);
+  }
+
+  __device__ __forceinline__ void put(int index, const Box& box) const {
+    if (index == 0) wait_until_read<0>();
+    const auto place = [&](int i) {
+      return staged_[i % 2] + 2 * (64 * index + i / 2 * 8 + own_column());
+    };
+    if (pairs_aligned_) {
+#pragma unroll
+      for (int i = 0; i < 16; ++i) *shared_pointer<uint32_t>(place(i)) = box.words[i];
+    } else {
+#pragma unroll
+      for (int i = 0; i < 16; ++i) {
+        shared_pointer<uint16_t>(place(i))[0] = box.words[i];
+        shared_pointer<uint16_t>(place(i))[1] = box.words[i] >> 16;
+      }
     }
   }
 
-  char* buffers_;
+  __device__ __forceinline__ void finish() const {
+    publish_staged();
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      if (own_row(half) < work_.outer.size()) {
+        send_row(staged_[half], destination(half), work_.inner.size());
+      }
+    }
+    ptx::cp_async_bulk_commit_group();
+  }
+
+ private:
+  __device__ uint16_t* destination(int half) const {
+    return row_in<uint16_t>(gemm_.problem.d, gemm_.operands.d, work_, own_row(half));
+  }
+
+  // By the four lanes that hold the row.
+  __device__ __forceinline__ static void send_row(uint32_t row, uint16_t* to, int length) {
+    // With arithmetic on the pointer, in place of the address, nvcc 13.0 never finishes.
+    const auto staged = [row](int column) { return shared_pointer<uint16_t>(row + 2 * column); };
+    const int in_quad = threadIdx.x % 4;
+    const int to_boundary = -reinterpret_cast<uintptr_t>(to) % 16 / 2;
+    const int head = min(to_boundary, length);
+    const int body = (length - head) / 8 * 8;
+    if (in_quad == 0 && body > 0) {
+      ptx::cp_async_bulk(ptx::space_global, ptx::space_shared, to + head, staged(head),
+                         static_cast<uint32_t>(2 * body));
+    }
+#pragma unroll
+    for (int i = 0; i < 8; i += 4) {
+      const int front = i + in_quad;
+      const int back = head + body + front;
+      if (front < head) to[front] = *staged(front);
+      if (back < length) to[back] = *staged(back);
+    }
+  }
+
+  const Gemm& gemm_;
+  const Assignment& work_;
+  uint32_t staged_[2];
+  bool pairs_aligned_;
 };
 
 }  // namespace tg::hopper

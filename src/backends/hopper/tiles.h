@@ -1,4 +1,4 @@
-// The tile shapes, one kernel each.
+// The tile shapes, and how a block's shared memory is divided.
 //
 // The kernels see D as column-major. A tile's *inner* side runs along m, where D is contiguous,
 // and is wgmma's N; its *outer* side runs along n, 64 for each consumer warpgroup.
@@ -14,50 +14,80 @@ namespace tg::hopper {
 // A k-step is one 128-byte swizzled row: 64 elements, or 128 of FP8.
 inline constexpr int kStepBytes = 128;
 inline constexpr int kWarpgroup = 128;
-inline constexpr int kSharedLimit = 227 * 1024;
 
 struct Tile {
   int outer;
   int inner;
-  int stages;
-  int store_buffers;  // For each warp. With two, a 16-bit tile leaves without a wait.
 
-  TG_HOST_DEVICE constexpr int consumers() const { return outer / 64; }
+  TG_HOST_DEVICE constexpr int consumers() const { return ceil_div(outer, 64); }
   TG_HOST_DEVICE constexpr int threads() const { return (consumers() + 1) * kWarpgroup; }
-  TG_HOST_DEVICE constexpr int stage_bytes() const { return (outer + inner) * kStepBytes; }
-  // The extra 16 bytes spread 8 rows over all banks, and leave room to shift a misaligned row.
-  TG_HOST_DEVICE constexpr int store_pitch() const { return 2 * inner + 16; }
-  TG_HOST_DEVICE constexpr int store_bytes_per_warp() const {
-    return store_buffers * 8 * store_pitch();
-  }
-  TG_HOST_DEVICE constexpr int store_offset() const { return stages * stage_bytes(); }
-  TG_HOST_DEVICE constexpr int barrier_offset() const {
-    return store_offset() + 4 * consumers() * store_bytes_per_warp();
-  }
-  TG_HOST_DEVICE constexpr int shared_bytes() const { return barrier_offset() + 2 * stages * 8; }
-  // FP8 without fast accumulation needs a second set of accumulators.
-  TG_HOST_DEVICE constexpr bool can_promote() const { return inner <= 128; }
+  // Of a staged row that leaves by itself. The extra 16 bytes spread 8 rows over all banks, and
+  // leave room to shift a misaligned row.
+  TG_HOST_DEVICE constexpr int row_pitch() const { return 2 * inner + 16; }
 };
 
-// outer, inner, stages, store buffers. Rows are only appended: they number the solutions.
-#define TG_HOPPER_TILES(X) \
-  X(128, 256, 4, 1)        \
-  X(128, 192, 4, 2)        \
-  X(128, 128, 6, 2)        \
-  X(128, 64, 8, 2)         \
-  X(64, 128, 8, 2)         \
-  X(64, 64, 12, 2)         \
-  X(128, 256, 3, 2)        \
-  X(64, 64, 6, 2)
+// Barriers and assignments come first, then the stages, then each warp's staging buffer.
+struct SharedLayout {
+  static constexpr int kControlBytes = 1024;
+  static constexpr int kMostStages = 16;
+
+  int stages = 0;
+  int outer_bytes = 0;  // A stage holds the outer operand's tile, then the inner's.
+  int stage_bytes = 0;
+  int staging_bytes = 0;  // For each consumer warp.
+
+  TG_HOST_DEVICE constexpr int staging_offset(int warp) const {
+    return kControlBytes + stages * stage_bytes + warp * staging_bytes;
+  }
+};
+
+// outer, inner: one kernel each.
+#define TG_HOPPER_TILES(X) X(128, 256) X(128, 192) X(128, 128) X(128, 64) X(64, 128) X(64, 64)
 
 struct TileKernel {
   Tile tile;
   std::string_view name;
 };
 
-#define TG_ROW(outer, inner, stages, buffers) \
-  TileKernel{{outer, inner, stages, buffers}, "truegemm_hopper_" #outer "x" #inner "x" #stages},
+#define TG_ROW(outer, inner) TileKernel{{outer, inner}, "truegemm_hopper_" #outer "x" #inner},
 inline constexpr std::array kTileKernels = {TG_HOPPER_TILES(TG_ROW)};
 #undef TG_ROW
+
+// What a block does with the SM's shared memory.
+enum class Fit : uint8_t {
+  whole,       // A tile of D is staged at once, and leaves while the next is computed.
+  deep,        // It is staged in halves, to make room for another stage.
+  half_an_sm,  // The next launch's block can move in before this one ends.
+};
+
+// A way to use a kernel. The tile may be shorter along n than the kernel's, to make more tiles.
+struct Shape {
+  Tile tile;
+  Fit fit;
+
+  constexpr int kernel() const {
+    int index = 0;
+    while (kTileKernels[index].tile.inner != tile.inner ||
+           kTileKernels[index].tile.consumers() != tile.consumers()) {
+      ++index;
+    }
+    return index;
+  }
+};
+
+// Rows are only appended: they number the solutions.
+inline constexpr std::array<Shape, 11> kShapes = {{
+    {{128, 256}, Fit::whole},
+    {{128, 256}, Fit::deep},
+    {{128, 192}, Fit::whole},
+    {{128, 128}, Fit::whole},
+    {{128, 64}, Fit::whole},
+    {{64, 128}, Fit::whole},
+    {{64, 128}, Fit::half_an_sm},
+    {{64, 64}, Fit::whole},
+    {{64, 64}, Fit::half_an_sm},
+    {{32, 64}, Fit::whole},
+    {{32, 64}, Fit::half_an_sm},
+}};
 
 }  // namespace tg::hopper

@@ -8,15 +8,11 @@
 namespace tg::reference {
 namespace {
 
-double element_of(const Operand& operand, const void* data, const Position& at) {
-  return load(operand.type, data, operand.index(at.batch, at.row, at.col));
-}
-
 double product_scale(const Gemm& gemm, const Position& at) {
   const auto& [problem, operands] = gemm;
   double scale = operands.alpha.value;
-  if (problem.scale_a.present()) scale *= element_of(problem.scale_a, operands.scale_a, at);
-  if (problem.scale_b.present()) scale *= element_of(problem.scale_b, operands.scale_b, at);
+  if (problem.scale_a.present()) scale *= load(problem.scale_a, operands.scale_a, at);
+  if (problem.scale_b.present()) scale *= load(problem.scale_b, operands.scale_b, at);
   return scale;
 }
 
@@ -30,13 +26,15 @@ bool reads_c(const Gemm& gemm) {
 template <typename Wide>
 Run exact_run_in(const Gemm& gemm, const Position& first) {
   const auto& [problem, operands] = gemm;
-  Run run{.length = static_cast<int>(std::min<int64_t>(kRun, problem.n - first.col)),
+  Run run{.length = static_cast<int>(
+              std::min<int64_t>(kRun, gemm.range(Axis::n, first.batch).end - first.col)),
           .elements = {}};
   std::array<Wide, kRun> sums{};
-  for (int64_t l = 0; reads_product(gemm) && l < problem.k; ++l) {
-    const double a = element_of(problem.a, operands.a, {first.batch, first.row, l});
+  const Range terms = gemm.range(Axis::k, first.batch);
+  for (int64_t l = terms.begin; reads_product(gemm) && l < terms.end; ++l) {
+    const double a = load(problem.a, operands.a, {first.batch, first.row, l});
     for (int j = 0; j < run.length; ++j) {
-      const double b = element_of(problem.b, operands.b, {first.batch, l, first.col + j});
+      const double b = load(problem.b, operands.b, {first.batch, l, first.col + j});
       sums[j] += static_cast<Wide>(a) * b;
       run.elements[j].products += std::abs(a * b);
       run.elements[j].inputs += std::abs(a) + std::abs(b);
@@ -45,8 +43,8 @@ Run exact_run_in(const Gemm& gemm, const Position& first) {
   for (int j = 0; j < run.length; ++j) {
     const Position at{first.batch, first.row, first.col + j};
     const double scale = reads_product(gemm) ? product_scale(gemm, at) : 0;
-    const double c = reads_c(gemm) ? element_of(problem.c, operands.c, at) : 0;
-    const double bias = problem.bias.present() ? element_of(problem.bias, operands.bias, at) : 0;
+    const double c = reads_c(gemm) ? load(problem.c, operands.c, at) : 0;
+    const double bias = problem.bias.present() ? load(problem.bias, operands.bias, at) : 0;
     const Wide sum = scale * sums[j] + static_cast<Wide>(operands.beta.value) * c + bias;
     ExactElement& element = run.elements[j];
     element.value = activate(problem.activation, static_cast<double>(sum));
@@ -66,12 +64,13 @@ Run exact_run(const Gemm& gemm, const Position& first) {
 Taints taints_at(const Gemm& gemm, const Position& at) {
   const auto& [problem, operands] = gemm;
   Taints taints{};
-  for (int64_t l = 0; reads_product(gemm) && l < problem.k; ++l) {
-    taints.a |= taint_of(element_of(problem.a, operands.a, {at.batch, at.row, l}));
-    taints.b |= taint_of(element_of(problem.b, operands.b, {at.batch, l, at.col}));
+  const Range terms = gemm.range(Axis::k, at.batch);
+  for (int64_t l = terms.begin; reads_product(gemm) && l < terms.end; ++l) {
+    taints.a |= taint_of(load(problem.a, operands.a, {at.batch, at.row, l}));
+    taints.b |= taint_of(load(problem.b, operands.b, {at.batch, l, at.col}));
   }
-  if (reads_c(gemm)) taints.c = taint_of(element_of(problem.c, operands.c, at));
-  if (problem.bias.present()) taints.bias = taint_of(element_of(problem.bias, operands.bias, at));
+  if (reads_c(gemm)) taints.c = taint_of(load(problem.c, operands.c, at));
+  if (problem.bias.present()) taints.bias = taint_of(load(problem.bias, operands.bias, at));
   taints.scale = taint_of(reads_product(gemm) ? product_scale(gemm, at) : operands.alpha.value) |
                  taint_of(operands.beta.value);
   return taints;

@@ -12,14 +12,16 @@ class HostPlan final : public Plan {
   explicit HostPlan(const Problem& problem) : problem_(problem) {}
 
   Status run(const Operands& operands, const Queue& /*queue*/) const override {
+    if (problem_.empty()) return {};
     const Gemm gemm{problem_, operands};
     for (int64_t batch = 0; batch < problem_.batch; ++batch) {
-      for (int64_t col = 0; col < problem_.n; col += kRun) {
-        for (int64_t row = 0; row < problem_.m; ++row) {
+      const Range rows = gemm.range(Axis::m, batch);
+      const Range cols = gemm.range(Axis::n, batch);
+      for (int64_t col = cols.begin; col < cols.end; col += kRun) {
+        for (int64_t row = rows.begin; row < rows.end; ++row) {
           const Run run = exact_run(gemm, {batch, row, col});
           for (int j = 0; j < run.length; ++j) {
-            store(problem_.d.type, operands.d, problem_.d.index(batch, row, col + j),
-                  run.elements[j].value);
+            store(problem_.d, operands.d, {batch, row, col + j}, run.elements[j].value);
           }
         }
       }

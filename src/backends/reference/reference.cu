@@ -6,15 +6,18 @@ namespace tg {
 extern "C" __global__ void truegemm_reference(const __grid_constant__ Gemm gemm) {
   const Problem& problem = gemm.problem;
   const int64_t warps = int64_t{gridDim.x} * blockDim.x / 32;
-  const int64_t elements = problem.m * problem.n * problem.batch;
+  const int64_t elements = problem.m * problem.n * (problem.shares_d() ? 1 : problem.batch);
   for (int64_t i = (int64_t{blockIdx.x} * blockDim.x + threadIdx.x) / 32; i < elements;
        i += warps) {
-    const Position at = position_of(problem, i);
+    Position at = position_of(problem, i);
+    if (problem.shares_d()) at.batch = group_of(gemm, at.row, at.col);
+    if (at.batch == problem.batch) continue;
     Taints unused;
     const double value = exact_element(gemm, at, unused).value;
     __syncwarp();  // Every lane has read C, which D may overwrite.
     if (threadIdx.x % 32 == 0) {
-      store_as(problem.d.type, gemm.operands.d, problem.d.index(at.batch, at.row, at.col), value);
+      store_as(problem.d.type, problem.d.base(gemm.operands.d, at.batch),
+               problem.d.index(at.batch, at.row, at.col), value);
     }
   }
 }

@@ -1,0 +1,95 @@
+// From a worker's tickets to the ranges of m, n and k that one of its blocks computes.
+#pragma once
+
+#include "backends/hopper/params.h"
+
+namespace tg::hopper {
+
+struct Span {
+  int begin;
+  int end;  // Below `begin` for a block whose cluster overhangs the edge.
+
+  TG_HOST_DEVICE constexpr int size() const { return end - begin; }
+};
+
+// What the producer tells the consumers. No steps means that the work is done.
+struct alignas(16) Assignment {
+  Span outer;
+  Span inner;
+  int batch;
+  int steps;
+  int slot;
+};
+
+struct Task : Assignment {
+  Span terms;   // Of the whole sum. Whatever a step covers outside them counts as 0.
+  int first_k;  // Of the first step.
+};
+
+TG_HOST_DEVICE constexpr Span span_of(const Job& job, Axis axis, int batch) {
+  const Range range = job.gemm.range(axis, batch);
+  return {static_cast<int>(range.begin), static_cast<int>(range.end)};
+}
+
+// The part of D that block `rank` of a cluster covers.
+TG_HOST_DEVICE constexpr Assignment place(const Job& job, const TileIndex& index, int rank) {
+  // A cluster has one row or one column of blocks.
+  const auto part = [rank](const Span& whole, int tile, int side, int blocks) {
+    const int begin = whole.begin + (tile * blocks + (blocks > 1 ? rank : 0)) * side;
+    return Span{begin, begin + side < whole.end ? begin + side : whole.end};
+  };
+  return {part(span_of(job, Axis::n, index.batch), index.outer, job.tile.outer, job.cluster.outer),
+          part(span_of(job, Axis::m, index.batch), index.inner, job.tile.inner, job.cluster.inner),
+          index.batch, 0, -1};
+}
+
+class Assigner {
+ public:
+  TG_HOST_DEVICE Assigner(const Job& job, int rank) : job_(job), rank_(rank), list_(job.schedule) {}
+
+  // Tickets must rise.
+  template <typename Take>
+  TG_HOST_DEVICE bool next(Task& task, Take take_ticket) {
+    Work work{};
+    TileIndex index{};
+    if (!list_.next(work, take_ticket) || !locate(work.tile, index)) return false;
+    const int step = job_.step_length();
+    task = {place(job_, index, rank_), span_of(job_, Axis::k, index.batch), work.step_begin * step};
+    task.steps = work.step_end - work.step_begin;
+    task.slot = work.slot;
+    if (job_.gemm.problem.grouped == Axis::k) {
+      // The steps end with the group, since TMA can cut off only what lies before it.
+      task.steps = clamped(ceil_div(task.terms.size(), step), 1, INT32_MAX);
+      task.first_k = task.terms.end - task.steps * step;
+    }
+    return true;
+  }
+
+ private:
+  TG_HOST_DEVICE bool locate(uint32_t tile, TileIndex& index) {
+    TileOrder order = job_.schedule.order;
+    for (; job_.gemm.problem.shares_d(); ++group_) {
+      if (group_ == job_.gemm.problem.batch) return false;
+      const auto size =
+          static_cast<uint32_t>(span_of(job_, job_.gemm.problem.grouped, group_).size());
+      if (job_.gemm.problem.grouped == Axis::n) {
+        order.outer = ceil_div<uint32_t>(size, job_.tile.outer * job_.cluster.outer);
+      } else {
+        order.inner = ceil_div<uint32_t>(size, job_.tile.inner * job_.cluster.inner);
+      }
+      if (tile - passed_ < order.outer * order.inner) break;
+      passed_ += order.outer * order.inner;
+    }
+    index = order.locate(tile - passed_);
+    index.batch += group_;
+    return true;
+  }
+
+  const Job& job_;
+  int rank_;
+  WorkList list_;
+  int group_ = 0;
+  uint32_t passed_ = 0;  // The tiles of the groups before it.
+};
+
+}  // namespace tg::hopper

@@ -1,0 +1,55 @@
+#include "backends/hopper/tensor_maps.h"
+
+#include "platform/cuda_driver.h"
+
+namespace tg::hopper {
+namespace {
+
+struct Matrix {
+  const Operand& operand;
+  const void* data;
+  int64_t rows;
+  int64_t cols;
+};
+
+// A box is 128 bytes of each of `box_lines` lines. params.h describes the dimensions.
+Status encode(TensorMap& map, const Problem& problem, const Matrix& matrix, int box_lines) {
+  const Operand& operand = matrix.operand;
+  const auto size = static_cast<uint64_t>(size_of(operand.type));
+  const auto length = static_cast<uint64_t>(operand.column_major() ? matrix.rows : matrix.cols);
+  const auto lines = static_cast<uint64_t>(operand.column_major() ? matrix.cols : matrix.rows);
+  const uint64_t line_stride = operand.leading_dimension() * size;
+  const bool batched = problem.batch > 1 && operand.batch_stride != 0;
+  std::array<uint64_t, 4> dimensions = {length, lines, problem.grouped == Axis::k ? lines : 1,
+                                        batched ? static_cast<uint64_t>(problem.batch) : 1};
+  std::array<uint64_t, 3> strides = {line_stride, line_stride,
+                                     batched ? operand.batch_stride * size : line_stride};
+  void* address = const_cast<void*>(matrix.data);
+  if (operand.indirect) {
+    constexpr uint64_t kAddresses = uint64_t{1} << 57;
+    address = reinterpret_cast<void*>(TensorMap::kLowestAddress);
+    dimensions = {length, lines, TensorMap::kHighUnit / TensorMap::kLowUnit,
+                  kAddresses / TensorMap::kHighUnit};
+    strides = {line_stride, TensorMap::kLowUnit, TensorMap::kHighUnit};
+  }
+  const std::array<uint32_t, 4> box = {static_cast<uint32_t>(kStepBytes / size),
+                                       static_cast<uint32_t>(box_lines), 1, 1};
+  const std::array<uint32_t, 4> every_element = {1, 1, 1, 1};
+  return cuda::check(cuda::driver().encode_tensor_map(
+                         &map, size == 1 ? cuda::kTensorBytes : cuda::kTensorHalfWords, 4, address,
+                         dimensions.data(), strides.data(), box.data(), every_element.data(), 0,
+                         cuda::kSwizzle128, cuda::kL2Promotion256, 0),
+                     "describing an operand to the TMA unit");
+}
+
+}  // namespace
+
+Status encode_tensor_maps(GemmParams& params) {
+  const auto& [p, operands] = params.job.gemm;
+  if (params.maps_d) TG_TRY(encode(params.d_map, p, {p.d, operands.d, p.m, p.n}, 16));
+  if (params.gather) return {};
+  TG_TRY(encode(params.inner_map, p, {p.a, operands.a, p.m, p.k}, params.inner.box_rows));
+  return encode(params.outer_map, p, {p.b, operands.b, p.k, p.n}, params.outer.box_rows);
+}
+
+}  // namespace tg::hopper

@@ -1,0 +1,164 @@
+// The Hopper kernels' arithmetic, which needs no GPU.
+#include <map>
+#include <set>
+
+#include "backends/hopper/assign.h"
+#include "backends/hopper/planner.h"
+#include "support/trial.h"
+
+namespace tg::testing {
+namespace {
+
+using namespace hopper;  // NOLINT(google-build-using-namespace)
+
+Problem bf16_problem(int64_t m, int64_t n, int64_t k, int64_t batch = 1) {
+  return {.m = m,
+          .n = n,
+          .k = k,
+          .batch = batch,
+          .memory = Memory::device,
+          .a = matrix(Type::bf16, k, true, m * k),
+          .b = matrix(Type::bf16, k, false, k * n),
+          .c = matrix(Type::bf16, m, false, m * n),
+          .d = matrix(Type::bf16, m, false, m * n)};
+}
+
+struct Handed {
+  Task task;
+  int rank;
+};
+
+// Every block's tasks. With `dice`, workers take tickets from a queue, in a random order.
+std::vector<Handed> all_tasks(const Job& job, Dice* dice) {
+  const int workers = job.schedule.workers;
+  std::vector<Handed> tasks;
+  for (int rank = 0; rank < job.cluster.size(); ++rank) {
+    std::vector<Assigner> assigners(workers, Assigner(job, rank));
+    std::vector<uint32_t> turns(workers);
+    std::vector<bool> done(workers);
+    uint32_t queue = 0;
+    for (int busy = workers, turn = 0; busy > 0; ++turn) {
+      const int worker = dice != nullptr ? dice->roll(0, workers - 1) : turn % workers;
+      if (done[worker]) continue;
+      Task task{};
+      done[worker] = !assigners[worker].next(
+          task, [&] { return dice != nullptr ? queue++ : worker + workers * turns[worker]++; });
+      busy -= done[worker] ? 1 : 0;
+      if (!done[worker] && task.outer.size() > 0 && task.inner.size() > 0)
+        tasks.push_back({task, rank});
+    }
+  }
+  return tasks;
+}
+
+// The tiles of each matrix or group lie on its grid, so counting them shows that none is missing.
+void expect_covered_once(const Job& job, std::vector<Handed> tasks) {
+  std::sort(tasks.begin(), tasks.end(),
+            [](const Handed& x, const Handed& y) { return x.task.first_k < y.task.first_k; });
+  std::map<std::array<int, 3>, int> reached;
+  std::set<std::pair<int, int>> slots;
+  for (const auto& [task, rank] : tasks) {
+    const Span rows = span_of(job, Axis::m, task.batch);
+    const Span cols = span_of(job, Axis::n, task.batch);
+    ASSERT_EQ((task.inner.begin - rows.begin) % job.tile.inner, 0);
+    ASSERT_EQ((task.outer.begin - cols.begin) % job.tile.outer, 0);
+    ASSERT_EQ(task.inner.end, std::min(task.inner.begin + job.tile.inner, rows.end));
+    ASSERT_EQ(task.outer.end, std::min(task.outer.begin + job.tile.outer, cols.end));
+    ASSERT_GT(task.steps, 0);
+    const auto [entry, is_new] =
+        reached.try_emplace({task.batch, task.inner.begin, task.outer.begin}, task.first_k);
+    ASSERT_EQ(task.first_k, entry->second);
+    ASSERT_TRUE(!is_new || task.first_k <= task.terms.begin);
+    entry->second += task.steps * job.step_length();
+    ASSERT_EQ(task.slot < 0, is_new && entry->second >= task.terms.end);
+    ASSERT_LT(task.slot, job.schedule.slots());
+    ASSERT_TRUE(task.slot < 0 || slots.emplace(task.slot, rank).second);
+  }
+  size_t tiles = 0;
+  for (int batch = 0; batch < job.gemm.problem.batch; ++batch) {
+    tiles += static_cast<size_t>(ceil_div(span_of(job, Axis::m, batch).size(), job.tile.inner)) *
+             ceil_div(span_of(job, Axis::n, batch).size(), job.tile.outer);
+  }
+  EXPECT_EQ(reached.size(), tiles);
+  for (const auto& [tile, end] : reached) ASSERT_GE(end, span_of(job, Axis::k, tile[0]).end);
+}
+
+Job job_for(const Gemm& gemm, const Strategy& strategy, int sms, size_t partial_bytes) {
+  return {.gemm = gemm,
+          .tile = strategy.shape.tile,
+          .cluster = strategy.cluster,
+          .schedule = make_schedule(gemm.problem, strategy, sms, partial_bytes)};
+}
+
+TEST(HopperSchedule, CoversEveryTileAndStepOnceOnAnyGrid) {
+  Dice dice(20);
+  std::array<int, kSplits> split{};
+  for (int i = 0; i < 4000 && !HasFailure(); ++i) {
+    const Problem problem =
+        bf16_problem(dice.roll(1, 2500), dice.roll(1, 1200), dice.roll(1, dice.pick({100, 9000})),
+                     dice.pick({1, 1, 3}));
+    const Strategy strategy = strategy_of(dice.roll(0, kSolutions - 1));
+    const size_t room = dice.pick({0, 2, 32}) * kMiB;
+    const Job job = job_for({problem, {}}, strategy, dice.roll(2, 144), room);
+    SCOPED_TRACE(i);
+    EXPECT_LE(job.schedule.slots() * strategy.slot_bytes(), room);
+    expect_covered_once(job, all_tasks(job, dice.one_in(2) ? &dice : nullptr));
+    split[static_cast<int>(strategy.split)] += job.schedule.split_tiles > 0 ? 1 : 0;
+  }
+  EXPECT_EQ(split[0], 0);
+  EXPECT_GT(*std::min_element(split.begin() + 1, split.end()), 50);
+}
+
+TEST(HopperSchedule, CoversEveryGroupOnce) {
+  Dice dice(21);
+  for (int i = 0; i < 1500 && !HasFailure(); ++i) {
+    const Spec spec = dice.scatter(
+        Spec::of(Type::bf16, dice.roll(1, 2500), dice.roll(1, 1200), dice.roll(1, 500)));
+    Gemm gemm{bf16_problem(spec.m, spec.n, spec.k, spec.batch),
+              {.group_ends = spec.group_ends.data()}};
+    gemm.problem.grouped = spec.grouped;
+    const Job job = job_for(gemm, strategy_of(kSplits * dice.roll(0, kSolutions / kSplits - 1)),
+                            dice.roll(2, 144), 0);
+    SCOPED_TRACE(i);
+    expect_covered_once(job, all_tasks(job, dice.one_in(2) ? &dice : nullptr));
+  }
+}
+
+TEST(HopperPlanner, KeepsEveryLimitAndNeverFails) {
+  Dice dice(22);
+  for (int i = 0; i < 1500 && !HasFailure(); ++i) {
+    const auto side = [&] {
+      return dice.roll(1, dice.pick({70, 3000, 60000})) * dice.pick({1, 8});
+    };
+    Problem problem = bf16_problem(side(), side(), side());
+    if (dice.one_in(2)) problem.a = matrix(Type::bf16, problem.m, false);
+    if (dice.one_in(2)) problem.b = matrix(Type::bf16, problem.n, true);
+    const Limits limits{.workspace_bytes = dice.pick<size_t>({0, 100, 300, kMiB, 32 * kMiB}),
+                        .stream_k = dice.pick({StreamK::automatic, StreamK::on, StreamK::off}),
+                        .uniform_order = dice.one_in(4),
+                        .dynamic = dice.one_in(4)};
+    const int sms = dice.roll(1, 132);
+    const Design made = must(design(problem, limits, sms));
+    const Strategy strategy = strategy_of(made.solution);
+    const BlockLayout block = lay_out_block(problem, strategy);
+    SCOPED_TRACE(i);
+    EXPECT_LE(made.workspace_bytes(), limits.workspace_bytes);
+    EXPECT_LE(strategy.cluster.size(), sms);
+    EXPECT_TRUE(strategy.split == Split::none ||
+                (limits.stream_k != StreamK::off && !limits.uniform_order));
+    EXPECT_GE(block.shared.stages, 3);
+    EXPECT_LE(block.shared_bytes, 227 * 1024);
+    EXPECT_GT(made.predicted_ns, 0);
+  }
+}
+
+TEST(HopperPlanner, SplitsADeepProductAndNotAFullWave) {
+  const Limits limits{.workspace_bytes = 32 * kMiB};
+  EXPECT_NE(strategy_of(must(design(bf16_problem(256, 256, 65536), limits, 132)).solution).split,
+            Split::none);
+  EXPECT_EQ(strategy_of(must(design(bf16_problem(3072, 2816, 4096), limits, 132)).solution).split,
+            Split::none);
+}
+
+}  // namespace
+}  // namespace tg::testing
