@@ -20,14 +20,15 @@ __device__ void synchronise_cluster(const Cluster& cluster) {
   ptx::barrier_cluster_wait();
 }
 
-__device__ __forceinline__ void produce(const GemmParams& params, Ring ring, int worker, int rank) {
+__device__ __forceinline__ void produce(const GemmParams& params, Ring ring, int worker, int rank,
+                                        int warp) {
   if (params.gather) {
     is_fp8(params.job.gemm.problem.a.type) ? produce_by_gathering<uint8_t>(params, ring, worker)
                                            : produce_by_gathering<uint16_t>(params, ring, worker);
-  } else if (threadIdx.x == 0) {
-    produce_with_tma(params, ring, worker, rank);
-  } else if (threadIdx.x == 32 && params.prefetch_steps > 0) {
-    prefetch_first_steps(params, worker, rank);
+  } else if (warp == 0) {
+    if (elected()) produce_with_tma(params, ring, worker, rank);
+  } else if (warp == 1 && params.prefetch_steps > 0) {
+    if (elected()) prefetch_first_steps(params, worker, rank);
   }
 }
 
@@ -38,11 +39,20 @@ __device__ __forceinline__ void consume(const GemmParams& params, char* shared, 
   Ring ring(shared, params.shared);
   wait_for_previous_kernel();
   let_next_kernel_start();
+  if (params.dev > 0 && warp >= 4) {
+    ring.wait_full();
+    __nanosleep(params.dev);
+  }
   for (;;) {
     ring.wait_full();
-    Assignment work = ring.assignment();
-    const int steps = uniform(work.steps);
+    const Assignment& given = ring.assignment();
+    const int steps = uniform(given.steps);
     if (steps <= 0) break;
+    Assignment work{{given.outer.begin, given.outer.end},
+                    {given.inner.begin, given.inner.end},
+                    given.batch,
+                    steps,
+                    given.slot};
     if (uniform(work.outer.size() <= warp / 4 * 64 || work.inner.size() <= 0)) {
       skip_steps(ring, steps, job.cluster.size());
       continue;
@@ -57,6 +67,9 @@ __device__ __forceinline__ void consume(const GemmParams& params, char* shared, 
     } else {
       epilogue.finish(acc, shared_address(shared) + params.shared.staging_offset(warp));
     }
+    // Lanes that parted in the epilogue must meet before the loop turns. Otherwise ptxas takes the
+    // whole loop for divergent, and keeps the main loop's addresses out of the uniform registers.
+    __syncwarp();
   }
   // Shared memory must outlive the copies that read it.
   wait_until_read<0>();
@@ -82,7 +95,7 @@ __device__ __forceinline__ void gemm(const GemmParams& params) {
 
   if (warp < 4) {
     if constexpr (kTile.consumers() == 2) shrink_registers<kProducerRegisters>();
-    produce(params, Ring(shared, params.shared), worker, rank);
+    produce(params, Ring(shared, params.shared), worker, rank, warp);
   } else {
     if constexpr (kTile.consumers() == 2) grow_registers<kConsumerRegisters>();
     consume<kTile>(params, shared, rank, warp - 4);

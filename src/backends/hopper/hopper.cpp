@@ -163,6 +163,8 @@ class HopperPlan final : public Plan {
         .gather = design.gather,
         .maps_d = maps_d(p)};
     params.prefetch_steps = prefetch_steps(params, strategy.shape.fit);
+    static const int dev = getenv("DEV_STAGGER") ? atoi(getenv("DEV_STAGGER")) : 0;
+    params.dev = dev;
     TG_TRY(encode_tensor_maps(params));
     if (design.queued) {
       TG_TRY(

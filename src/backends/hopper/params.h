@@ -66,6 +66,7 @@ struct GemmParams {
   bool gather;  // Load with plain instructions: slow, but for any alignment and with no workspace.
   bool maps_d;
   int prefetch_steps;
+  int dev;
 };
 
 // A warp of the fix-up takes 64 columns of rows r and r + 8.

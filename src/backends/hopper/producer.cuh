@@ -20,37 +20,50 @@ class Tickets {
   uint32_t next_;
 };
 
-// One operand's tile, as TMA addresses it. TMA fills what lies outside the matrix with zeros.
+// This block's share of one operand's tiles, step by step. TMA fills what lies outside the matrix
+// with zeros. One thread issues every copy, so all that can be is worked out beforehand.
 class TileCopier {
  public:
-  __device__ TileCopier(const TensorMap& map, const Source& source, int first_line, int2 origin)
-      : map_(map), source_(source), first_line_(first_line), origin_(origin) {}
-
-  // Calls use(row, coordinates) for each box in this block's share of the tile.
-  template <typename Use>
-  __device__ __forceinline__ void each_box(int k, int sharers, int rank, Use use) const {
-    const int share = sharers == 1 ? source_.rows : source_.rows / 2;
-    const int first = sharers == 1 ? 0 : rank * share;
-#pragma unroll 1
-    for (int row = first; row < first + share; row += source_.box_rows) {
-      const int32_t at[4] = {source_.k_major ? k : first_line_ + (row & ~63),
-                             source_.k_major ? first_line_ + row : k + (row & 63), origin_.x,
-                             origin_.y};
-      use(row, at);
-    }
+  __device__ TileCopier(const TensorMap& map, const Source& source, int sharers, int rank,
+                        int first_line, int first_k, int2 origin)
+      : map_(map), source_(source), shared_(sharers > 1), origin_(origin) {
+    const int share = shared_ ? source.rows / 2 : source.rows;
+    first_row_ = shared_ ? rank * share : 0;
+    boxes_ = 1;
+    at_ = {first_k, first_line + first_row_};
+    if (source.k_major) return;
+    boxes_ = share / 64;
+    at_ = {first_line + first_row_, first_k};
+    if (source.box_rows == 64) return;
+    // An odd number of 64-line chunks: each block loads half the terms of each.
+    first_row_ = 32 * rank;
+    boxes_ = source.rows / 64;
+    at_ = {first_line, first_k + first_row_};
   }
 
-  // To all `sharers`.
-  __device__ __forceinline__ void copy(int k, int sharers, int rank, uint32_t tile,
-                                       uint64_t* full) const {
-    each_box(k, sharers, rank, [&](int row, const int32_t(&at)[4]) {
+  // Calls use(row, coordinates) for each box, and moves on by `step` terms.
+  template <typename Use>
+  __device__ __forceinline__ void each_box(int step, Use use) {
+    int box = 0;
+#pragma unroll 1
+    do {
+      const int32_t at[4] = {at_.x + 64 * box, at_.y, origin_.x, origin_.y};
+      use(first_row_ + 64 * box, at);
+    } while (++box < boxes_);
+    at_.x += source_.k_major ? step : 0;
+    at_.y += source_.k_major ? 0 : step;
+  }
+
+  // To all that share the tile.
+  __device__ __forceinline__ void copy(int step, uint32_t tile, uint64_t* full) {
+    each_box(step, [&](int row, const int32_t(&at)[4]) {
       char* to = shared_pointer<char>(tile + row * kStepBytes);
-      if (sharers == 1) {
-        ptx::cp_async_bulk_tensor(ptx::space_cluster, ptx::space_global, to, &map_, at, full);
-      } else {
+      if (shared_) {
         constexpr uint16_t kBothBlocks = 0b11;
         ptx::cp_async_bulk_tensor(ptx::space_cluster, ptx::space_global, to, &map_, at, full,
                                   uint16_t{kBothBlocks});
+      } else {
+        ptx::cp_async_bulk_tensor(ptx::space_cluster, ptx::space_global, to, &map_, at, full);
       }
     });
   }
@@ -58,29 +71,52 @@ class TileCopier {
  private:
   const TensorMap& map_;
   const Source& source_;
-  int first_line_;
+  bool shared_;
   int2 origin_;
+  int2 at_;
+  int first_row_;
+  int boxes_;
 };
+
+__device__ inline TileCopier inner_copier(const GemmParams& params, const Task& task, int rank) {
+  const auto& [problem, operands] = params.job.gemm;
+  return {params.inner_map,
+          params.inner,
+          params.job.cluster.outer,
+          rank,
+          task.inner.begin,
+          task.first_k - task.terms.begin,
+          origin_in_map(problem.a, operands.a, task.batch, task.terms.begin)};
+}
+
+__device__ inline TileCopier outer_copier(const GemmParams& params, const Task& task, int rank) {
+  const auto& [problem, operands] = params.job.gemm;
+  return {params.outer_map,
+          params.outer,
+          params.job.cluster.inner,
+          rank,
+          task.outer.begin,
+          task.first_k - task.terms.begin,
+          origin_in_map(problem.b, operands.b, task.batch, task.terms.begin)};
+}
 
 // While the previous kernel ends, by one thread. Whatever that kernel still writes lands in L2 too,
 // so nothing stale can be read later.
 __device__ inline void prefetch_first_steps(const GemmParams& params, int worker, int rank) {
   const Job& job = params.job;
-  const auto& [problem, operands] = job.gemm;
   Task task;
   if (!Assigner(job, rank).next(task, [worker] { return worker; })) return;
-  const TileCopier inner(params.inner_map, params.inner, task.inner.begin,
-                         origin_in_map(problem.a, operands.a, task.batch));
+  TileCopier inner = inner_copier(params, task, rank);
 #pragma unroll 1
   for (int step = 0; step < min(task.steps, params.prefetch_steps); ++step) {
-    inner.each_box(task.first_k + step * job.step_length(), job.cluster.outer, rank,
+    inner.each_box(job.step_length(),
                    [&](int, const int32_t(&at)[4]) { prefetch_box(&params.inner_map, at); });
   }
 }
 
-__device__ inline void announce_end(const Ring& ring) {
+__device__ inline void announce_end(const Ring& ring, bool writes) {
   ring.wait_empty();
-  if (threadIdx.x == 0) ring.assignment().steps = 0;
+  if (writes) ring.assignment().steps = 0;
   ptx::mbarrier_arrive(shared_pointer<uint64_t>(ring.full()));
 }
 
@@ -88,32 +124,29 @@ __device__ inline void announce_end(const Ring& ring) {
 __device__ __forceinline__ void produce_with_tma(const GemmParams& params, Ring ring, int worker,
                                                  int rank) {
   const Job& job = params.job;
-  const auto& [problem, operands] = job.gemm;
   const uint32_t bytes = (params.inner.rows + params.outer.rows) * kStepBytes;
   Tickets tickets(job, worker);
   Assigner assigner(job, rank);
   // The first task is worked out during the wait, unless that reads memory.
-  if (job.queue != nullptr || problem.grouped != Axis::none) wait_for_previous_kernel();
+  if (job.queue != nullptr || job.gemm.problem.grouped != Axis::none) wait_for_previous_kernel();
   for (Task task; assigner.next(task, [&] { return tickets.take(); });) {
     wait_for_previous_kernel();
-    const TileCopier inner(params.inner_map, params.inner, task.inner.begin,
-                           origin_in_map(problem.a, operands.a, task.batch, task.terms.begin));
-    const TileCopier outer(params.outer_map, params.outer, task.outer.begin,
-                           origin_in_map(problem.b, operands.b, task.batch, task.terms.begin));
+    TileCopier inner = inner_copier(params, task, rank);
+    TileCopier outer = outer_copier(params, task, rank);
     ring.wait_empty();
     ring.assignment() = task;
-    int k = task.first_k - task.terms.begin;
+
 #pragma unroll 1
-    for (int step = 0; step < task.steps; ++step, k += job.step_length(), ring.advance()) {
+    for (int step = 0; step < task.steps; ++step, ring.advance()) {
       uint64_t* full = shared_pointer<uint64_t>(ring.full());
       ring.wait_empty();
       ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared, full,
                                      bytes);
-      inner.copy(k, job.cluster.outer, rank, ring.inner(), full);
-      outer.copy(k, job.cluster.inner, rank, ring.outer(), full);
+      inner.copy(job.step_length(), ring.inner(), full);
+      outer.copy(job.step_length(), ring.outer(), full);
     }
   }
-  announce_end(ring);
+  announce_end(ring, true);
   if (job.cluster.size() == 1) return;
   // This block must outlive the other one's arrivals on its barriers.
   for (int stage = 1; stage < params.shared.stages; ++stage) {
@@ -173,7 +206,7 @@ __device__ __forceinline__ void produce_by_gathering(const GemmParams& params, R
       ptx::mbarrier_arrive(shared_pointer<uint64_t>(ring.full()));
     }
   }
-  announce_end(ring);
+  announce_end(ring, threadIdx.x == 0);
 }
 
 }  // namespace tg::hopper

@@ -22,6 +22,15 @@ __device__ T* shared_pointer(uint32_t address) {
 // The shuffle tells the compiler that no warp diverges on it.
 __device__ inline int uniform(int value) { return __shfl_sync(0xffffffff, value, 0); }
 
+// True in one lane. Unlike a test of the lane's number it tells ptxas so, and each copy that the
+// lane issues is then one instruction and not a loop over the lanes.
+__device__ inline bool elected() {
+  uint32_t chosen;
+  asm volatile("{\n.reg .pred p;\nelect.sync _|p, 0xffffffff;\nselp.b32 %0, 1, 0, p;\n}"
+               : "=r"(chosen));
+  return chosen != 0;
+}
+
 // Waits for the barrier to leave the phase of this parity. A lost arrival would hang the GPU, so
 // after 2^26 tries, which is seconds at least, it ends the kernel with a store to address 0. A trap
 // would be plainer, but ptxas then ignores setmaxnreg when it allocates registers.

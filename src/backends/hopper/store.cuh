@@ -61,7 +61,7 @@ class BoxWriter {
     }
     publish_staged();
     const int32_t at[4] = {work_.inner.begin + 64 * index, work_.outer.begin, origin_.x, origin_.y};
-    if (lane == 0 && at[0] < work_.inner.end) {
+    if (at[0] < work_.inner.end && elected()) {
       ptx::cp_async_bulk_tensor(ptx::space_global, ptx::space_shared, &map_, at,
                                 shared_pointer<char>(staged));
     }
