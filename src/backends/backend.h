@@ -2,11 +2,13 @@
 // program's own library.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "core/probe.h"
 #include "core/problem.h"
 #include "core/status.h"
 #include "platform/gpu.h"
@@ -24,6 +26,7 @@ struct Limits {
   StreamK stream_k = StreamK::automatic;
   bool uniform_order = false;  // An element's bits may not depend on m, n, the batch or the grid.
   bool dynamic = false;  // Blocks take tiles from a queue, so that a late one holds nothing up.
+  bool checked = false;  // Its results will be checked, which costs less where that is fused.
   int solution = -1;     // One of the backend's solutions, or -1 for its own choice.
 };
 
@@ -34,7 +37,8 @@ struct Queue {
   cuda::Stream stream = nullptr;
   void* workspace = nullptr;
   size_t workspace_bytes = 0;
-  uint32_t* suspect = nullptr;  // Device flag that a plan which scans sets on a non-finite value.
+  uint32_t* suspect = nullptr;  // Device flag that a plan with fused checks sets on a NaN or Inf.
+  Probe probe;  // For such a plan too. Its D is column-major, or else stands transposed.
   OriginalCall* original = nullptr;  // For the native backend.
 };
 
@@ -52,9 +56,18 @@ class Plan {
   virtual Status run(const Operands& operands, const Queue& queue) const = 0;
   virtual Identity identity() const = 0;
   virtual size_t workspace_bytes() const { return 0; }
-  virtual bool scans() const { return false; }
+  // Whether it fills in Queue::suspect and Queue::probe.
+  virtual bool fuses_checks() const { return false; }
   // 0 if the backend has no cost model.
   virtual double predicted_ns() const { return 0; }
+
+  // How many of its runs were verified before this one.
+  uint64_t count_verified_run() const {
+    return verified_runs_.fetch_add(1, std::memory_order_relaxed);
+  }
+
+ private:
+  mutable std::atomic<uint64_t> verified_runs_ = 0;
 };
 
 using Prepared = Result<std::unique_ptr<Plan>>;

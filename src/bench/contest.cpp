@@ -5,14 +5,14 @@
 #include <utility>
 
 #include "bench/workload.h"
-#include "check/gpu_scanner.h"
+#include "check/gpu_check.h"
 #include "select/choose.h"
 
 namespace tg::bench {
 namespace {
 
-// Within the driver's launch queue, for a call of up to three kernels.
-constexpr int kMostDeviceLaunches = 200;
+// Within the driver's launch queue, for a call of up to seven kernels.
+constexpr int kMostDeviceLaunches = 128;
 constexpr int kMostHostLaunches = 1'000'000;
 
 struct Modifier {
@@ -21,6 +21,7 @@ struct Modifier {
 };
 
 constexpr Modifier kModifiers[] = {{"scan", &Entrant::scan},
+                                   {"verify", &Entrant::verify},
                                    {"uniform", &Entrant::uniform},
                                    {"dynamic", &Entrant::dynamic},
                                    {"scratch", &Entrant::scratch}};
@@ -31,20 +32,27 @@ class Runner {
          const Queue& queue)
       : machine_(machine), problem_(problem), plan_(std::move(plan)), queue_(queue) {}
 
-  // As in a graph, every launch reports to the same slot.
-  Status add_scan() {
-    if (machine_.gpu() == nullptr) return invalid("+scan is for GPU backends");
+  Status add_checks(CheckLevel level) {
+    if (machine_.gpu() == nullptr) return invalid("+scan and +verify are for GPU backends");
     static const auto& scanner = *new auto(GpuScanner::create(*machine_.gpu()));
     TG_TRY(scanner);
     scanner_ = scanner->get();
-    queue_.suspect = scanner_->suspect_flag(kSlot);
+    level_ = level;
     return {};
   }
 
   Status run(const Operands& operands) const {
-    TG_TRY(plan_->run(operands, queue_));
-    if (scanner_ == nullptr) return {};
-    return scanner_->after_call(kSlot, {problem_, operands}, queue_.stream, plan_->scans());
+    if (scanner_ == nullptr) return plan_->run(operands, queue_);
+    // Every launch reports to the same slot, which nobody reads.
+    static uint64_t calls = 0;
+    const Gemm gemm{problem_, operands};
+    const GpuCheck check(*scanner_, {0, is_capturing(queue_.stream)}, gemm, *plan_, queue_, level_,
+                         random_bits(0, calls++));
+    if (level_ == CheckLevel::verify && !check.slot().verified)
+      return unsupported("it cannot be verified");
+    TG_TRY(check.before_call());
+    TG_TRY(plan_->run(operands, check.queue()));
+    return check.after_call();
   }
 
   // The first round only finds how many launches fill the time.
@@ -65,13 +73,12 @@ class Runner {
   }
 
  private:
-  static constexpr GpuScanner::Slot kSlot{0, true};
-
   Machine& machine_;
   const Problem& problem_;
   std::shared_ptr<const Plan> plan_;
   Queue queue_;
   GpuScanner* scanner_ = nullptr;
+  CheckLevel level_ = CheckLevel::off;
   int launches_ = 2;
   std::vector<double> times_;
 };
@@ -85,6 +92,7 @@ Result<Choice> prepare(const Machine& machine, const Problem& problem, const Ent
       .stream_k = rules.stream_k,
       .uniform_order = entrant.uniform,
       .dynamic = entrant.dynamic,
+      .checked = entrant.scan || entrant.verify,
       .solution = entrant.solution};
   return choose(problem, limits, entrant.backend != nullptr ? entrant.backend->name : "");
 }
@@ -140,9 +148,14 @@ Result<std::vector<Score>> run_contest(Machine& machine, const Problem& problem,
     scores[i].predicted_ns = choice->plan->predicted_ns();
     Runner runner(machine, problem, choice->plan,
                   {machine.stream(), workspace->get(), choice->plan->workspace_bytes()});
-    if (entrants[i].scan) TG_TRY(runner.add_scan());
+    if (entrants[i].scan || entrants[i].verify)
+      TG_TRY(runner.add_checks(entrants[i].verify ? CheckLevel::verify : CheckLevel::scan));
     const Result<std::string> wrong =
         workload->judge([&](const Operands& operands) { return runner.run(operands); });
+    if (wrong.status().code() == Code::unsupported) {
+      scores[i].skipped = wrong.status().message();
+      continue;
+    }
     if (!wrong.ok())
       return Status(wrong.status().code(),
                     text("{}: {}", entrants[i].label, wrong.status().message()));

@@ -11,6 +11,7 @@ struct Entrant {
   const Backend* backend = nullptr;  // Null for `auto`: whatever the C API would choose.
   int solution = -1;
   bool scan = false;     // With the NaN scan.
+  bool verify = false;   // With the checksums too.
   bool uniform = false;  // In uniform summation order.
   bool dynamic = false;  // With tiles taken from a queue.
   bool scratch = false;  // With as much workspace as --fast has.

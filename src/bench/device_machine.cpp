@@ -8,7 +8,7 @@ using cuda::check;
 using cuda::driver;
 
 // More than the host takes to queue one call of any backend.
-constexpr int64_t kQueueingNs = 20'000;
+constexpr int64_t kQueueingNs = 30'000;
 
 class DeviceMachine final : public Machine {
  public:
@@ -66,7 +66,7 @@ class DeviceMachine final : public Machine {
 
   Result<bool> all_finite(const Gemm& gemm) override {
     const GpuScanner::Slot slot = scanner_->acquire(stream_).value();
-    TG_TRY(scanner_->after_call(slot, gemm, stream_, false));
+    TG_TRY(scanner_->after_call(slot, gemm, stream_));
     TG_TRY(finish());
     const GpuScanner::Progress progress = scanner_->progress(slot);
     scanner_->release(slot);

@@ -24,6 +24,16 @@ Origin origin_of(const Taints& taints) {
 }  // namespace
 
 Fault explain(const Problem& problem, const Evidence& evidence) {
+  if (evidence.wrong_lines > 0) {
+    return {.kind = Kind::wrong_result,
+            .at = evidence.at,
+            .elements = evidence.elements,
+            .got = evidence.got,
+            .expected = evidence.exact.value,
+            .bound = evidence.bound,
+            .suspect_rows = evidence.suspect_lines,
+            .confirmed_rows = evidence.wrong_lines};
+  }
   Fault fault{.kind = std::isnan(evidence.got) ? Kind::nan : Kind::inf,
               .origin = origin_of(evidence.taints),
               .at = evidence.at,

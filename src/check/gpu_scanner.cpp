@@ -42,8 +42,7 @@ Result<std::unique_ptr<GpuScanner>> GpuScanner::create(const Gpu& gpu) {
   const OutsideCapture outside_capture;
   auto scanner = std::make_unique<GpuScanner>();
   scanner->kernel_ = gpu.kernel("truegemm_scan");
-  scanner->sm_count_ = gpu.properties().sm_count;
-  scanner->overlap_ = gpu.properties().hopper();
+  scanner->gpu_ = &gpu;
 
   // Our own mapping, not the driver's: it must stay readable after the context is destroyed.
   const size_t report_bytes = kSlots * sizeof(ScanReport);
@@ -59,10 +58,18 @@ Result<std::unique_ptr<GpuScanner>> GpuScanner::create(const Gpu& gpu) {
   TG_TRY(check(driver().mapped_address(&mapped, reports, 0), kDoing));
   TG_TRY(check(driver().allocate(&states, kSlots * sizeof(ScanState)), kDoing));
 
+  // Without these, calls are still scanned.
+  constexpr size_t kVectorBytes = ChecksumMemory::kFloats * sizeof(float);
+  void* vectors = nullptr;
+  if (driver().allocate(&vectors, kVectorBytes) != 0) vectors = nullptr;
+  scanner->checksum_memory_.emplace(static_cast<float*>(vectors));
+
   // On a stream of its own, so that this one wait is for nothing of the program's.
   cuda::Stream stream = nullptr;
   TG_TRY(check(driver().create_stream(&stream, cuda::kStreamNonBlocking), kDoing));
   TG_TRY(check(driver().fill_async(states, 0, kSlots * sizeof(ScanState), stream), kDoing));
+  if (vectors != nullptr)
+    TG_TRY(check(driver().fill_async(vectors, 0, kVectorBytes, stream), kDoing));
   TG_TRY(check(driver().synchronize(stream), kDoing));
   driver().destroy_stream(stream);
 
@@ -86,6 +93,7 @@ std::optional<GpuScanner::Slot> GpuScanner::acquire(cuda::Stream stream) {
 
 void GpuScanner::release(Slot slot) {
   reports_[slot.index] = {};
+  if (slot.arena >= 0) checksum_memory_->release(slot.arena);
   const std::lock_guard lock(mutex_);
   free_.push_back(slot.index);
 }
@@ -100,19 +108,24 @@ Status GpuScanner::before_call(Slot slot, const Gemm& gemm, cuda::Stream stream)
   return enqueue(params, slot, stream);
 }
 
-Status GpuScanner::after_call(Slot slot, const Gemm& gemm, cuda::Stream stream, bool fused) const {
+Status GpuScanner::after_call(Slot slot, const Gemm& gemm, cuda::Stream stream,
+                              const ScanTask& task) const {
   ScanParams params{};
   params.gemm = gemm;
   if (gemm.operands.c == gemm.operands.d) params.gemm.operands.c = nullptr;
   params.lines = lines_of(gemm.problem, gemm.problem.d, gemm.operands.d);
-  params.only_if_suspect = fused;
+  params.task = task;
+  if (task.own_arithmetic) params.gemm.problem.narrow_reduction = false;
+  params.model = ErrorModel(params.gemm.problem);
   return enqueue(params, slot, stream);
 }
 
-Status GpuScanner::abandon(Slot slot, cuda::Stream stream) const {
+Status GpuScanner::abandon(Slot slot, cuda::Stream stream, const ScanTask& task) const {
   // A scan of nothing clears what before_call() left, and reports that the slot is free.
   ScanParams params{};
   params.lines = {nullptr, Type::f32, 1, 0, 0, 0, 0};
+  params.task = task;
+
   return enqueue(params, slot, stream);
 }
 
@@ -121,17 +134,24 @@ Status GpuScanner::enqueue(ScanParams params, Slot slot, cuda::Stream stream) co
   params.report = reports_on_device_ + slot.index;
   params.captured = slot.captured;
   // Behind a fused scan there is nearly always nothing to do, and few blocks do it soonest.
-  const int64_t most = int64_t{sm_count_} * (params.only_if_suspect ? 1 : 3);
-  const int64_t blocks =
-      std::clamp<int64_t>(ceil_div<int64_t>(params.lines.pieces(), kScanThreads / 32), 1, most);
-  return launch(kernel_, {.blocks = blocks, .threads = kScanThreads, .overlap = overlap_}, stream,
-                params);
+  const int64_t most = int64_t{gpu_->properties().sm_count} * (params.task.only_if_suspect ? 1 : 3);
+  // Confirming takes a warp for each element of a line.
+  const Problem& p = params.gemm.problem;
+  const int64_t warps =
+      std::max(params.lines.pieces(), slot.verified && !params.of_c ? std::max(p.m, p.n) : 0);
+  const int64_t blocks = std::clamp<int64_t>(ceil_div<int64_t>(warps, kScanThreads / 32), 1, most);
+  return launch(kernel_,
+                {.blocks = blocks, .threads = kScanThreads, .overlap = gpu_->properties().hopper()},
+                stream, params);
 }
 
 GpuScanner::Progress GpuScanner::progress(Slot slot) const {
   ScanReport& report = reports_[slot.index];
   const uint32_t scans = std::atomic_ref(report.scans).load(std::memory_order_acquire);
-  return {scans, std::atomic_ref(report.faults).load(std::memory_order_acquire)};
+  const auto read = [](uint32_t& field) {
+    return std::atomic_ref(field).load(std::memory_order_acquire);
+  };
+  return {scans, read(report.faults), read(report.suspects), read(report.partial) != 0};
 }
 
 Fault GpuScanner::first_fault(Slot slot, const Problem& problem) const {

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <vector>
 
+#include "check/checksum_memory.h"
 #include "check/scan_params.h"
 #include "core/finding.h"
 #include "platform/gpu.h"
@@ -18,11 +19,15 @@ class GpuScanner {
   struct Slot {
     int index;
     bool captured;  // Then it belongs to the graph for good.
+    bool verified = false;
+    int arena = -1;  // Of the checksums' memory.
   };
 
   struct Progress {
     uint32_t scans = 0;
     uint32_t faults = 0;
+    uint32_t suspects = 0;
+    bool partial = false;
   };
 
   // In the current context, which must be that of `gpu`.
@@ -32,13 +37,16 @@ class GpuScanner {
   std::optional<Slot> acquire(cuda::Stream stream);
   void release(Slot slot);
 
-  // Where a kernel with a fused scan raises its flag.
-  uint32_t* suspect_flag(Slot slot) const { return &states_[slot.index].suspect; }
+  const Gpu& gpu() const { return *gpu_; }
+  ChecksumMemory& checksum_memory() { return *checksum_memory_; }
+  // In device memory.
+  ScanState* state(Slot slot) const { return &states_[slot.index]; }
 
   Status before_call(Slot slot, const Gemm& gemm, cuda::Stream stream) const;
-  Status after_call(Slot slot, const Gemm& gemm, cuda::Stream stream, bool fused) const;
+  Status after_call(Slot slot, const Gemm& gemm, cuda::Stream stream,
+                    const ScanTask& task = {}) const;
   // In place of after_call(), when the call failed.
-  Status abandon(Slot slot, cuda::Stream stream) const;
+  Status abandon(Slot slot, cuda::Stream stream, const ScanTask& task) const;
 
   Progress progress(Slot slot) const;
   Fault first_fault(Slot slot, const Problem& problem) const;
@@ -47,8 +55,8 @@ class GpuScanner {
   Status enqueue(ScanParams params, Slot slot, cuda::Stream stream) const;
 
   cuda::Function kernel_ = nullptr;
-  int sm_count_ = 0;
-  bool overlap_ = false;
+  const Gpu* gpu_ = nullptr;
+  std::optional<ChecksumMemory> checksum_memory_;
   ScanState* states_ = nullptr;
   ScanReport* reports_ = nullptr;
   ScanReport* reports_on_device_ = nullptr;

@@ -11,7 +11,6 @@
 namespace tg {
 
 // In the order of truegemm_checks.
-enum class CheckLevel : uint8_t { off, scan, verify };
 
 class HostCheck {
  public:

@@ -1,7 +1,7 @@
-// Finds NaN and Inf in a matrix. The last block to finish gathers the evidence on the first one,
-// while the operands are still there, and tells the host.
-#include "check/scan_params.h"
-#include "core/exact.cuh"
+// The last kernel behind a call. It finds NaN and Inf in D, and confirms what the checksums
+// flagged. The last block to finish gathers the evidence, while the operands are still there, and
+// tells the host.
+#include "check/confirm.cuh"
 #include "core/overlap.cuh"
 
 namespace tg {
@@ -131,40 +131,64 @@ __device__ void publish_clean(const ScanParams& params, uint32_t scans) {
   static_cast<volatile ScanReport*>(params.report)->scans = scans + 1;
 }
 
+__device__ bool lost_c(const Gemm& gemm) {
+  return gemm.operands.c == nullptr &&
+         value_of<double>(gemm.operands.beta, gemm.problem.scalar_type) != 0;
+}
+
+// By one warp.
+__device__ Evidence gather_evidence(const ScanParams& params, const ScanState& state,
+                                    NonFinite kind) {
+  const auto& [problem, operands] = params.gemm;
+  const bool wrong = state.wrong.elements > 0;
+  Evidence evidence{};
+  evidence.at = position_of(
+      problem, wrong ? ranked_index(state.wrong.worst) : ~__ldcg(&params.state->d.not_first[kind]));
+  if (problem.shares_d()) {
+    evidence.at.batch =
+        min(group_of(params.gemm, evidence.at.row, evidence.at.col), problem.batch - 1);
+  }
+  evidence.got = load_as<double>(problem.d, operands.d, evidence.at);
+  evidence.elements = wrong ? state.wrong.elements : __ldcg(&params.state->d.count[kind]);
+  evidence.exact = exact_element(params.gemm, evidence.at, evidence.taints);
+  if (lost_c(params.gemm)) allow_for_lost_c(evidence, state.c);
+  evidence.suspect_lines = state.screen.suspects;
+  evidence.wrong_lines = __popc(state.wrong.buckets);
+  evidence.bound = params.model.bound(evidence.exact);
+  return evidence;
+}
+
 // By one warp, after every block's atomics.
 __device__ void publish(const ScanParams& params) {
-  const auto& [problem, operands] = params.gemm;
   ScanState state{};
   for (int kind = 0; kind < kNonFiniteClasses; ++kind) {
     state.c.count[kind] = __ldcg(&params.state->c.count[kind]);
     state.d.count[kind] = __ldcg(&params.state->d.count[kind]);
   }
+  state.screen = params.state->screen;
+  state.wrong = {__ldcg(&params.state->wrong.elements), __ldcg(&params.state->wrong.buckets),
+                 __ldcg(&params.state->wrong.worst)};
   const NonFinite kind = class_to_report(state.d, state.c);
+  const bool faulty = kind != kNonFiniteClasses || state.wrong.elements > 0;
   const uint32_t faults = params.state->faults;
   const uint32_t scans = params.state->scans;
-  Evidence evidence{};
-  if (kind != kNonFiniteClasses && faults == 0) {
-    evidence.at = position_of(problem, ~__ldcg(&params.state->d.not_first[kind]));
-    if (problem.shares_d()) {
-      evidence.at.batch =
-          min(group_of(params.gemm, evidence.at.row, evidence.at.col), problem.batch - 1);
-    }
-    evidence.got = load_as<double>(problem.d, operands.d, evidence.at);
-    evidence.elements = __ldcg(&params.state->d.count[kind]);
-    evidence.exact = exact_element(params.gemm, evidence.at, evidence.taints);
-    if (operands.c == nullptr && value_of<double>(operands.beta, problem.scalar_type) != 0) {
-      allow_for_lost_c(evidence, state.c);
-    }
-  }
+  const Evidence evidence =
+      faulty && faults == 0 ? gather_evidence(params, state, kind) : Evidence{};
+  uint32_t confirmed = 0;
+  for (const unsigned long long suspect : state.screen.worst)
+    confirmed += suspect != 0 && !lost_c(params.gemm) ? 1 : 0;
   __syncwarp();
   if (threadIdx.x != 0) return;
 
   // A captured scan goes on counting; any other leaves its slot fresh for the next call.
-  const uint32_t new_faults = faults + (kind != kNonFiniteClasses ? 1 : 0);
+  const uint32_t new_faults = faults + (faulty ? 1 : 0);
   *params.state =
       params.captured ? ScanState{.scans = scans + 1, .faults = new_faults} : ScanState{};
   // Plain stores: atomics on host memory are not available everywhere.
   volatile ScanReport* report = params.report;
+  if (state.screen.suspects > 0) report->suspects = state.screen.suspects;
+  if (state.screen.skipped != 0 || (state.screen.suspects > confirmed && state.wrong.elements == 0))
+    report->partial = 1;
   if (new_faults != faults) {
     if (faults == 0) params.report->first_fault = evidence;
     __threadfence_system();
@@ -190,9 +214,15 @@ extern "C" __global__ void __launch_bounds__(kScanThreads, 3)
   // Loaded together, since nearly all of a clean scan's time is latency.
   const uint32_t scans = state.scans;
   const bool saw_c = taint_of(state.c) != 0;
-  const bool dirty =
-      (!params.only_if_suspect || state.suspect != 0) && take_census(params, state.d);
-  const bool unclean = dirty || saw_c || state.suspect != 0;
+  const bool suspect = state.suspect != 0;
+  const bool screened = state.screen.suspects + state.screen.skipped != 0;
+  for (int64_t i = blockIdx.x * kScanThreads + threadIdx.x; i < params.task.floats / 4;
+       i += gridDim.x * kScanThreads) {
+    reinterpret_cast<float4*>(params.task.vectors)[i] = {};
+  }
+  if (screened && !lost_c(params.gemm)) confirm_suspects(params);
+  const bool dirty = (!params.task.only_if_suspect || suspect) && take_census(params, state.d);
+  const bool unclean = dirty || saw_c || suspect || screened;
   if (unclean) __threadfence();
   const int unclean_block = __syncthreads_or(unclean);
   if (threadIdx.x >= 32) return;

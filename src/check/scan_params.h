@@ -24,14 +24,24 @@ struct ScanLines {
   TG_HOST_DEVICE constexpr int64_t pieces() const { return pieces_per_line() * lines * batches; }
 };
 
+// What the scan behind a call has to do, given what came before it.
+struct ScanTask {
+  bool only_if_suspect = false;  // Something else has already seen every element.
+  bool own_arithmetic = false;   // Our kernels ran, which take no liberty that the call allows.
+  float* vectors = nullptr;      // The checksums', to zero again.
+  int64_t floats = 0;
+};
+
 struct ScanParams {
   Gemm gemm;  // Its C is null once the call has overwritten it.
   ScanLines lines;
+  ScanTask task;
+  ErrorModel model;
   ScanState* state;
   ScanReport* report;
-  bool of_c;             // Before the call: take C's census and leave it in `state`.
-  bool only_if_suspect;  // A fused scan has already seen every element.
-  bool captured;         // Into a graph, so it may run many times.
+  bool of_c;  // Before the call: take C's census and leave it in `state`.
+
+  bool captured;  // Into a graph, so it may run many times.
 };
 
 }  // namespace tg

@@ -84,10 +84,10 @@ void add_bench(CLI::App& app, Command& chosen) {
       ->delimiter(',')
       ->needs(from);
   command
-      .add_option(
-          "--backends", options.backends,
-          "BACKEND[:SOLUTION][+scan][+uniform][+dynamic][+scratch], with commas between; the first "
-          "is the baseline")
+      .add_option("--backends", options.backends,
+                  "BACKEND[:SOLUTION][+scan][+verify][+uniform][+dynamic][+scratch], with commas "
+                  "between; the first "
+                  "is the baseline")
       ->delimiter(',');
   command.add_flag("--cpu", options.cpu, "Use the CPU even if there is a GPU");
   command.add_flag("--graph", options.graph, "Time replays of a CUDA graph");

@@ -25,8 +25,9 @@ constexpr Arithmetic kArithmetic[] = {
 constexpr double kFp8Roundoff = 0x1p-13;
 constexpr double kFp8PromotionInterval = 128;
 
-// Split-K in D's type rounds once for each part; no library is known to use more parts than this.
+// Split-K in D's type rounds once for each part; no library is known to go beyond these.
 constexpr double kMostNarrowParts = 256;
+constexpr double kFewestNarrowTerms = 64;
 
 }  // namespace
 
@@ -46,9 +47,10 @@ ErrorModel::ErrorModel(const Problem& problem) {
   const double fp8_terms =
       problem.compute == Compute::fp8_fast ? k : std::min(k, kFp8PromotionInterval);
   const double fp8_steps = device && is_fp8(problem.a.type) ? fp8_terms : 0;
-  const double narrow_parts = problem.narrow_reduction ? std::min(k, kMostNarrowParts) : 0;
+  narrow_parts_ =
+      problem.narrow_reduction ? std::min(std::ceil(k / kFewestNarrowTerms), kMostNarrowParts) : 0;
   product_error_ = std::expm1(steps_ * accumulator_roundoff_ + 2 * arithmetic.input_roundoff) +
-                   fp8_steps * kFp8Roundoff + narrow_parts * output_roundoff_;
+                   fp8_steps * kFp8Roundoff;
 
   // GELU's slope peaks at 1.13, and the GPU's tanh instruction is good to 2^-11.
   const bool gelu = problem.activation == Activation::gelu;
@@ -65,34 +67,11 @@ ErrorModel::ErrorModel(const Problem& problem) {
 
   // Truncation drifts, by a roundoff for each instruction of 16 terms or more; rounding walks.
   const double drift = device ? steps_ / 16 : 0;
-  typical_ = output_roundoff_ * (1 + std::sqrt(narrow_parts) / 4) + 2 * arithmetic.input_roundoff +
-             (2 * std::sqrt(steps_) + drift) * accumulator_roundoff_ +
-             (std::sqrt(fp8_steps) + fp8_steps / 32) * kFp8Roundoff + 2 * activation_error_;
-}
-
-double ErrorModel::bound(const ExactElement& element) const {
-  const double magnitude = element.scale * element.products + element.addends;
-  // Any input, scaled input or partial sum below the normal range may be flushed to zero.
-  const double flushed = smallest_term_ * std::max(1.0, element.scale) * (steps_ + element.inputs);
-  const double computed =
-      activation_slope_ * (product_error_ * magnitude + flushed) + activation_error_ * magnitude;
-  return computed + output_roundoff_ * (std::abs(element.value) + computed) + smallest_output_;
-}
-
-bool ErrorModel::accepts(const ExactElement& element, double got) const {
-  if (std::abs(got - element.value) <= bound(element)) return true;
-  // An overflow also shows as saturation, or as the zero that an activation makes of -Inf.
-  const bool overflowed =
-      !std::isfinite(got) || std::abs(got) == largest_output_ || (activated_ && got == 0);
-  return overflowed && may_overflow(element);
-}
-
-bool ErrorModel::may_overflow(const ExactElement& element) const {
-  // A library may apply alpha to an input, or to a partial sum.
-  const double term =
-      std::max(element.products, element.inputs) * std::max(1.0, element.scale) + element.addends;
-  return !(term * (1 + product_error_) < largest_term_ &&
-           std::abs(element.value) + bound(element) < largest_output_);
+  typical_sum_ = 2 * arithmetic.input_roundoff +
+                 (2 * std::sqrt(steps_) + drift) * accumulator_roundoff_ +
+                 (std::sqrt(fp8_steps) + fp8_steps / 32) * kFp8Roundoff;
+  typical_ =
+      typical_sum_ + output_roundoff_ * (1 + std::sqrt(narrow_parts_) / 4) + 2 * activation_error_;
 }
 
 }  // namespace tg

@@ -32,19 +32,28 @@ __device__ inline ExactElement exact_element(const Gemm& gemm, const Position& a
   const double beta = value_of<double>(operands.beta, problem.scalar_type);
   if (alpha != 0 && problem.k > 0) {
     const Range terms = gemm.range(Axis::k, at.batch);
-    for (int64_t l = terms.begin + threadIdx.x % 32; l < terms.end; l += 32) {
-      const auto a = load_as<double>(problem.a, operands.a, {at.batch, at.row, l});
-      const auto b = load_as<double>(problem.b, operands.b, {at.batch, l, at.col});
+    double peak = 0;
+    for (int64_t first = terms.begin; first < terms.end; first += 32) {
+      const int64_t l = first + threadIdx.x % 32;
+      const double a =
+          l < terms.end ? load_as<double>(problem.a, operands.a, {at.batch, at.row, l}) : 0;
+      const double b =
+          l < terms.end ? load_as<double>(problem.b, operands.b, {at.batch, l, at.col}) : 0;
       exact.value += a * b;
       exact.products += fabs(a * b);
       exact.inputs += fabs(a) + fabs(b);
       taints.a |= taint_of(a);
       taints.b |= taint_of(b);
+      if (problem.narrow_reduction) peak = fmax(peak, fabs(warp_sum(exact.value)));
     }
     const auto scale = product_scale<double>(gemm, at);
     // Adding 0 turns -0 into 0, as on the host.
-    exact = {scale * warp_sum(exact.value) + 0, warp_sum(exact.products), warp_sum(exact.inputs),
-             fabs(scale)};
+    exact = {scale * warp_sum(exact.value) + 0,
+             warp_sum(exact.products),
+             warp_sum(exact.inputs),
+             fabs(scale),
+             0,
+             peak};
     taints = {warp_or(taints.a), warp_or(taints.b)};
   }
   taints.scale = taint_of(exact.scale) | taint_of(alpha) | taint_of(beta);

@@ -22,6 +22,9 @@ inline constexpr std::array<std::string_view, 7> kOriginNames = {"",     "A",   
 constexpr std::string_view name(Kind kind) { return kKindNames[static_cast<size_t>(kind)]; }
 constexpr std::string_view name(Origin origin) { return kOriginNames[static_cast<size_t>(origin)]; }
 
+// In the order of truegemm_checks.
+enum class CheckLevel : uint8_t { off, scan, verify };
+
 // How well a call was checked. Every call ends with exactly one of these.
 enum class Coverage : uint8_t {
   verified,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <limits>
 
 #include "core/error_model.h"
@@ -66,13 +67,41 @@ TG_HOST_DEVICE constexpr uint32_t taint_of(const Census& census) {
   return taint;
 }
 
-// All that the host needs to explain the first non-finite element of D.
+// Packs a positive score with an index, so that atomicMax keeps the index of the highest.
+TG_HOST_DEVICE inline unsigned long long ranked(float score, uint64_t index) {
+  uint32_t bits = 0;
+  memcpy(&bits, &score, sizeof bits);
+  return uint64_t{bits >> 11} << 44 | index;
+}
+
+TG_HOST_DEVICE constexpr uint64_t ranked_index(uint64_t packed) { return packed << 20 >> 20; }
+
+// What the checksums make of D's lines.
+struct Screen {
+  static constexpr int kConfirmed = 4;
+
+  uint32_t suspects;
+  uint32_t skipped;                      // Set if some line's inputs are not finite.
+  unsigned long long worst[kConfirmed];  // Of each residue of the line's number, ranked.
+};
+
+// What recomputing those lines found.
+struct WrongElements {
+  uint32_t elements;
+  uint32_t buckets;          // A bit for each of Screen::worst.
+  unsigned long long worst;  // Its ordinal, ranked.
+};
+
+// All that the host needs to explain the most wrong, or else the first non-finite, element of D.
 struct Evidence {
   Position at;
   double got;
   int64_t elements;
   Taints taints;
   ExactElement exact;
+  uint32_t suspect_lines;
+  uint32_t wrong_lines;  // 0 for a non-finite element.
+  double bound;
 };
 
 // When the call has overwritten C, all that is known of it is its census: it may have been large.
@@ -89,12 +118,16 @@ struct ScanState {
   uint32_t suspect;  // Set by a fused scan that stored a non-finite value.
   uint32_t blocks_done;
   Census c, d;
+  Screen screen;
+  WrongElements wrong;
 };
 
 // In host memory that the GPU writes. A captured graph adds to the counts at every replay.
 struct ScanReport {
   uint32_t scans;  // Written last.
   uint32_t faults;
+  uint32_t suspects;  // In the last scan that had any.
+  uint32_t partial;   // Set if a line was neither cleared nor proved wrong.
   Evidence first_fault;
 };
 

@@ -16,8 +16,9 @@ namespace tg {
 // By name, so that a reader keeps counters that it does not know.
 using Totals = std::map<std::string, uint64_t, std::less<>>;
 
-enum class Tally : uint8_t { calls, routed, graph_replays };
-inline constexpr std::array<std::string_view, 3> kTallyNames = {"calls", "routed", "graph_replays"};
+enum class Tally : uint8_t { calls, routed, graph_replays, cleared };
+inline constexpr std::array<std::string_view, 4> kTallyNames = {"calls", "routed", "graph_replays",
+                                                                "cleared"};
 
 class Counts {
  public:

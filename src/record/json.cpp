@@ -167,6 +167,7 @@ std::string report_json(const Report& report) {
                {"checked_by", checked},
                {"unchecked", unchecked},
                {"routed_calls", report.total(Tally::routed)},
+               {"cleared_calls", report.total(Tally::cleared)},
                {"graph_replays", report.total(Tally::graph_replays)},
                {"wrong_calls", report.total(name(Kind::wrong_result))},
                {"nan_calls", report.total(name(Kind::nan))},

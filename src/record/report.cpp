@@ -31,7 +31,7 @@ std::string evidence_text(const Finding& finding) {
   std::string lines = text("{} is {:.9g} and should be {:.9g}, give or take {:.2g}",
                            position_text(finding), fault.got, fault.expected, fault.bound);
   if (fault.confirmed_rows > 0) {
-    lines += text("\n{} suspect; recomputing {} found {}", counted(fault.suspect_rows, "row"),
+    lines += text("\n{} failed; recomputing {} found {}", counted(fault.suspect_rows, "checksum"),
                   fault.confirmed_rows, counted(fault.elements, "wrong element"));
   }
   return lines;
@@ -106,6 +106,9 @@ std::string summary_text(const Report& report) {
   }
   if (const uint64_t replays = report.total(Tally::graph_replays); replays > 0) {
     lines += text("\n{} scanned again when CUDA graphs replayed them", replays);
+  }
+  if (const uint64_t cleared = report.total(Tally::cleared); cleared > 0) {
+    lines += text("\n{} failed a GPU checksum, but showed nothing wrong when recomputed", cleared);
   }
   if (const uint64_t routed = report.total(Tally::routed); routed > 0) {
     lines += text("\n{} sent to a faster backend", routed);

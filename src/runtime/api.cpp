@@ -92,7 +92,8 @@ Result<truegemm_plan> make_plan(const Problem& problem, const truegemm_options& 
                                       ? stream_k_of(runtime.settings())
                                       : static_cast<StreamK>(options.stream_k),
                       .uniform_order = options.uniform_order != 0,
-                      .dynamic = options.dynamic_tiles != 0};
+                      .dynamic = options.dynamic_tiles != 0,
+                      .checked = plan.checks != CheckLevel::off};
   const Result<Choice> choice =
       choose(problem, limits, options.backend != nullptr ? options.backend : "");
   TG_TRY(choice);

@@ -47,7 +47,10 @@ size_t Collector::collect(uint64_t expected) {
   }
   for (Pending& call : pending_) {
     if (call.now.scans == call.seen.scans) continue;
+    const Coverage verified = call.now.partial ? Coverage::partly_verified : Coverage::verified;
     ScanNews news{call.seen.scans == 0,
+                  call.slot.verified ? verified : Coverage::scanned,
+                  call.now.suspects > 0 && call.now.faults == 0,
                   call.now.scans - call.seen.scans,
                   call.now.faults - call.seen.faults,
                   call.seen.faults == 0,

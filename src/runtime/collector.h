@@ -16,6 +16,8 @@ namespace tg {
 // What a call's scans have found since the last news of it. Only a graph scans more than once.
 struct ScanNews {
   bool first;
+  Coverage coverage;
+  bool cleared;  // A checksum was off, and recomputing found nothing wrong.
   uint32_t scans;
   uint32_t faults;
   bool first_fault;  // Whether the call had none before these.

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 
+#include "check/gpu_check.h"
 #include "core/random.h"
 #include "platform/log.h"
 #include "platform/process.h"
@@ -90,7 +91,8 @@ Result<GpuContext*> Runtime::gpu_context() {
   context.router = std::make_unique<Router>(
       Limits{.gpu = *gpu,
              .workspace_bytes = context.scratch ? context.scratch->bytes() : 0,
-             .stream_k = stream_k_of(settings_)});
+             .stream_k = stream_k_of(settings_),
+             .checked = !settings_.no_check});
   return &context;
 }
 
@@ -159,7 +161,7 @@ Status Runtime::run_and_check(const Call& call, uint64_t number,
   CallRecord record{number, wall_clock_ns(), call.routine, problem, plan};
   if (problem.memory == Memory::host) return run_on_host(call, record, checks);
   if (gpu == nullptr || !gpu->scanner) return run_unchecked(call, *plan, Coverage::no_gpu_support);
-  return run_on_device(call, std::move(record), *gpu->scanner);
+  return run_on_device(call, std::move(record), checks, *gpu->scanner);
 }
 
 Status Runtime::run_unchecked(const Call& call, const Plan& plan, Coverage why) {
@@ -183,17 +185,15 @@ Status Runtime::run_on_host(const Call& call, const CallRecord& record, CheckLev
   return {};
 }
 
-Status Runtime::run_on_device(const Call& call, CallRecord record, GpuScanner& scanner) {
-  cuda::Stream stream = call.queue.stream;
-  const std::optional<GpuScanner::Slot> slot = scanner.acquire(stream);
+Status Runtime::run_on_device(const Call& call, CallRecord record, CheckLevel checks,
+                              GpuScanner& scanner) {
+  const std::optional<GpuScanner::Slot> slot = scanner.acquire(call.queue.stream);
   if (!slot) return run_unchecked(call, *record.plan, Coverage::no_memory);
-  Queue queue = call.queue;
-  queue.suspect = scanner.suspect_flag(*slot);
-
-  Status scan = scanner.before_call(*slot, call.gemm, stream);
-  Status ran = record.plan->run(call.gemm.operands, queue);
-  if (ran.ok() && scan.ok())
-    scan = scanner.after_call(*slot, call.gemm, stream, record.plan->scans());
+  const GpuCheck check(scanner, *slot, call.gemm, *record.plan, call.queue, checks,
+                       random_bits(seed_, record.number));
+  Status scan = check.before_call();
+  Status ran = record.plan->run(call.gemm.operands, check.queue());
+  if (ran.ok() && scan.ok()) scan = check.after_call();
   if (ran.ok() && !scan.ok()) {
     say_once(text("a GPU call was not checked: {}", scan.message()));
     recorder_.counts().add(Coverage::no_gpu_support);
@@ -201,15 +201,16 @@ Status Runtime::run_on_device(const Call& call, CallRecord record, GpuScanner& s
   if (!ran.ok() || !scan.ok()) {
     record.plan = nullptr;
     // If even this cannot be launched, the stream is broken and the slot stays out of use.
-    if (!scanner.abandon(*slot, stream).ok()) return ran;
+    if (!check.abandon().ok()) return ran;
   }
-  collector_.expect(scanner, *slot, std::move(record));
+  collector_.expect(scanner, check.slot(), std::move(record));
   return ran;
 }
 
 void Runtime::collected(const CallRecord& record, const ScanNews& news) {
   Counts& counts = recorder_.counts();
-  if (news.first) counts.add(Coverage::scanned);
+  if (news.first) counts.add(news.coverage);
+  if (news.first && news.cleared) counts.add(Tally::cleared);
   counts.add(Tally::graph_replays, news.scans - (news.first ? 1 : 0));
   if (news.faults == 0) return;
   if (news.first_fault) report(record, news.fault);

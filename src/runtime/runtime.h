@@ -64,7 +64,7 @@ class Runtime {
   Status run_and_check(const Call& call, uint64_t number, const std::shared_ptr<const Plan>& plan,
                        CheckLevel checks, GpuContext* gpu);
   Status run_on_host(const Call& call, const CallRecord& record, CheckLevel checks);
-  Status run_on_device(const Call& call, CallRecord record, GpuScanner& scanner);
+  Status run_on_device(const Call& call, CallRecord record, CheckLevel checks, GpuScanner& scanner);
   Status run_unchecked(const Call& call, const Plan& plan, Coverage why);
 
   void collected(const CallRecord& record, const ScanNews& news);

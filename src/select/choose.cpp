@@ -7,17 +7,33 @@ namespace {
 
 // cuBLAS on a misaligned problem, at the best that we have measured: better to leave a call that we
 // would have won than to take one and lose.
-constexpr double kVendorFlopsPerNs = 240'000;
+constexpr double kVendorFlopsPerNs = 260'000;
 constexpr double kVendorLaunchNs = 4000;
-constexpr double kVendorBytesPerNs = 2000;
+constexpr double kMemoryBytesPerNs = 4000;
+// On an aligned problem we allow that it is this much faster than our kernels.
+constexpr double kVendorLead = 0.06;
+constexpr double kVendorLeadNs = 1000;
 
-double vendor_ns(const Problem& p) {
-  const auto elements = [&](int64_t rows, int64_t cols) {
-    return static_cast<double>(rows) * static_cast<double>(cols) * static_cast<double>(p.batch);
-  };
-  const double bytes = (elements(p.m, p.k) + elements(p.k, p.n)) * size_of(p.a.type) +
-                       elements(p.m, p.n) * size_of(p.d.type);
-  return kVendorLaunchNs + std::max(p.flops() / kVendorFlopsPerNs, bytes / kVendorBytesPerNs);
+double bytes_of(const Problem& p, const Operand& operand, int64_t rows, int64_t cols) {
+  return static_cast<double>(rows) * static_cast<double>(cols) *
+         static_cast<double>(p.batch * size_of(operand.type));
+}
+
+bool misaligned(const Problem& p) {
+  return !(lines_aligned(p.a, p.batch) && lines_aligned(p.b, p.batch) &&
+           lines_aligned(p.d, p.batch));
+}
+
+// What a check pays to read D again, which fused checks need not.
+double second_reading_ns(const Problem& p, const Limits& limits) {
+  return limits.checked ? bytes_of(p, p.d, p.m, p.n) / kMemoryBytesPerNs : 0;
+}
+
+double vendor_ns(const Problem& p, double our_ns) {
+  if (!misaligned(p)) return (1 - kVendorLead) * our_ns - kVendorLeadNs;
+  const double bytes =
+      bytes_of(p, p.a, p.m, p.k) + bytes_of(p, p.b, p.k, p.n) + bytes_of(p, p.d, p.m, p.n);
+  return kVendorLaunchNs + std::max(p.flops() / kVendorFlopsPerNs, bytes / kMemoryBytesPerNs);
 }
 
 Result<Choice> prepare_with(const Backend& backend, const Problem& problem, const Limits& limits) {
@@ -31,17 +47,19 @@ Result<Choice> prepare_with(const Backend& backend, const Problem& problem, cons
 }
 
 Choice own_kernels_if_faster(const Problem& problem, const Limits& limits) {
-  if (!slow_in_vendor_library(problem)) return {};
+  if (!may_beat_vendor(problem, limits)) return {};
   const Result<Choice> ours = prepare_with(**find_backend("hopper"), problem, limits);
-  return ours.ok() && ours->plan->predicted_ns() < vendor_ns(problem) ? *ours : Choice();
+  if (!ours.ok()) return {};
+  const double our_ns = ours->plan->predicted_ns();
+  return our_ns < vendor_ns(problem, our_ns) + second_reading_ns(problem, limits) ? *ours
+                                                                                  : Choice();
 }
 
 }  // namespace
 
-bool slow_in_vendor_library(const Problem& p) {
+bool may_beat_vendor(const Problem& p, const Limits& limits) {
   return p.memory == Memory::device && !p.empty() && size_of(p.a.type) == 2 &&
-         !(lines_aligned(p.a, p.batch) && lines_aligned(p.b, p.batch) &&
-           lines_aligned(p.d, p.batch));
+         (misaligned(p) || second_reading_ns(p, limits) > kVendorLeadNs);
 }
 
 std::shared_ptr<const Plan> faster_than_vendor(const Problem& problem, const Limits& limits) {

@@ -15,8 +15,9 @@ struct Choice {
 // The backend of that name, or with an empty name the best one that can run the problem.
 Result<Choice> choose(const Problem& problem, const Limits& limits, std::string_view name);
 
-// Whether cuBLAS would fall back to its pre-Hopper kernels. Cheap enough for every call.
-bool slow_in_vendor_library(const Problem& problem);
+// Whether cuBLAS would fall back to its pre-Hopper kernels, or fused checks would save time. Cheap
+// enough for every call.
+bool may_beat_vendor(const Problem& problem, const Limits& limits);
 
 // A plan that should beat the vendor's library on the problem, or null.
 std::shared_ptr<const Plan> faster_than_vendor(const Problem& problem, const Limits& limits);

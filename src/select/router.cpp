@@ -18,7 +18,7 @@ size_t Router::Hash::operator()(const Key& key) const {
 std::shared_ptr<const Plan> Router::route(const Problem& problem, int sm_count_target) {
   // Deciding again takes microseconds, so a program with endless shapes just starts afresh.
   constexpr size_t kMostRemembered = 4096;
-  if (!slow_in_vendor_library(problem)) return nullptr;
+  if (!may_beat_vendor(problem, limits_)) return nullptr;
   const std::lock_guard lock(mutex_);
   if (decided_.size() == kMostRemembered) decided_.clear();
   const auto [entry, is_new] = decided_.try_emplace({problem, sm_count_target});

@@ -46,7 +46,7 @@ TEST_F(DeviceApi, OneCallFormOnTheDefaultBackends) {
     Trial trial(machine(), spec);
     const truegemm_problem problem = api_problem(trial.gemm().problem, dice.one_in(2));
     const truegemm_arguments arguments = api_arguments(trial.gemm().operands, machine().stream());
-    const truegemm_options options = options_with(TRUEGEMM_CHECKS_SCAN);
+    const truegemm_options options = options_with(TRUEGEMM_CHECKS_VERIFY);
     EXPECT_TRUE(trial.matches_reference(
         [&] { return as_status(truegemm_matmul(&problem, &options, &arguments)); }));
   }
@@ -61,7 +61,7 @@ TEST_F(DeviceApi, ACapturedLaunchIsCheckedAtEveryReplay) {
   const auto& [p, operands] = trial.gemm();
   const bool hopper = machine().gpu()->properties().hopper();
   const truegemm::Plan plan(api_problem(p),
-                            options_with(TRUEGEMM_CHECKS_SCAN, hopper ? "hopper" : nullptr));
+                            options_with(TRUEGEMM_CHECKS_VERIFY, hopper ? "hopper" : nullptr));
   const auto workspace = must(machine().allocate(plan.workspace_bytes()));
   truegemm_arguments arguments = api_arguments(operands, machine().stream());
   arguments.workspace = workspace.get();
@@ -96,7 +96,7 @@ TEST_F(DeviceApi, ThreadsShareAPlanOnTheirOwnStreams) {
   spec.bias = per_row(Type::f16);
   const bool hopper = machine().gpu()->properties().hopper();
   const truegemm::Plan plan(api_problem(Trial(machine(), spec).gemm().problem),
-                            options_with(TRUEGEMM_CHECKS_SCAN, hopper ? "hopper" : nullptr));
+                            options_with(TRUEGEMM_CHECKS_VERIFY, hopper ? "hopper" : nullptr));
   std::vector<std::jthread> threads;
   threads.reserve(4);
   for (uint64_t seed = 0; seed < 4; ++seed) {
@@ -122,7 +122,7 @@ TEST_F(DeviceApi, ThreadsShareAPlanOnTheirOwnStreams) {
 TEST_F(DeviceApi, NothingWaitsForABusyStream) {
   Trial trial(machine(), Spec::of(Type::bf16, 64, 64, 64));
   const truegemm::Plan plan(api_problem(trial.gemm().problem),
-                            options_with(TRUEGEMM_CHECKS_SCAN, "reference"));
+                            options_with(TRUEGEMM_CHECKS_VERIFY, "reference"));
   const auto scratch = must(GpuScratch::reserve(kMiB));
   const auto other = must(bench::Machine::device());
   must(launch(machine().gpu()->kernel("truegemm_bench_delay"), {}, machine().stream(),

@@ -52,7 +52,7 @@ TEST_F(Hopper, SizesAroundEveryTileEdge) {
   for (size_t shape = 0; shape < kShapes.size(); ++shape) {
     const auto& [tile, fit] = kShapes[shape];
     for (const int m_edge : {8, 64, tile.inner, 2 * tile.inner}) {
-      for (const int n_edge : {8, 16, tile.outer, 2 * tile.outer}) {
+      for (const int n_edge : {8, 16, 72, 80, tile.outer, 2 * tile.outer}) {
         for (int corner = 0; corner < 9 && !HasFailure(); ++corner) {
           const int k = dice.pick({16, 64, 128, 64 * (hopper::SharedLayout::kMostStages + 1)}) +
                         dice.roll(-1, 1);
@@ -66,7 +66,8 @@ TEST_F(Hopper, SizesAroundEveryTileEdge) {
           if (thinned_out()) continue;
           Trial trial(machine(), spec);
           const int first = static_cast<int>(shape) * hopper::kSolutionsPerShape;
-          const bool takes_any_layout = fit != hopper::Fit::deep && tile.outer >= 64;
+          const bool takes_any_layout =
+              fit != hopper::Fit::deep && (tile.outer == 64 || (tile.outer > 64 && spec.n > 64));
           EXPECT_TRUE(try_solution(trial, first) || !takes_any_layout);
           try_solution(trial, first + hopper::kSplits * dice.roll(1, 2));
         }

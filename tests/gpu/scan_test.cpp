@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "check/gpu_scanner.h"
+#include "check/gpu_check.h"
 #include "gpu/on_gpu.h"
 #include "select/choose.h"
 
@@ -24,13 +24,14 @@ class Scan : public OnGpu {
     const auto plan = must(choose(gemm.problem, given, backend)).plan;
     const auto workspace = must(machine().allocate(plan->workspace_bytes()));
     cuda::Stream stream = machine().stream();
-    const GpuScanner::Slot slot = scanner().acquire(stream).value();
+    const GpuCheck check(scanner(), scanner().acquire(stream).value(), gemm, *plan,
+                         {stream, workspace.get(), plan->workspace_bytes()}, CheckLevel::scan, 0);
+    const GpuScanner::Slot slot = check.slot();
     trial.result_of([&] {
-      must(scanner().before_call(slot, gemm, stream));
-      must(plan->run(gemm.operands, {stream, workspace.get(), plan->workspace_bytes(),
-                                     scanner().suspect_flag(slot)}));
+      must(check.before_call());
+      must(plan->run(gemm.operands, check.queue()));
       then();
-      return scanner().after_call(slot, gemm, stream, plan->scans());
+      return check.after_call();
     });
     const GpuScanner::Progress progress = scanner().progress(slot);
     EXPECT_EQ(progress.scans, 1U);

@@ -1,3 +1,5 @@
+// A launch is bound by its longest block, by power or by memory. The constants are in nanoseconds
+// and bytes, and are fitted to `truegemm bench --backends hopper:all` on an H200.
 #include "backends/hopper/cost.h"
 
 #include <algorithm>
@@ -6,33 +8,165 @@
 namespace tg::hopper {
 namespace {
 
-constexpr double kFlopsPerSm = 5800;
-constexpr double kMemoryBytes = 2700;
+// One k-step.
+constexpr double kMultiplyNsPerColumn = 1.19;  // For each consumer.
+constexpr double kLoneConsumerNs = 89.6;       // That nobody else's multiplying hides.
+constexpr double kPromotionFactor = 1.15;
+constexpr double kFillBytesPerNs = 164;  // Into one SM.
+constexpr double kL2BytesPerNs = 12200;  // Into all.
+constexpr double kLoadLatencyNs = 1030;
+constexpr double kBoxNs = 10.8;
+constexpr int kGatherFactor = 20;
 
-double launch_ns(const Problem& p, const Design& design, const Schedule& schedule, int sm_count) {
-  const Strategy strategy = strategy_of(design.solution);
-  const Tile& tile = strategy.shape.tile;
-  const double area = 64 * tile.consumers() * tile.inner;
-  const double loaded = kStepBytes * (std::min<double>(tile.outer, p.n) / strategy.cluster.inner +
-                                      std::min<double>(tile.inner, p.m) / strategy.cluster.outer);
-  const double crowd = std::ceil(1.0 * schedule.workers * strategy.cluster.size() / sm_count);
-  const double step = crowd * std::max(area * kStepBytes / kFlopsPerSm + 30, loaded / 45) *
-                      (design.gather ? 20 : 1);
-  const double store = 300 + area / 40;
-  const double waves = std::ceil(static_cast<double>(schedule.whole_tiles) / schedule.workers);
-  double time = waves * (schedule.steps * step + store);
-  double fixup = 0;
-  if (schedule.split_tiles > 0) {
-    time += std::ceil(static_cast<double>(schedule.run_steps()) / schedule.shares) * step *
-                (strategy.split == Split::stream ? 1.3 : 1) +
-            2 * store;
-    fixup = 2500 + static_cast<double>(design.partial_bytes) / kMemoryBytes;
-  }
-  const double bytes =
-      static_cast<double>(p.batch) * ((p.m + p.n) * static_cast<double>(p.k) * size_of(p.a.type) +
-                                      static_cast<double>(p.m) * p.n * size_of(p.d.type));
-  return 2500 + std::max(time, bytes / kMemoryBytes + 0.1 * time) + fixup;
+// One tile.
+constexpr double kTileNs = 338;
+constexpr double kStoreNsPerColumn = 2.11;  // For each consumer, as are the next two.
+constexpr double kFormulaNsPerColumn = 5.52;
+constexpr double kPartialNsPerColumn = 2.67;
+
+// One launch.
+constexpr double kLaunchNs = 3210;
+constexpr double kClusterNs = 99.2;
+constexpr double kHalfSmNs = 197;
+constexpr double kFixupNs = 1260;
+constexpr double kLateFixupNs =
+    2240;  // Behind two consumers, which leave it little room to wait in.
+constexpr double kFixupNsPerPart = 42.9;
+constexpr double kFixupBytesPerNs = 2420;
+constexpr double kMemoryBytesPerNs = 3990;
+constexpr double kL2Bytes = 6.61e8;
+constexpr double kSustainedFlopsPerNs = 7.14e5;
+constexpr double kSustainedFillBytesPerNs = 1.45e6;  // What a byte costs in power, as is the next.
+constexpr double kSustainedL2BytesPerNs = 1.04e6;
+
+// Limits that are near each other add up a little.
+double worst_of(std::initializer_list<double> times) {
+  constexpr int kSharpness = 8;
+  double sum = 0;
+  for (const double time : times) sum += std::pow(time, kSharpness);
+  return std::pow(sum, 1.0 / kSharpness);
 }
+
+class Model {
+ public:
+  Model(const Problem& problem, const Design& design, const Schedule& schedule, int sm_count)
+      : p_(problem),
+        design_(design),
+        schedule_(schedule),
+        strategy_(strategy_of(design.solution)),
+        tile_(strategy_.shape.tile),
+        block_(lay_out_block(problem, strategy_)),
+        sm_count_(sm_count),
+        consumers_(ceil_div(block_.outer.rows, 64)) {}
+
+  double launch_ns() const {
+    const double start = kLaunchNs + (strategy_.cluster.size() > 1 ? kClusterNs : 0) +
+                         (strategy_.shape.fit == Fit::half_an_sm ? kHalfSmNs : 0);
+    return start + worst_of({longest_block_ns(), power_ns(), memory_bytes() / kMemoryBytesPerNs}) +
+           fixup_ns();
+  }
+
+ private:
+  double filled_bytes() const { return (block_.inner.rows + block_.outer.rows) * kStepBytes; }
+  double fetched_bytes() const {
+    return (1.0 * block_.inner.rows / strategy_.cluster.outer +
+            1.0 * block_.outer.rows / strategy_.cluster.inner) *
+           kStepBytes;
+  }
+  double promotion() const {
+    return is_fp8(p_.a.type) && p_.compute != Compute::fp8_fast ? kPromotionFactor : 1;
+  }
+
+  // With `workers` running at once.
+  double step_ns(double workers) const {
+    const double blocks = workers * strategy_.cluster.size();
+    const double on_sm = std::ceil(blocks / sm_count_);
+    const double multiply = on_sm * consumers_ * tile_.inner * kMultiplyNsPerColumn * promotion() +
+                            (on_sm * consumers_ == 1 ? kLoneConsumerNs : 0);
+    const double boxes = 1.0 * block_.inner.rows / block_.inner.box_rows / strategy_.cluster.outer +
+                         1.0 * block_.outer.rows / block_.outer.box_rows / strategy_.cluster.inner;
+    return (design_.gather ? kGatherFactor : 1) *
+           worst_of({multiply, on_sm * (filled_bytes() / kFillBytesPerNs + boxes * kBoxNs),
+                     blocks * fetched_bytes() / kL2BytesPerNs,
+                     kLoadLatencyNs / (block_.shared.stages - 1)});
+  }
+
+  double steps() const {
+    return p_.grouped == Axis::k ? 1.0 * schedule_.steps / static_cast<double>(p_.batch)
+                                 : schedule_.steps;
+  }
+
+  double longest_block_ns() const {
+    const bool has_formula = p_.bias.present() || p_.scale_a.present() ||
+                             p_.activation != Activation::none || !maps_d(p_);
+    const double columns = consumers_ * tile_.inner;
+    const double store =
+        kTileNs + columns * (kStoreNsPerColumn + (has_formula ? kFormulaNsPerColumn : 0));
+    const uint32_t waves = schedule_.whole_tiles / schedule_.workers;
+    const uint32_t rest = schedule_.whole_tiles % schedule_.workers;
+    double time = waves * (steps() * step_ns(schedule_.workers) + store);
+    if (rest > 0) time += steps() * step_ns(rest) + store;
+    if (schedule_.split_tiles == 0) return time;
+    // A share that straddles two tiles leaves two parts.
+    const int parts = schedule_.shares % (schedule_.split_tiles / schedule_.gang) == 0 ? 1 : 2;
+    return time +
+           std::ceil(1.0 * schedule_.run_steps() / schedule_.shares) *
+               step_ns(schedule_.shares * schedule_.gang) +
+           parts * (kTileNs + columns * kPartialNsPerColumn);
+  }
+
+  double power_ns() const {
+    const double block_steps =
+        (1.0 * schedule_.whole_tiles + schedule_.split_tiles) * strategy_.cluster.size() * steps();
+    return block_steps *
+           (64.0 * consumers_ * tile_.inner * kStepBytes * promotion() / kSustainedFlopsPerNs +
+            filled_bytes() / kSustainedFillBytesPerNs + fetched_bytes() / kSustainedL2BytesPerNs);
+  }
+
+  // The lines of A and B that `tiles` neighbours read.
+  double lines_under(double tiles) const {
+    const TileOrder& order = schedule_.order;
+    const double matrices = std::max(tiles / (1.0 * order.outer * order.inner), 1.0);
+    const double wide =
+        std::max(std::min<double>(tiles, order.band), tiles / matrices / order.outer);
+    const double high = tiles / matrices / wide;
+    return matrices *
+           (std::min(wide * tile_.inner * strategy_.cluster.inner, static_cast<double>(p_.m)) +
+            std::min(high * tile_.outer * strategy_.cluster.outer, static_cast<double>(p_.n)));
+  }
+
+  // Tiles that are not at the same k at once share their operands only if L2 holds them long
+  // enough.
+  double memory_bytes() const {
+    const double line_bytes = steps() * kStepBytes;
+    const double tiles = 1.0 * schedule_.whole_tiles + schedule_.split_tiles;
+    const double once = lines_under(tiles) * line_bytes;
+    double read =
+        lines_under(schedule_.workers) * schedule_.whole_tiles / schedule_.workers * line_bytes;
+    read += lines_under(schedule_.gang) * schedule_.split_tiles / schedule_.gang * line_bytes;
+    const double misses = once * once / (once * once + kL2Bytes * kL2Bytes);
+    const auto written =
+        static_cast<double>(p_.m * p_.n * (p_.shares_d() ? 1 : p_.batch) * size_of(p_.d.type));
+    return once + std::max(read - once, 0.0) * misses + written;
+  }
+
+  double fixup_ns() const {
+    if (schedule_.split_tiles == 0) return 0;
+    const double parts = 1.0 * schedule_.shares * schedule_.gang / schedule_.split_tiles;
+    const double filled = 1.0 * std::min(block_.outer.rows, tile_.outer) / tile_.outer;
+    return kFixupNs + (tile_.consumers() == 2 ? kLateFixupNs : 0) + parts * kFixupNsPerPart +
+           filled * static_cast<double>(design_.partial_bytes) / kFixupBytesPerNs;
+  }
+
+  const Problem& p_;
+  const Design& design_;
+  const Schedule& schedule_;
+  Strategy strategy_;
+  Tile tile_;
+  BlockLayout block_;
+  int sm_count_;
+  int consumers_;  // That have rows to compute.
+};
 
 }  // namespace
 
@@ -44,8 +178,8 @@ double predict_ns(const Problem& problem, const Problem& panel, const Design& de
   const double launches =
       share(problem.m, panel.m) * share(problem.n, panel.n) * share(problem.batch, panel.batch);
   const auto copied = static_cast<double>(design.panels.bytes());
-  return launches * (launch_ns(panel, design, schedule, sm_count) +
-                     (copied > 0 ? 3000 + 2 * copied / kMemoryBytes : 0));
+  const double repack = copied > 0 ? kLaunchNs + 2 * copied / kMemoryBytesPerNs : 0;
+  return launches * (Model(panel, design, schedule, sm_count).launch_ns() + repack);
 }
 
 }  // namespace tg::hopper

@@ -74,55 +74,46 @@ class Epilogue {
     }
   }
 
-  // `staging` is this warp's buffer. Each case has its own code, so that the common ones are short.
-  __device__ __forceinline__ void finish(const Acc& acc, uint32_t staging) const {
+  // `staging` is this warp's buffer.
+  __device__ __forceinline__ void finish(const Acc& acc, const Scalars& scalars,
+                                         uint32_t staging) const {
     // The map cuts a box off at the end of D, but not at the end of a group.
-    const bool whole_rows =
-        uniform(work_.outer.size() >= 16 || work_.outer.end == job_.gemm.problem.n);
-    if (params_.maps_d && whole_rows) {
-      write(acc, BoxWriter(params_, work_, staging));
-    } else if (d_.type != Type::f32) {
-      write(acc, RowWriter<kTile>(job_.gemm, work_, staging));
-    } else {
-      each_finished<uint32_t>(acc, [&](const Chunk& chunk) { store_f32(chunk); });
-    }
-  }
-
- private:
-  template <typename Use>
-  __device__ __forceinline__ static void each_chunk(const Acc& acc, Use use) {
-#pragma unroll
-    for (int first = 0; first < kTile.inner; first += 64) {
-      Chunk chunk{first, {}};
-#pragma unroll
-      for (int i = 0; i < 32; ++i) chunk.values[i] = acc.values[first / 2 + i];
-      use(chunk);
-    }
-  }
-
-  template <typename Bits, typename Use>
-  __device__ __forceinline__ void each_finished(const Acc& acc, Use use) const {
-    const Formula<kTile.inner, Bits> formula(job_.gemm, work_, bias_);
-    each_chunk(acc, [&](Chunk& chunk) {
-      formula.apply(chunk);
-      use(chunk);
-    });
-  }
-
-  template <typename Writer>
-  __device__ __forceinline__ void write(const Acc& acc, const Writer& writer) const {
+    const bool in_boxes =
+        params_.maps_d && (work_.outer.size() >= 16 || work_.outer.end == job_.gemm.problem.n);
+    const BoxWriter boxes(params_, work_, staging);
     Rounder rounder(d_.type, job_.suspect != nullptr);
-    const auto put = [&](const Chunk& chunk) {
-      writer.put(chunk.first_column / 64, rounder.round(chunk));
-    };
-    job_.plain ? each_chunk(acc, put) : each_finished<uint16_t>(acc, put);
-    writer.finish();
+    if (in_boxes && job_.plain) {
+#pragma unroll
+      for (int first = 0; first < kTile.inner; first += 64) {
+        Chunk chunk{first, {}};
+#pragma unroll
+        for (int i = 0; i < 32; ++i) chunk.values[i] = acc.values[first / 2 + i];
+        boxes.put(first / 64, rounder.round(chunk));
+      }
+    } else {
+      // A loop, since unrolled with all its options it would not stay in the instruction cache.
+      Formula<kTile.inner> formula(job_.gemm, scalars, work_, bias_);
+      const RowWriter<kTile> rows(job_.gemm, work_, staging);
+#pragma unroll 1
+      for (int first = 0; first < work_.inner.size(); first += 64) {
+        const Chunk chunk = formula.next(acc, first);
+        if (d_.type == Type::f32) {
+          store_f32(chunk);
+          __syncwarp();
+        } else {
+          const Box box = rounder.round(chunk);
+          in_boxes ? boxes.put(first / 64, box) : rows.put(first / 64, box);
+        }
+      }
+      if (!in_boxes && d_.type != Type::f32) rows.finish();
+    }
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       if (rounder.saw_non_finite(half) && own_row(half) < work_.outer.size()) *job_.suspect = 1;
     }
   }
 
+ private:
   // Straight from the registers: four lanes fill a 32-byte sector.
   __device__ __forceinline__ void store_f32(const Chunk& chunk) const {
     const int first = chunk.first_column + own_column();

@@ -48,14 +48,18 @@ __device__ void finish_pair(const Job& job, const Position& at, float2 sums) {
 }
 
 // In k order. Atomics would save this pass, but then arrival order would change the rounding.
-__device__ float4 add_parts(const float4* first, int64_t stride, int count) {
-  constexpr int kInFlight = 8;
+template <int kInFlight>
+__device__ __forceinline__ float4 add_parts(const float4* first, int64_t stride, int count) {
   float4 sum{};
+#pragma unroll 1
   for (; count > 0; count -= kInFlight, first += kInFlight * stride) {
-    float4 parts[kInFlight];
+    float4 parts[kInFlight] = {};
 #pragma unroll
-    for (int i = 0; i < kInFlight; ++i)
-      parts[i] = i < count ? __ldcg(first + i * stride) : float4{};
+    for (int i = 0; i < kInFlight; ++i) {
+      if (i < count) parts[i] = __ldcg(first + i * stride);
+    }
+    // Or else ptxas saves registers by waiting for each load in turn.
+    __syncwarp(__activemask());
 #pragma unroll
     for (const float4& part : parts)
       sum = {sum.x + part.x, sum.y + part.y, sum.z + part.z, sum.w + part.w};
@@ -65,7 +69,7 @@ __device__ float4 add_parts(const float4* first, int64_t stride, int count) {
 
 }  // namespace
 
-extern "C" __global__ void __launch_bounds__(kFixupThreads)
+extern "C" __global__ void __launch_bounds__(kFixupThreads, 4)
     truegemm_hopper_fixup(const __grid_constant__ Job job) {
   const Schedule& schedule = job.schedule;
   const uint32_t warp = (blockIdx.x * kFixupThreads + threadIdx.x) / 32;
@@ -94,7 +98,7 @@ extern "C" __global__ void __launch_bounds__(kFixupThreads)
     return;
   }
   const float4 sums =
-      add_parts(parts, (job.partial(schedule.gang, 0, 0) - job.partials) / 4, last - first + 1);
+      add_parts<10>(parts, (job.partial(schedule.gang, 0, 0) - job.partials) / 4, last - first + 1);
   finish_pair(job, at, {sums.x, sums.y});
   if (at.col + 8 < work.outer.end)
     finish_pair(job, {at.batch, at.row, at.col + 8}, {sums.z, sums.w});

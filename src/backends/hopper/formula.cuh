@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/hopper/store.cuh"
+#include "backends/hopper/wgmma.cuh"
 #include "core/activation.h"
 #include "core/element.cuh"
 
@@ -28,14 +29,22 @@ struct Chunk {
   int first_column;
   float values[32];
 
-  // Replaces each value with change(value, half, column), less the thread's own 2 (lane % 4).
+  // Replaces each value with change(value, half, column in the chunk), less the thread's own 2
+  // (lane % 4).
   template <typename Change>
   __device__ __forceinline__ void map(Change change) {
 #pragma unroll
     for (int i = 0; i < 32; ++i) {
-      values[i] = change(values[i], i / 2 % 2, first_column + i / 4 * 8 + i % 2);
+      values[i] = change(values[i], i / 2 % 2, i / 4 * 8 + i % 2);
     }
   }
+};
+
+// Indexed as the first row of a Chunk is.
+struct Columns {
+  float values[16];
+
+  __device__ float at(int column) const { return values[column / 8 * 2 + column % 2]; }
 };
 
 // A bias or a scale that varies along the inner side. The warp loads it once, coalesced, and lanes
@@ -57,122 +66,163 @@ class ColumnVector {
                               : load_all(static_cast<const uint16_t*>(data));
   }
 
-  // Replaces each value with combine(value, half, its element of the vector).
-  template <typename Combine>
-  __device__ __forceinline__ void apply(Type type, Chunk& chunk, Combine combine) const {
-    const float held[2] = {widen(type, bits_[chunk.first_column / 32]),
-                           widen(type, bits_[chunk.first_column / 32 + 1])};
-    float mine[16];
+  // This thread's elements for the next chunk.
+  __device__ __forceinline__ Columns take(Type type) {
+    const float held[2] = {widen(type, bits_[0]), widen(type, bits_[1])};
+#pragma unroll
+    for (int i = 2; i < kInner / 32; ++i) bits_[i - 2] = bits_[i];
+    Columns mine;
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
-      mine[i] = __shfl_sync(0xffffffff, held[i / 8], i % 8 / 2 * 8 + i % 2 + own_column());
+      mine.values[i] = __shfl_sync(0xffffffff, held[i / 8], i % 8 / 2 * 8 + i % 2 + own_column());
     }
-    chunk.map([&](float value, int half, int column) {
-      return combine(value, half, mine[column % 64 / 8 * 2 + column % 2]);
-    });
+    return mine;
   }
 
  private:
   uint32_t bits_[kInner / 32] = {};
 };
 
-// For one warp's rows of one tile. `Bits` is as wide as an element of C.
-template <int kInner, typename Bits>
+// What is the same for the whole launch, read once.
+struct Scalars {
+  float factor;  // alpha, and the scales that are per tensor.
+  float beta;
+  bool has_product;  // With alpha 0 nothing in A or B may show, not even a NaN.
+
+  __device__ explicit Scalars(const Gemm& gemm) {
+    const auto& [p, operands] = gemm;
+    const auto if_per_tensor = [](const Operand& scale, const void* data) {
+      return scale.present() && scale.row_stride + scale.col_stride == 0
+                 ? *static_cast<const float*>(data)
+                 : 1;
+    };
+    const float alpha = value_of<float>(operands.alpha, Type::f32);
+    factor = alpha * if_per_tensor(p.scale_a, operands.scale_a) *
+             if_per_tensor(p.scale_b, operands.scale_b);
+    beta = value_of<float>(operands.beta, Type::f32);
+    has_product = alpha != 0;
+  }
+};
+
+// For one warp's rows of one tile.
+template <int kInner>
 class Formula {
  public:
   // `bias` has been loaded if it varies by column.
-  __device__ __forceinline__ Formula(const Gemm& gemm, const Assignment& work,
-                                     const ColumnVector<kInner>& bias)
-      : problem_(gemm.problem), operands_(gemm.operands), work_(work), bias_(bias) {
+  __device__ __forceinline__ Formula(const Gemm& gemm, const Scalars& scalars,
+                                     const Assignment& work, const ColumnVector<kInner>& bias)
+      : problem_(gemm.problem),
+        operands_(gemm.operands),
+        scalars_(scalars),
+        work_(work),
+        bias_(bias) {
     const auto& [p, operands] = gemm;
-    const auto f32_at = [](const void* data, int64_t index) {
-      return static_cast<const float*>(data)[index];
-    };
     if (p.scale_a.row_stride != 0) scale_.load(p.scale_a, operands.scale_a, work);
-    alpha_ = value_of<float>(operands.alpha, Type::f32);
-    beta_ = value_of<float>(operands.beta, Type::f32);
-    const bool one_scale_a = p.scale_a.present() && p.scale_a.row_stride == 0;
-    const float scale_a = one_scale_a ? f32_at(operands.scale_a, 0) : 1;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const int outer = min(work.outer.begin + own_row(half), work.outer.end - 1);
-      const float scale_b =
-          p.scale_b.present() ? f32_at(operands.scale_b, outer * p.scale_b.col_stride) : 1;
-      factors_[half] = alpha_ * scale_a * scale_b;
+      factors_[half] = scalars.factor;
+      if (p.scale_b.col_stride != 0)
+        factors_[half] *= static_cast<const float*>(operands.scale_b)[outer];
       row_bias_[half] = 0;
       if (p.bias.col_stride == 0) continue;
       const int64_t index = p.bias.index(work.batch, 0, outer);
       row_bias_[half] =
-          p.bias.type == Type::f32
-              ? f32_at(operands.bias, index)
-              : widen(p.bias.type, static_cast<const uint16_t*>(operands.bias)[index]);
+          widen(p.bias.type, p.bias.type == Type::f32
+                                 ? static_cast<const uint32_t*>(operands.bias)[index]
+                                 : static_cast<const uint16_t*>(operands.bias)[index]);
     }
-    if (beta_ != 0) prefetch_c();
+    if (scalars.beta != 0)
+      problem_.c.type == Type::f32 ? prefetch_c<uint32_t>() : prefetch_c<uint16_t>();
   }
 
-  __device__ __forceinline__ void apply(Chunk& chunk) const {
-    // With alpha 0 nothing in A or B may show, not even a NaN.
-    const auto scaled = [&](float x, int half, float addend) {
-      return alpha_ != 0 ? fmaf(x, factors_[half], addend) : addend;
-    };
-    if (problem_.scale_a.row_stride != 0) {
-      scale_.apply(Type::f32, chunk, [&](float x, int half, float scale) {
-        return scaled(x * scale, half, row_bias_[half]);
-      });
-      if (problem_.bias.row_stride != 0) {
-        bias_.apply(problem_.bias.type, chunk, [](float x, int, float bias) { return x + bias; });
-      }
-    } else if (problem_.bias.row_stride != 0) {
-      bias_.apply(problem_.bias.type, chunk, scaled);
+  // Chunks are taken in order.
+  __device__ __forceinline__ Chunk next(const Accumulators<kInner>& acc, int first_column) {
+    Columns bias{};
+    if (problem_.bias.row_stride != 0) bias = bias_.take(problem_.bias.type);
+    Chunk chunk{first_column, {}};
+    if (!scalars_.has_product) {
+      chunk.map([&](float, int, int column) { return bias.at(column); });
+    } else if (problem_.scale_a.row_stride != 0) {
+      multiply_add(acc, Columns{}, chunk);
+      const Columns scale = scale_.take(Type::f32);
+      chunk.map(
+          [&](float x, int, int column) { return fmaf(x, scale.at(column), bias.at(column)); });
     } else {
-      chunk.map([&](float x, int half, int) { return scaled(x, half, row_bias_[half]); });
+      multiply_add(acc, bias, chunk);
     }
-    if (beta_ != 0) add_c(chunk);
+    if (problem_.bias.col_stride != 0)
+      chunk.map([&](float x, int half, int) { return x + row_bias_[half]; });
+    if (scalars_.beta != 0)
+      problem_.c.type == Type::f32 ? add_c<uint32_t>(chunk) : add_c<uint16_t>(chunk);
     if (problem_.activation == Activation::relu) {
       chunk.map([](float x, int, int) { return relu(x); });
     } else if (problem_.activation == Activation::gelu) {
       chunk.map([](float x, int, int) { return gelu(x); });
     }
+    return chunk;
   }
 
  private:
+  // Registers have no run-time index, so each chunk has its own copy of this step alone. The asm
+  // keeps the compiler from merging the copies, which would move the accumulators to memory.
+  template <int kFirst = 0>
+  __device__ __forceinline__ void multiply_add(const Accumulators<kInner>& acc,
+                                               const Columns& addends, Chunk& chunk) const {
+    if constexpr (kFirst + 64 < kInner) {
+      if (chunk.first_column != kFirst) return multiply_add<kFirst + 64>(acc, addends, chunk);
+    }
+#pragma unroll
+    for (int i = 0; i < 32; ++i) {
+      asm volatile("fma.rn.f32 %0, %1, %2, %3;"
+                   : "=f"(chunk.values[i])
+                   : "f"(acc.values[kFirst / 2 + i]), "f"(factors_[i / 2 % 2]),
+                     "f"(addends.values[i / 4 * 2 + i % 2]));
+    }
+  }
+
+  // `Bits` is as wide as an element of C.
+  template <typename Bits>
   __device__ const Bits* c_row(int row) const {
     return row_in<const Bits>(problem_.c, operands_.c, work_, row);
   }
 
   // So that only the first chunk waits for memory.
+  template <typename Bits>
   __device__ void prefetch_c() const {
     constexpr int kLine = 128 / sizeof(Bits);
     const int row = threadIdx.x % 16;
-#pragma unroll 1
-    for (int column = threadIdx.x % 32 / 16 * kLine; column < work_.inner.size();
-         column += 2 * kLine) {
-      if (row < work_.outer.size()) prefetch(c_row(row) + column);
+#pragma unroll
+    for (int i = 0; i < ceil_div(kInner, 2 * kLine); ++i) {
+      const int column = (2 * i + threadIdx.x % 32 / 16) * kLine;
+      if (row < work_.outer.size() && column < work_.inner.size())
+        prefetch(c_row<Bits>(row) + column);
     }
   }
 
+  template <typename Bits>
   __device__ __forceinline__ void add_c(Chunk& chunk) const {
+    const int first = chunk.first_column + own_column();
     const Bits* from[2];
     int length[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      from[half] = c_row(own_row(half)) + own_column();
-      length[half] = own_row(half) < work_.outer.size() ? work_.inner.size() - own_column() : 0;
+      from[half] = c_row<Bits>(own_row(half)) + first;
+      length[half] = own_row(half) < work_.outer.size() ? work_.inner.size() - first : 0;
     }
     chunk.map([&](float value, int half, int column) {
       const uint32_t bits = column < length[half] ? from[half][column] : 0;
-      return fmaf(beta_, sizeof(Bits) == 4 ? __uint_as_float(bits) : widen(problem_.c.type, bits),
-                  value);
+      return fmaf(scalars_.beta,
+                  sizeof(Bits) == 4 ? __uint_as_float(bits) : widen(problem_.c.type, bits), value);
     });
   }
 
   const Problem& problem_;
   const Operands& operands_;
+  const Scalars& scalars_;
   const Assignment& work_;
-  const ColumnVector<kInner>& bias_;
+  ColumnVector<kInner> bias_;
   ColumnVector<kInner> scale_;
-  float alpha_;
-  float beta_;
   float factors_[2];
   float row_bias_[2];
 };

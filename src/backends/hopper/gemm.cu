@@ -1,4 +1,5 @@
 // The persistent, warp-specialised GEMM: warpgroup 0 loads, and the others multiply and store.
+#include "backends/hopper/checksum.cuh"
 #include "backends/hopper/epilogue.cuh"
 #include "backends/hopper/mainloop.cuh"
 #include "backends/hopper/producer.cuh"
@@ -6,10 +7,14 @@
 namespace tg::hopper {
 namespace {
 
-// 3 warpgroups start with 168 registers each, and the widest tile needs more.
+// Every thread starts with the same number of registers, and then the producers hand most of theirs
+// to the consumers. The narrower tiles leave a quarter of the SM's to the next kernel, so that a
+// fix-up is already waiting when they end; with one consumer, half.
 constexpr int kProducerRegisters = 40;
-constexpr int kConsumerRegisters = 232;
-static_assert((kProducerRegisters + 2 * kConsumerRegisters) * kWarpgroup <= 65536);
+TG_HOST_DEVICE constexpr int first_registers(Tile tile) { return tile.inner > 128 ? 168 : 128; }
+TG_HOST_DEVICE constexpr int consumer_registers(Tile tile) {
+  return (3 * first_registers(tile) - kProducerRegisters) / 16 * 8;
+}
 
 // Makes the barriers visible. Their own fence does the releasing; a releasing arrival here would
 // cost a GPU-wide one.
@@ -27,8 +32,6 @@ __device__ __forceinline__ void produce(const GemmParams& params, Ring ring, int
                                            : produce_by_gathering<uint16_t>(params, ring, worker);
   } else if (warp == 0) {
     if (elected()) produce_with_tma(params, ring, worker, rank);
-  } else if (warp == 1 && params.prefetch_steps > 0) {
-    if (elected()) prefetch_first_steps(params, worker, rank);
   }
 }
 
@@ -37,35 +40,29 @@ __device__ __forceinline__ void consume(const GemmParams& params, char* shared, 
                                         int warp) {
   const Job& job = params.job;
   Ring ring(shared, params.shared);
+  const int peer = job.cluster.size() > 1 ? 1 - rank : -1;
   wait_for_previous_kernel();
   let_next_kernel_start();
-  if (params.dev > 0 && warp >= 4) {
-    ring.wait_full();
-    __nanosleep(params.dev);
-  }
+  const Scalars scalars(job.gemm);
+  const uint32_t seed = job.probe.seed.now();
   for (;;) {
-    ring.wait_full();
-    const Assignment& given = ring.assignment();
-    const int steps = uniform(given.steps);
-    if (steps <= 0) break;
-    Assignment work{{given.outer.begin, given.outer.end},
-                    {given.inner.begin, given.inner.end},
-                    given.batch,
-                    steps,
-                    given.slot};
-    if (uniform(work.outer.size() <= warp / 4 * 64 || work.inner.size() <= 0)) {
-      skip_steps(ring, steps, job.cluster.size());
+    Assignment work = ring.receive_assignment();
+    if (work.steps <= 0) break;
+    if (work.outer.size() <= warp / 4 * 64 || work.inner.size() <= 0) {
+      skip_steps(ring, work.steps, peer);
       continue;
     }
     work.outer.begin += 16 * warp;
     const Epilogue<kTile> epilogue(params, work);
     Accumulators<kTile.inner> acc;
-    run_mainloop<kTile>(params, acc, ring, steps, warp / 4);
-    if (uniform(work.outer.size()) <= 0) continue;
-    if (uniform(work.slot) >= 0) {
+    run_mainloop<kTile>(params, acc, ring, work.steps, warp / 4, peer);
+    if (work.outer.size() <= 0) continue;
+    if (job.probe.columns.weighted != nullptr) add_checksums(acc, job.probe, seed, work);
+    __syncwarp();
+    if (work.slot >= 0) {
       epilogue.leave_partial(acc, job.partial(work.slot, rank, warp));
     } else {
-      epilogue.finish(acc, shared_address(shared) + params.shared.staging_offset(warp));
+      epilogue.finish(acc, scalars, shared_address(shared) + params.shared.staging_offset(warp));
     }
     // Lanes that parted in the epilogue must meet before the loop turns. Otherwise ptxas takes the
     // whole loop for divergent, and keeps the main loop's addresses out of the uniform registers.
@@ -97,19 +94,15 @@ __device__ __forceinline__ void gemm(const GemmParams& params) {
     if constexpr (kTile.consumers() == 2) shrink_registers<kProducerRegisters>();
     produce(params, Ring(shared, params.shared), worker, rank, warp);
   } else {
-    if constexpr (kTile.consumers() == 2) grow_registers<kConsumerRegisters>();
+    if constexpr (kTile.consumers() == 2) grow_registers<consumer_registers(kTile)>();
     consume<kTile>(params, shared, rank, warp - 4);
   }
 }
 
-// A kernel with one consumer leaves registers for a second block.
-constexpr int blocks_per_sm(Tile tile) { return tile.consumers() == 1 ? 2 : 1; }
-
 }  // namespace
 
 #define TG_KERNEL(outer, inner)                                                      \
-  extern "C" __global__ void __launch_bounds__((Tile{outer, inner}.threads()),       \
-                                               blocks_per_sm({outer, inner}))        \
+  extern "C" __global__ void __maxnreg__(first_registers({outer, inner}))            \
       truegemm_hopper_##outer##x##inner(const __grid_constant__ GemmParams params) { \
     gemm<Tile{outer, inner}>(params);                                                \
   }

@@ -8,17 +8,6 @@
 namespace tg::hopper {
 namespace {
 
-// How much of A a launch fetches into L2 while the one before it ends.
-int prefetch_steps(const GemmParams& params, Fit fit) {
-  static const int64_t kBytes = (getenv("DEV_PREFETCH") ? atoi(getenv("DEV_PREFETCH")) : 8) * kMiB;
-  const Job& job = params.job;
-  // Otherwise the first task is not known until that launch has ended.
-  const bool known = job.gemm.problem.strided() && job.queue == nullptr && !params.gather;
-  if (!known || fit != Fit::half_an_sm) return 0;
-  return static_cast<int>(
-      kBytes / (int64_t{job.schedule.workers} * job.cluster.inner * job.tile.inner * kStepBytes));
-}
-
 bool is_plain(const Gemm& gemm) {
   const auto& [p, operands] = gemm;
   return operands.alpha.device == nullptr && operands.alpha.value == 1 &&
@@ -91,7 +80,7 @@ class HopperPlan final : public Plan {
   }
 
   size_t workspace_bytes() const override { return design_.workspace_bytes(); }
-  bool scans() const override { return true; }
+  bool fuses_checks() const override { return true; }
   double predicted_ns() const override { return design_.predicted_ns; }
 
  private:
@@ -116,7 +105,10 @@ class HopperPlan final : public Plan {
             p.b = packed(p.b, p.k, p.n);
             operands.b = b_copy;
           }
-          TG_TRY(multiply(part, design, b_copy + panels.b_bytes, queue));
+          Queue own = queue;
+          own.probe = {queue.probe.columns.from(batch, col), queue.probe.seed,
+                       static_cast<uint32_t>(row)};
+          TG_TRY(multiply(part, design, b_copy + panels.b_bytes, own));
         }
       }
     }
@@ -159,12 +151,10 @@ class HopperPlan final : public Plan {
                 .partials = static_cast<float*>(partials),
                 .queue = design.queued ? static_cast<uint32_t*>(queue.workspace) : nullptr,
                 .suspect = queue.suspect,
+                .probe = queue.probe,
                 .plain = is_plain(gemm)},
         .gather = design.gather,
         .maps_d = maps_d(p)};
-    params.prefetch_steps = prefetch_steps(params, strategy.shape.fit);
-    static const int dev = getenv("DEV_STAGGER") ? atoi(getenv("DEV_STAGGER")) : 0;
-    params.dev = dev;
     TG_TRY(encode_tensor_maps(params));
     if (design.queued) {
       TG_TRY(

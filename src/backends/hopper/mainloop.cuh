@@ -28,25 +28,25 @@ __device__ __forceinline__ void start_step(Accumulators<kColumns>& acc, const Ri
 // One step stays in flight while the one before it is released.
 template <typename Format, int kInner>
 __device__ __forceinline__ void multiply(Accumulators<kInner>& acc, Ring& ring, int steps,
-                                         int consumer, int cluster_size) {
+                                         int consumer, int peer) {
   uint32_t previous = 0;
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
     start_step<Format>(acc, ring, consumer, 0, step > 0);
     wgmma_wait<1>();
-    if (step > 0) release(previous, cluster_size);
+    if (step > 0) release(previous, peer);
     previous = ring.empty();
   }
   wgmma_wait<0>();
   acc.pin();
-  release(previous, cluster_size);
+  release(previous, peer);
 }
 
 // FP8 instructions keep a short running sum, so this moves it to f32 after every step. There are
 // registers for only part of a second tile; the other consumer multiplies while this one adds.
 template <typename Format, Tile kTile>
 __device__ __forceinline__ void multiply_and_promote(Accumulators<kTile.inner>& acc, Ring& ring,
-                                                     int steps, int consumer, int cluster_size) {
+                                                     int steps, int consumer, int peer) {
   constexpr int kPart = kTile.consumers() == 2 && kTile.inner % 128 == 0 ? 128 : 64;
   acc.clear();
   Accumulators<kPart> part;
@@ -57,7 +57,7 @@ __device__ __forceinline__ void multiply_and_promote(Accumulators<kTile.inner>& 
       start_step<Format>(part, ring, consumer, first, false);
       wgmma_wait<0>();
       part.pin();
-      if (first + kPart == kTile.inner) release(ring.empty(), cluster_size);
+      if (first + kPart == kTile.inner) release(ring.empty(), peer);
       part.each(
           [&](float value, int j, int half, int e) { acc.at(first / 8 + j, half, e) += value; });
     }
@@ -65,12 +65,12 @@ __device__ __forceinline__ void multiply_and_promote(Accumulators<kTile.inner>& 
 }
 
 // For a consumer whose rows all lie outside D.
-__device__ inline void skip_steps(Ring& ring, int steps, int cluster_size) {
+__device__ inline void skip_steps(Ring& ring, int steps, int peer) {
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
     ring.wait_full();
     __syncwarp();
-    release(ring.empty(), cluster_size);
+    release(ring.empty(), peer);
   }
 }
 
@@ -108,15 +108,14 @@ __device__ __forceinline__ void with_format(const GemmParams& params, Use use) {
 template <Tile kTile>
 __device__ __forceinline__ void run_mainloop(const GemmParams& params,
                                              Accumulators<kTile.inner>& acc, Ring& ring, int steps,
-                                             int consumer) {
-  const int cluster_size = params.job.cluster.size();
+                                             int consumer, int peer) {
   with_format(params, [&]<typename Format>(Format) {
     if constexpr (is_fp8(Format::kOuterType)) {
       if (params.job.gemm.problem.compute != Compute::fp8_fast) {
-        return multiply_and_promote<Format, kTile>(acc, ring, steps, consumer, cluster_size);
+        return multiply_and_promote<Format, kTile>(acc, ring, steps, consumer, peer);
       }
     }
-    multiply<Format>(acc, ring, steps, consumer, cluster_size);
+    multiply<Format>(acc, ring, steps, consumer, peer);
   });
 }
 

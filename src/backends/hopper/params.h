@@ -3,6 +3,7 @@
 
 #include "backends/hopper/schedule.h"
 #include "backends/hopper/tiles.h"
+#include "core/probe.h"
 #include "core/problem.h"
 
 namespace tg::hopper {
@@ -25,7 +26,8 @@ struct Job {
   float* partials;    // [slot][block in the cluster][warp][8 columns][lane][4 accumulators]
   uint32_t* queue;    // The next ticket, zeroed; null to deal tickets round-robin.
   uint32_t* suspect;  // Null if nobody asked for a scan.
-  bool plain;         // D is just A B.
+  Probe probe;
+  bool plain;  // D is just A B.
 
   TG_HOST_DEVICE constexpr int step_length() const {
     return is_fp8(gemm.problem.a.type) ? kStepBytes : kStepBytes / 2;
@@ -38,11 +40,16 @@ struct Job {
 
 // Its four dimensions are: along a line, across lines, and then
 //   - for a strided operand, lines again, to move the origin to a group's start; and the batch;
-//   - for an indirect one, the low and the high part of an address.
+//   - for an indirect one, the low and the high part of an offset.
 struct alignas(128) TensorMap {
-  static constexpr uint64_t kLowestAddress = 256;
   static constexpr uint64_t kLowUnit = 16;
-  static constexpr uint64_t kHighUnit = uint64_t{1} << 32;
+  static constexpr uint64_t kHighUnit = uint64_t{1} << 34;
+
+  // Where an indirect operand's map starts; offsets from it wrap around. TMA touches a map's first
+  // bytes in place of what it fills with zeros, so they must be real memory: the pointers' own.
+  TG_HOST_DEVICE static uint64_t anchor(const void* pointers) {
+    return reinterpret_cast<uint64_t>(pointers) / kLowUnit * kLowUnit;
+  }
 
   uint64_t opaque[16];
 };
@@ -65,8 +72,6 @@ struct GemmParams {
   Job job;
   bool gather;  // Load with plain instructions: slow, but for any alignment and with no workspace.
   bool maps_d;
-  int prefetch_steps;
-  int dev;
 };
 
 // A warp of the fix-up takes 64 columns of rows r and r + 8.

@@ -46,6 +46,7 @@ bool suits(const Strategy& strategy, const Problem& p, const Design& base, int s
   const auto& [tile, fit] = strategy.shape;
   const Cluster& cluster = strategy.cluster;
   if (tile.outer < 64 && !b_is_k_major(p)) return false;
+  if (tile.outer > 64 && p.n <= 64) return false;
   if (fit == Fit::deep && (!maps_d(p) || p.grouped == Axis::n)) return false;
   if (cluster.size() == 1) return true;
   const bool overhangs = cluster.outer > 1 ? p.n <= tile.outer : p.m <= tile.inner;

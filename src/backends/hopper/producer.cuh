@@ -41,23 +41,13 @@ class TileCopier {
     at_ = {first_line, first_k + first_row_};
   }
 
-  // Calls use(row, coordinates) for each box, and moves on by `step` terms.
-  template <typename Use>
-  __device__ __forceinline__ void each_box(int step, Use use) {
+  // To all that share the tile. Then it moves on by `step` terms.
+  __device__ __forceinline__ void copy(int step, uint32_t tile, uint64_t* full) {
     int box = 0;
 #pragma unroll 1
     do {
       const int32_t at[4] = {at_.x + 64 * box, at_.y, origin_.x, origin_.y};
-      use(first_row_ + 64 * box, at);
-    } while (++box < boxes_);
-    at_.x += source_.k_major ? step : 0;
-    at_.y += source_.k_major ? 0 : step;
-  }
-
-  // To all that share the tile.
-  __device__ __forceinline__ void copy(int step, uint32_t tile, uint64_t* full) {
-    each_box(step, [&](int row, const int32_t(&at)[4]) {
-      char* to = shared_pointer<char>(tile + row * kStepBytes);
+      char* to = shared_pointer<char>(tile + (first_row_ + 64 * box) * kStepBytes);
       if (shared_) {
         constexpr uint16_t kBothBlocks = 0b11;
         ptx::cp_async_bulk_tensor(ptx::space_cluster, ptx::space_global, to, &map_, at, full,
@@ -65,7 +55,9 @@ class TileCopier {
       } else {
         ptx::cp_async_bulk_tensor(ptx::space_cluster, ptx::space_global, to, &map_, at, full);
       }
-    });
+    } while (++box < boxes_);
+    at_.x += source_.k_major ? step : 0;
+    at_.y += source_.k_major ? 0 : step;
   }
 
  private:
@@ -77,42 +69,6 @@ class TileCopier {
   int first_row_;
   int boxes_;
 };
-
-__device__ inline TileCopier inner_copier(const GemmParams& params, const Task& task, int rank) {
-  const auto& [problem, operands] = params.job.gemm;
-  return {params.inner_map,
-          params.inner,
-          params.job.cluster.outer,
-          rank,
-          task.inner.begin,
-          task.first_k - task.terms.begin,
-          origin_in_map(problem.a, operands.a, task.batch, task.terms.begin)};
-}
-
-__device__ inline TileCopier outer_copier(const GemmParams& params, const Task& task, int rank) {
-  const auto& [problem, operands] = params.job.gemm;
-  return {params.outer_map,
-          params.outer,
-          params.job.cluster.inner,
-          rank,
-          task.outer.begin,
-          task.first_k - task.terms.begin,
-          origin_in_map(problem.b, operands.b, task.batch, task.terms.begin)};
-}
-
-// While the previous kernel ends, by one thread. Whatever that kernel still writes lands in L2 too,
-// so nothing stale can be read later.
-__device__ inline void prefetch_first_steps(const GemmParams& params, int worker, int rank) {
-  const Job& job = params.job;
-  Task task;
-  if (!Assigner(job, rank).next(task, [worker] { return worker; })) return;
-  TileCopier inner = inner_copier(params, task, rank);
-#pragma unroll 1
-  for (int step = 0; step < min(task.steps, params.prefetch_steps); ++step) {
-    inner.each_box(job.step_length(),
-                   [&](int, const int32_t(&at)[4]) { prefetch_box(&params.inner_map, at); });
-  }
-}
 
 __device__ inline void announce_end(const Ring& ring, bool writes) {
   ring.wait_empty();
@@ -131,8 +87,12 @@ __device__ __forceinline__ void produce_with_tma(const GemmParams& params, Ring 
   if (job.queue != nullptr || job.gemm.problem.grouped != Axis::none) wait_for_previous_kernel();
   for (Task task; assigner.next(task, [&] { return tickets.take(); });) {
     wait_for_previous_kernel();
-    TileCopier inner = inner_copier(params, task, rank);
-    TileCopier outer = outer_copier(params, task, rank);
+    const auto& [problem, operands] = job.gemm;
+    const int first_k = task.first_k - task.terms.begin;
+    TileCopier inner(params.inner_map, params.inner, job.cluster.outer, rank, task.inner.begin,
+                     first_k, origin_in_map(problem.a, operands.a, task.batch, task.terms.begin));
+    TileCopier outer(params.outer_map, params.outer, job.cluster.inner, rank, task.outer.begin,
+                     first_k, origin_in_map(problem.b, operands.b, task.batch, task.terms.begin));
     ring.wait_empty();
     ring.assignment() = task;
 

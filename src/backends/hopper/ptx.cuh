@@ -51,6 +51,10 @@ __device__ inline void wait_phase(uint32_t barrier, uint32_t parity) {
       : "memory");
 }
 
+__device__ inline void arrive(uint32_t barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
 // Arrives on the same barrier in another block of the cluster. It publishes no data, so it can do
 // without the cluster-wide release that cuda::ptx would add.
 __device__ inline void arrive_in_block(uint32_t barrier, uint32_t rank) {
@@ -66,12 +70,6 @@ __device__ inline void arrive_in_block(uint32_t barrier, uint32_t rank) {
 
 __device__ inline void prefetch_tensor_map(const void* map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
-}
-
-// Into L2.
-__device__ inline void prefetch_box(const void* map, const int32_t (&at)[4]) {
-  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(map),
-               "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]));
 }
 
 // Four 8 x 8 matrices of 16-bit elements. Lane l gives the address of row l % 8 of matrix l / 8.

@@ -46,6 +46,18 @@ class Ring {
   // A fresh barrier counts as having left the odd phase, so the first lap does not wait.
   __device__ void wait_empty() const { wait_phase(empty(), parity_ ^ 1); }
 
+  // By a whole consumer warp. Only the lane that will release the stage reads it.
+  __device__ __forceinline__ Assignment receive_assignment() const {
+    wait_full();
+    Assignment given{};
+    if (threadIdx.x % 32 == 0) given = assignment();
+    return {{uniform(given.outer.begin), uniform(given.outer.end)},
+            {uniform(given.inner.begin), uniform(given.inner.end)},
+            uniform(given.batch),
+            uniform(given.steps),
+            uniform(given.slot)};
+  }
+
   __device__ void advance() {
     if (++stage_ == layout_.stages) {
       stage_ = 0;
@@ -60,10 +72,11 @@ class Ring {
   uint32_t parity_ = 0;
 };
 
-// By a whole consumer warp: lane r tells block r.
-__device__ inline void release(uint32_t empty, int cluster_size) {
-  const int lane = threadIdx.x % 32;
-  if (lane < cluster_size) arrive_in_block(empty, lane);
+// By a whole consumer warp. `peer` is the rank of the cluster's other block, or -1.
+__device__ inline void release(uint32_t empty, int peer) {
+  if (threadIdx.x % 32 != 0) return;
+  arrive(empty);
+  if (peer >= 0) arrive_in_block(empty, peer);
 }
 
 // The last two coordinates, in an operand's tensor map, of one member of the batch.
@@ -71,7 +84,7 @@ __device__ inline int2 origin_in_map(const Operand& operand, const void* data, i
                                      int first_line = 0) {
   if (!operand.indirect) return {first_line, operand.batch_stride != 0 ? batch : 0};
   const uint64_t offset =
-      reinterpret_cast<uint64_t>(operand.base(data, batch)) - TensorMap::kLowestAddress;
+      reinterpret_cast<uint64_t>(operand.base(data, batch)) - TensorMap::anchor(data);
   return {static_cast<int>(offset % TensorMap::kHighUnit / TensorMap::kLowUnit),
           static_cast<int>(offset / TensorMap::kHighUnit)};
 }

@@ -1,7 +1,7 @@
 // Writing a warp's 16 rows of 16-bit results to global memory, through a staging buffer of its own.
 // The copies run while the next tile is computed, and no warp waits for another.
 //
-// Both writers take a tile's boxes in order with put(), and are then told to finish().
+// Both writers take a tile's boxes in order.
 #pragma once
 
 #include "backends/hopper/ring.cuh"
@@ -67,8 +67,6 @@ class BoxWriter {
     }
     ptx::cp_async_bulk_commit_group();
   }
-
-  __device__ void finish() const {}
 
  private:
   const TensorMap& map_;

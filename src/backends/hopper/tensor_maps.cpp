@@ -26,10 +26,9 @@ Status encode(TensorMap& map, const Problem& problem, const Matrix& matrix, int 
                                      batched ? operand.batch_stride * size : line_stride};
   void* address = const_cast<void*>(matrix.data);
   if (operand.indirect) {
-    constexpr uint64_t kAddresses = uint64_t{1} << 57;
-    address = reinterpret_cast<void*>(TensorMap::kLowestAddress);
+    address = reinterpret_cast<void*>(TensorMap::anchor(matrix.data));
     dimensions = {length, lines, TensorMap::kHighUnit / TensorMap::kLowUnit,
-                  kAddresses / TensorMap::kHighUnit};
+                  UINT64_MAX / TensorMap::kHighUnit + 1};
     strides = {line_stride, TensorMap::kLowUnit, TensorMap::kHighUnit};
   }
   const std::array<uint32_t, 4> box = {static_cast<uint32_t>(kStepBytes / size),

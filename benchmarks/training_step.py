@@ -1,4 +1,4 @@
-"""Runs examples/train_gpt2.py plainly and under `truegemm run --fast`, in turns, and compares."""
+"""Runs a training example plainly and under `truegemm run --fast`, in turns, and compares."""
 
 import argparse
 import json
@@ -20,14 +20,15 @@ class Training:
     losses: list[float]
 
 
-def train(prefix: list[str]) -> Training:
-    command = [*prefix, sys.executable, str(ROOT / "examples/train_gpt2.py"), "--json"]
+def train(model: str, prefix: list[str]) -> Training:
+    command = [*prefix, sys.executable, str(ROOT / f"examples/train_{model}.py"), "--json"]
     done = subprocess.run(command, stdout=subprocess.PIPE, check=True, text=True)
     return Training(**json.loads(done.stdout))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", choices=["gpt2", "llama"])
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--watched", action="store_true", help="also run without --fast")
     args = parser.parse_args()
@@ -38,7 +39,8 @@ def main() -> int:
         if args.watched:
             prefixes["run"] = [*run, "--"]
         rounds = [
-            {name: train(prefix) for name, prefix in prefixes.items()} for _ in range(args.rounds)
+            {name: train(args.model, prefix) for name, prefix in prefixes.items()}
+            for _ in range(args.rounds)
         ]
 
     print(rounds[0]["plain"].gpu)

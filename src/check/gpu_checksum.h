@@ -1,0 +1,55 @@
+// The GPU's screen for wrong results: x D against alpha (x A) B + beta x C + x bias, for the x of
+// core/probe.h. A backend with fused checks supplies x (A B) instead, and D is not read again.
+#pragma once
+
+#include <optional>
+
+#include "check/weigh_params.h"
+#include "platform/gpu.h"
+
+namespace tg {
+
+class GpuChecksum {
+ public:
+  // Which sums of the result are taken.
+  struct Sources {
+    bool fused = false;
+    bool stored = false;
+  };
+
+  // Of those that are `wanted`, the ones that apply.
+  static Sources possible(const Gemm& gemm, Sources wanted);
+
+  GpuChecksum(const Gpu& gpu, const Gemm& gemm, Sources sources);
+
+  // Zeroed device memory that it needs.
+  int64_t floats() const { return lay_out(nullptr); }
+  void place(float* memory, const Seed& seed);
+
+  Probe probe() const { return {vectors_.fused, seed_}; }
+
+  // Reads C, which the call may overwrite.
+  Status before_call(cuda::Stream stream) const;
+  // Leaves its suspects in `state`.
+  Status after_call(ScanState* state, cuda::Stream stream) const;
+
+ private:
+  struct Vectors {
+    Sums a, product, fused, stored, c, bias;
+  };
+
+  // Returns how many floats they take.
+  int64_t lay_out(float* memory, Vectors* vectors = nullptr) const;
+  // Sums each column of the `rows` x `cols` operand.
+  WeighJob columns_of(const Operand& operand, const void* data, int64_t rows, int64_t cols,
+                      const Sums& out) const;
+  Status weigh(std::initializer_list<WeighJob> jobs, cuda::Stream stream) const;
+
+  const Gpu& gpu_;
+  Gemm gemm_;  // With D column-major.
+  Sources sources_;
+  Vectors vectors_;
+  Seed seed_;
+};
+
+}  // namespace tg

@@ -1,0 +1,242 @@
+// The GPU's checksums and their confirmation.
+#include <cmath>
+
+#include "bench/case.h"
+#include "bench/workload.h"
+#include "check/gpu_check.h"
+#include "core/element.h"
+#include "gpu/on_gpu.h"
+#include "select/choose.h"
+
+namespace tg::testing {
+namespace {
+
+using Runner = std::function<void(const Plan&, const Queue&)>;
+
+struct Outcome {
+  bool verified;
+  GpuScanner::Progress progress;
+  std::optional<Fault> fault;
+};
+
+class Verify : public OnHopper {
+ protected:
+  static GpuScanner& scanner() {
+    static GpuScanner& scanner = *must(GpuScanner::create(*machine().gpu())).release();
+    return scanner;
+  }
+
+  static Outcome verify(const Gemm& gemm, const Plan& plan, const Runner& run = nullptr) {
+    static const bench::Buffer& workspace = *new auto(must(machine().allocate(32 * kMiB)));
+    static uint64_t calls = 0;
+    cuda::Stream stream = machine().stream();
+    const GpuCheck check(scanner(), scanner().acquire(stream).value(), gemm, plan,
+                         {stream, workspace.get(), 32 * kMiB}, CheckLevel::verify,
+                         random_bits(9, calls++));
+    must(check.before_call());
+    run ? run(plan, check.queue()) : must(plan.run(gemm.operands, check.queue()));
+    must(check.after_call());
+    must(cuda::check(cuda::driver().synchronize(stream), "verifying"));
+    Outcome outcome{check.slot().verified, scanner().progress(check.slot()), std::nullopt};
+    if (outcome.progress.faults > 0)
+      outcome.fault = scanner().first_fault(check.slot(), gemm.problem);
+    scanner().release(check.slot());
+    return outcome;
+  }
+
+  static double get(const Operand& operand, const void* data, const Position& at) {
+    uint64_t bits = 0;
+    must(machine().copy(&bits,
+                        advanced(data, operand.type, operand.index(at.batch, at.row, at.col)),
+                        size_of(operand.type)));
+    return load(operand.type, &bits, 0);
+  }
+
+  static void put(const Operand& operand, const void* data, const Position& at, double value) {
+    uint64_t bits = 0;
+    store(operand.type, &bits, 0, value);
+    must(machine().copy(
+        const_cast<void*>(advanced(data, operand.type, operand.index(at.batch, at.row, at.col))),
+        &bits, size_of(operand.type)));
+  }
+
+  // How many of `trials` faults of `size` times rms(D) are reported at the right element.
+  static int caught_in_4096_cubed(const char* backend, double size, int trials) {
+    constexpr int kSide = 4096;
+    const Problem p =
+        bench::Case{.m = kSide, .n = kSide, .k = kSide, .trans_a = true, .type = Type::bf16}
+            .problem(Memory::device);
+    const auto workload = must(bench::Workload::create(machine(), p));
+    const Operands& operands = workload.operands(0);
+    const auto plan = must(choose(p, limits(), backend)).plan;
+    // With the first term of every sum 0, setting one element of A and one of B alters one sum.
+    for (int i = 0; i < kSide; ++i) {
+      put(p.a, operands.a, {0, i, 0}, 0);
+      put(p.b, operands.b, {0, 0, i}, 0);
+    }
+    for (int run = 0; run < 3; ++run) EXPECT_EQ(verify({p, operands}, *plan).progress.suspects, 0U);
+    Dice dice(31);
+    int caught = 0;
+    for (int trial = 0; trial < trials; ++trial) {
+      const Position at{0, dice.roll(0, kSide - 1), dice.roll(0, kSide - 1)};
+      const auto set_term = [&](double value) {
+        put(p.a, operands.a, {0, at.row, 0}, value * size);
+        put(p.b, operands.b, {0, 0, at.col}, value * std::sqrt(kSide));
+      };
+      const auto fault = verify({p, operands}, *plan, [&](const Plan& faulty, const Queue& queue) {
+                           set_term(1);
+                           must(faulty.run(operands, queue));
+                           set_term(0);
+                         }).fault;
+      caught += fault && fault->kind == Kind::wrong_result && fault->at.row == at.row &&
+                        fault->at.col == at.col && fault->elements == 1
+                    ? 1
+                    : 0;
+    }
+    std::printf("%s: %d of %d caught at %g rms(D)\n", backend, caught, trials, size);
+    return caught;
+  }
+
+  static Spec any_spec(Dice& dice) {
+    const Type type = dice.pick({Type::bf16, Type::bf16, Type::f16, Type::e4m3, Type::f32});
+    const int multiple = dice.pick({1, 8});
+    const auto side = [&] { return round_up(dice.roll(1, dice.pick({40, 700})), multiple); };
+    Spec spec = Spec::of(type, side(), side(), side());
+    if (is_fp8(type) || dice.one_in(5)) spec.d.type = Type::f32;
+    spec = dice.vary(spec);
+    spec.device_scalars = dice.one_in(3);
+    if (spec.alpha == 0) spec.alpha = 4;
+    if (!is_fp8(type)) return spec;
+    spec.a.row_major = true;
+    spec.b.row_major = false;
+    spec.scale_a = spec.scale_b = per_tensor(Type::f32);
+    return spec;
+  }
+
+  static std::shared_ptr<const Plan> any_plan(const Problem& problem, Dice& dice) {
+    Limits given = limits(dice.pick<size_t>({0, 500'000, 32 * kMiB}));
+    given.stream_k = dice.pick({StreamK::automatic, StreamK::on});
+    return must(choose(problem, given,
+                       problem.a.type == Type::f32 || dice.one_in(3) ? "reference" : "hopper"))
+        .plan;
+  }
+};
+
+TEST_F(Verify, OneWrongAccumulatorIsCaught) {
+  EXPECT_EQ(caught_in_4096_cubed("hopper", 0.05, 100), 100);
+}
+
+TEST_F(Verify, DEVaim) {
+  caught_in_4096_cubed("hopper", 0.03, 50);
+  caught_in_4096_cubed("hopper", 0.02, 50);
+}
+
+TEST_F(Verify, OneWrongElementFromTheVendorIsCaught) {
+  if (!choose(bench::Case{.m = 8, .n = 8, .k = 8}.problem(Memory::device), limits(), "cublaslt")
+           .ok())
+    GTEST_SKIP() << "no cuBLASLt";
+  EXPECT_GE(caught_in_4096_cubed("cublaslt", 1, 100), 99);
+}
+
+TEST_F(Verify, RightResultsPassTheScreenInEveryLayout) {
+  Dice dice(32);
+  int verified = 0;
+  int tried = 0;
+  for (int i = 0; i < 500 && !HasFailure(); ++i) {
+    const Spec spec = any_spec(dice);
+    if (thinned_out()) continue;
+    Trial trial(machine(), spec);
+    const auto plan = any_plan(trial.gemm().problem, dice);
+    const Outcome outcome = verify(trial.gemm(), *plan);
+    EXPECT_FALSE(outcome.fault || outcome.progress.suspects > 0 || outcome.progress.partial)
+        << outcome.progress.suspects << " suspects; " << spec.describe()
+        << plan->identity().details;
+    EXPECT_TRUE(outcome.verified || !plan->fuses_checks());
+    verified += outcome.verified ? 1 : 0;
+    ++tried;
+  }
+  EXPECT_GE(verified, tried / 2);
+}
+
+// The backend multiplies another A than the checks see. Fused checks see it through ReLU.
+TEST_F(Verify, AWrongRowIsCaughtInEveryLayout) {
+  Dice dice(33);
+  for (int i = 0; i < 300 && !HasFailure(); ++i) {
+    Spec spec = any_spec(dice);
+    spec.in_place = spec.a.shared = false;
+    spec.n = std::max<int64_t>(spec.n, 32);
+    const Position at{dice.position_in(spec).batch, dice.position_in(spec).row, spec.k - 1};
+    if (thinned_out()) continue;
+    Trial trial(machine(), spec);
+    const Gemm& gemm = trial.gemm();
+    const auto plan = any_plan(gemm.problem, dice);
+    const Outcome outcome = verify(gemm, *plan, [&](const Plan& faulty, const Queue& queue) {
+      const double right = get(gemm.problem.a, gemm.operands.a, at);
+      put(gemm.problem.a, gemm.operands.a, at, 448);
+      must(faulty.run(gemm.operands, queue));
+      put(gemm.problem.a, gemm.operands.a, at, right);
+    });
+    SCOPED_TRACE(spec.describe() + plan->identity().details);
+    if (!outcome.verified) continue;
+    EXPECT_GT(outcome.progress.suspects, 0U);
+    // ReLU may hide the fault in the few lines that are recomputed.
+    if (!outcome.fault && spec.activation == Activation::relu && outcome.progress.partial) continue;
+    ASSERT_TRUE(outcome.fault);
+    EXPECT_EQ(std::tuple(outcome.fault->kind, outcome.fault->at.batch, outcome.fault->at.row),
+              std::tuple(Kind::wrong_result, at.batch, at.row));
+  }
+}
+
+TEST_F(Verify, ALostStoreIsCaughtOnAPlansFirstRun) {
+  Trial trial(machine(), Spec::of(Type::bf16, 300, 200, 64));
+  const Gemm& gemm = trial.gemm();
+  const auto plan = must(choose(gemm.problem, limits(), "hopper")).plan;
+  const auto fault = verify(gemm, *plan, [&](const Plan& right, const Queue& queue) {
+                       must(right.run(gemm.operands, queue));
+                       put(gemm.problem.d, gemm.operands.d, {0, 299, 199}, 300);
+                     }).fault;
+  ASSERT_TRUE(fault);
+  EXPECT_EQ(std::tuple(fault->kind, fault->at.row, fault->at.col, fault->got),
+            std::tuple(Kind::wrong_result, 299, 199, 300));
+}
+
+TEST_F(Verify, ANanIsStillANanAndAMaskIsNothing) {
+  for (const char* backend : {"reference", "hopper"}) {
+    Spec spec = Spec::of(Type::bf16, 100, 90, 80);
+    spec.beta = 1;
+    Trial trial(machine(), spec);
+    const auto& [p, operands] = trial.gemm();
+    const auto plan = must(choose(p, limits(), backend)).plan;
+    trial.plant(p.c, operands.c, {0, 3, 4}, -INFINITY);
+    const Outcome masked = verify(trial.gemm(), *plan);
+    EXPECT_TRUE(!masked.fault && masked.progress.partial);
+    trial.plant(p.b, operands.b, {0, 2, 7}, NAN);
+    const Fault fault = verify(trial.gemm(), *plan).fault.value();
+    EXPECT_EQ(std::tuple(fault.kind, fault.origin, fault.at.col),
+              std::tuple(Kind::nan, Origin::b, 7));
+  }
+}
+
+// Tensor cores round toward zero, so these sums drift as no random data does.
+TEST_F(Verify, LongSameSignSumsAreNoFinding) {
+  for (const Type output : {Type::bf16, Type::f32}) {
+    Problem p =
+        bench::Case{.m = 200, .n = 136, .k = 65536, .trans_a = true, .type = Type::bf16}.problem(
+            Memory::device);
+    p.c.type = p.d.type = output;
+    const auto workload = must(bench::Workload::create(machine(), p));
+    const Operands& operands = workload.operands(0);
+    const std::vector<uint16_t> constant(p.m * p.k, encode_narrow(Type::bf16, 1.1));
+    must(machine().copy(const_cast<void*>(operands.a), constant.data(), 2 * p.m * p.k));
+    must(machine().copy(const_cast<void*>(operands.b), constant.data(), 2 * p.n * p.k));
+    for (const StreamK stream_k : {StreamK::off, StreamK::on}) {
+      Limits given = limits();
+      given.stream_k = stream_k;
+      const Outcome outcome = verify({p, operands}, *must(choose(p, given, "hopper")).plan);
+      EXPECT_TRUE(outcome.verified && !outcome.fault);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tg::testing
