@@ -7,7 +7,7 @@ namespace tg {
 namespace {
 
 // ErrorModel's typical error is itself several times what ordinary data gives.
-constexpr double kSumThreshold = 5;
+constexpr double kSumThreshold = 4;
 // Rounding errs by 0.42 roundoffs in rms, so this is 6 standard deviations.
 constexpr double kRoundingThreshold = 2.5;
 
@@ -97,6 +97,10 @@ Status GpuChecksum::weigh(std::initializer_list<WeighJob> jobs, cuda::Stream str
     params.ends[index++] = static_cast<uint32_t>(blocks);
   }
   if (blocks == 0) return {};
+  static const int dev = getenv("DEV_SERIAL") ? atoi(getenv("DEV_SERIAL")) : 0;
+  if (dev & (jobs.size() > 1 ? 1 : 2))
+    return launch(gpu_.kernel("truegemm_weigh"), {.blocks = blocks, .threads = kWeighThreads},
+                  stream, params);
   return launch(gpu_.kernel("truegemm_weigh"),
                 {.blocks = blocks, .threads = kWeighThreads, .overlap = gpu_.properties().hopper()},
                 stream, params);

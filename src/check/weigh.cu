@@ -255,7 +255,7 @@ extern "C" __global__ void __launch_bounds__(kWeighThreads)
   }
   float worst = 0;
   if (params.fused.weighted != nullptr) {
-    const float norm = sqrtf(product.y + fused.y + product.x * product.x);
+    const float norm = sqrtf(fmaxf(product.y, fused.y));
     worst = excess(fused.x, product.x, params.sum_tolerance * norm + params.sum_floor);
   }
   if (params.stored.weighted != nullptr) {
@@ -263,7 +263,7 @@ extern "C" __global__ void __launch_bounds__(kWeighThreads)
     // A library may round the product before it adds to it.
     const float rounded = c.y + bias.y > 0 ? terms + stored.y : stored.y;
     worst = fmaxf(worst, excess(stored.x, expected,
-                                params.sum_tolerance * sqrtf(terms + stored.y) +
+                                params.sum_tolerance * sqrtf(fmaxf(terms, stored.y)) +
                                     params.rounding_tolerance * sqrtf(rounded) +
                                     fabsf(alpha) * params.sum_floor + params.rounding_floor));
   }

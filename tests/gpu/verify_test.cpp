@@ -158,6 +158,33 @@ TEST_F(Verify, RightResultsPassTheScreenInEveryLayout) {
   EXPECT_GE(verified, tried / 2);
 }
 
+// Integers have no rounding error, so the thresholds need these.
+TEST_F(Verify, RandomDataPassesTheScreen) {
+  Dice dice(34);
+  for (int i = 0; i < 200 && !HasFailure(); ++i) {
+    const auto side = [&](int most) { return 16 * dice.roll(1, dice.pick({4, most / 16})); };
+    const bench::Case random{.m = side(2000),
+                             .n = side(2000),
+                             .k = side(20000),
+                             .trans_a = true,
+                             .type = dice.pick({Type::bf16, Type::f16, Type::e4m3, Type::f32}),
+                             .bias = dice.one_in(2)};
+    Problem p = random.problem(Memory::device);
+    if (dice.one_in(2) && random.type == Type::f32) p.compute = Compute::tf32;
+    if (dice.one_in(2) && random.type == Type::e4m3) p.compute = Compute::fp8_fast;
+    if (thinned_out()) continue;
+    const auto workload = must(bench::Workload::create(machine(), p));
+    for (const char* backend : {"hopper", "cublaslt"}) {
+      const Result<Choice> choice = choose(p, limits(), backend);
+      if (!choice.ok()) continue;
+      const Outcome outcome = verify({p, workload.operands(0)}, *choice->plan);
+      EXPECT_TRUE(outcome.verified && outcome.progress.suspects == 0)
+          << outcome.progress.suspects << " in " << backend << ", " << random.label()
+          << ", compute " << static_cast<int>(p.compute);
+    }
+  }
+}
+
 // The backend multiplies another A than the checks see. Fused checks see it through ReLU.
 TEST_F(Verify, AWrongRowIsCaughtInEveryLayout) {
   Dice dice(33);

@@ -175,11 +175,15 @@ double predict_ns(const Problem& problem, const Problem& panel, const Design& de
   const auto share = [](int64_t whole, int64_t part) {
     return static_cast<double>(ceil_div(whole, part));
   };
-  const double launches =
-      share(problem.m, panel.m) * share(problem.n, panel.n) * share(problem.batch, panel.batch);
-  const auto copied = static_cast<double>(design.panels.bytes());
-  const double repack = copied > 0 ? kLaunchNs + 2 * copied / kMemoryBytesPerNs : 0;
-  return launches * (Model(panel, design, schedule, sm_count).launch_ns() + repack);
+  const double batches = share(problem.batch, panel.batch);
+  const double row_panels = batches * share(problem.m, panel.m);
+  const double launches = row_panels * share(problem.n, panel.n);
+  const auto copy_ns = [](size_t bytes) {
+    return bytes > 0 ? kLaunchNs + 2 * static_cast<double>(bytes) / kMemoryBytesPerNs : 0;
+  };
+  return launches * Model(panel, design, schedule, sm_count).launch_ns() +
+         row_panels * copy_ns(design.panels.a_bytes) +
+         (launches > row_panels ? launches : batches) * copy_ns(design.panels.b_bytes);
 }
 
 }  // namespace tg::hopper

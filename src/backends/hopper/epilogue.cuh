@@ -6,39 +6,31 @@
 
 namespace tg::hopper {
 
-// Rounds chunks to bf16 or f16, and scans what that gives for NaN and Inf.
+// Rounds chunks to pairs of bf16 or f16, and scans what that gives for NaN and Inf.
 class Rounder {
  public:
-  __device__ Rounder(Type type, bool scans) : f16_(type == Type::f16), scans_(scans) {}
-
-  __device__ __forceinline__ Box round(const Chunk& chunk) {
-    return f16_ ? round_to<__half2>(chunk) : round_to<__nv_bfloat162>(chunk);
-  }
-
-  // It may also be true of large finite values.
-  __device__ bool saw_non_finite(int half) const {
-    const uint32_t exponent = f16_ ? 0x7c00 : 0x7f80;
-    return (taints_[half] & exponent) == exponent || (taints_[half] >> 16 & exponent) == exponent;
-  }
-
- private:
-  template <typename Pair>
-  __device__ __forceinline__ Box round_to(const Chunk& chunk) {
+  // With kFloored, nothing comes out below `floor`: rounding and ReLU commute.
+  template <typename Pair, bool kFloored = false>
+  __device__ __forceinline__ Box round(const Chunk& chunk, float floor = 0) {
     constexpr bool kF16 = std::is_same_v<Pair, __half2>;
     const auto bits = [](Pair pair) { return reinterpret_cast<const uint32_t&>(pair); };
     const auto pair = [](uint32_t word) { return reinterpret_cast<const Pair&>(word); };
+    const auto rounded = [](float x, float y) {
+      if constexpr (kF16) {
+        return __floats2half2_rn(x, y);
+      } else {
+        return __floats2bfloat162_rn(x, y);
+      }
+    };
     Box box;
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
-      if constexpr (kF16) {
-        box.words[i] = bits(__floats2half2_rn(chunk.values[2 * i], chunk.values[2 * i + 1]));
-      } else {
-        box.words[i] = bits(__floats2bfloat162_rn(chunk.values[2 * i], chunk.values[2 * i + 1]));
-      }
+      const Pair both = rounded(chunk.values[2 * i], chunk.values[2 * i + 1]);
+      box.words[i] = bits(kFloored ? __hmax2_nan(both, rounded(floor, floor)) : both);
     }
-    if (!scans_) return box;
-      // A product with a NaN or an Inf in it is never finite. Values of bf16 are multiplied in
-      // pairs, which halves the work; f16 would overflow, and is multiplied by zero.
+    // A product with a NaN or an Inf in it is never finite. Values of bf16 are multiplied in
+    // pairs, which halves the work; f16 would overflow, and is multiplied by zero. This costs less
+    // than a branch on whether anyone asked.
 #pragma unroll
     for (int i = 0; i < (kF16 ? 16 : 8); ++i) {
       taints_[i % 2] = bits(
@@ -47,8 +39,13 @@ class Rounder {
     return box;
   }
 
-  bool f16_;
-  bool scans_;
+  // It may also be true of large finite values.
+  __device__ bool saw_non_finite(Type type, int half) const {
+    const uint32_t exponent = type == Type::f16 ? 0x7c00 : 0x7f80;
+    return (taints_[half] & exponent) == exponent || (taints_[half] >> 16 & exponent) == exponent;
+  }
+
+ private:
   uint32_t taints_[2] = {};
 };
 
@@ -74,46 +71,84 @@ class Epilogue {
     }
   }
 
-  // `staging` is this warp's buffer.
+  // `staging` is this warp's buffer. A taken branch costs about a hundred cycles here, while the
+  // tensor cores stand idle, so the common cases each have their own straight code.
   __device__ __forceinline__ void finish(const Acc& acc, const Scalars& scalars,
                                          uint32_t staging) const {
     // The map cuts a box off at the end of D, but not at the end of a group.
     const bool in_boxes =
         params_.maps_d && (work_.outer.size() >= 16 || work_.outer.end == job_.gemm.problem.n);
-    const BoxWriter boxes(params_, work_, staging);
-    Rounder rounder(d_.type, job_.suspect != nullptr);
-    if (in_boxes && job_.plain) {
-#pragma unroll
-      for (int first = 0; first < kTile.inner; first += 64) {
-        Chunk chunk{first, {}};
-#pragma unroll
-        for (int i = 0; i < 32; ++i) chunk.values[i] = acc.values[first / 2 + i];
-        boxes.put(first / 64, rounder.round(chunk));
+    const bool has_gelu = job_.form == Form::gelu;
+    Rounder rounder;
+    const auto write = [&]<typename Pair>(Pair) {
+      if (!in_boxes) {
+        const RowWriter<kTile> rows(job_.gemm, work_, staging);
+        write_straight<Pair, Form::affine>(acc, scalars, rounder, rows);
+        return rows.finish();
       }
+      const BoxWriter boxes(params_, work_, staging);
+      if (job_.form == Form::plain)
+        return write_straight<Pair, Form::plain>(acc, scalars, rounder, boxes);
+      has_gelu ? write_straight<Pair, Form::gelu>(acc, scalars, rounder, boxes)
+               : write_straight<Pair, Form::affine>(acc, scalars, rounder, boxes);
+    };
+    if (job_.form == Form::general || (has_gelu && !in_boxes)) {
+      write_general(acc, scalars, rounder, staging, in_boxes);
     } else {
-      // A loop, since unrolled with all its options it would not stay in the instruction cache.
-      Formula<kTile.inner> formula(job_.gemm, scalars, work_, bias_);
-      const RowWriter<kTile> rows(job_.gemm, work_, staging);
-#pragma unroll 1
-      for (int first = 0; first < work_.inner.size(); first += 64) {
-        const Chunk chunk = formula.next(acc, first);
-        if (d_.type == Type::f32) {
-          store_f32(chunk);
-          __syncwarp();
-        } else {
-          const Box box = rounder.round(chunk);
-          in_boxes ? boxes.put(first / 64, box) : rows.put(first / 64, box);
-        }
-      }
-      if (!in_boxes && d_.type != Type::f32) rows.finish();
+      d_.type == Type::f16 ? write(__half2{}) : write(__nv_bfloat162{});
     }
+    if (job_.suspect == nullptr) return;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      if (rounder.saw_non_finite(half) && own_row(half) < work_.outer.size()) *job_.suspect = 1;
+      if (rounder.saw_non_finite(d_.type, half) && own_row(half) < work_.outer.size())
+        *job_.suspect = 1;
     }
   }
 
  private:
+  template <typename Pair, Form kForm, typename Writer>
+  __device__ __forceinline__ void write_straight(const Acc& acc, const Scalars& scalars,
+                                                 Rounder& rounder, const Writer& writer) const {
+    const Problem& problem = job_.gemm.problem;
+    const float floor = problem.activation == Activation::relu ? 0 : -INFINITY;
+    ColumnVector<kTile.inner> bias = bias_;
+#pragma unroll
+    for (int first = 0; first < kTile.inner; first += 64) {
+      Chunk chunk{first, {}};
+#pragma unroll
+      for (int i = 0; i < 32; ++i) chunk.values[i] = acc.values[first / 2 + i];
+      if constexpr (kForm != Form::plain) {
+        const Columns addends = bias.take(problem.bias.type);
+        chunk.map(
+            [&](float x, int, int column) { return fmaf(x, scalars.factor, addends.at(column)); });
+      }
+      if constexpr (kForm == Form::gelu) chunk.map([](float x, int, int) { return gelu(x); });
+      writer.put(first / 64, rounder.round<Pair, kForm == Form::affine>(chunk, floor));
+    }
+  }
+
+  // A loop, since unrolled with all its options it would not stay in the instruction cache.
+  __device__ __forceinline__ void write_general(const Acc& acc, const Scalars& scalars,
+                                                Rounder& rounder, uint32_t staging,
+                                                bool in_boxes) const {
+    Formula<kTile.inner> formula(job_.gemm, scalars, work_, bias_);
+    const BoxWriter boxes(params_, work_, staging);
+    const RowWriter<kTile> rows(job_.gemm, work_, staging);
+#pragma unroll 1
+    for (int first = 0; first < work_.inner.size(); first += 64) {
+      const Chunk chunk = formula.next(acc, first);
+      if (d_.type == Type::f32) {
+        store_f32(chunk);
+        __syncwarp();
+      } else {
+        const Box box = d_.type == Type::f16 ? rounder.round<__half2>(chunk)
+                                             : rounder.round<__nv_bfloat162>(chunk);
+        in_boxes ? boxes.put(first / 64, box) : rows.put(first / 64, box);
+      }
+    }
+    if (!in_boxes && d_.type != Type::f32) rows.finish();
+  }
+
   // Straight from the registers: four lanes fill a 32-byte sector.
   __device__ __forceinline__ void store_f32(const Chunk& chunk) const {
     const int first = chunk.first_column + own_column();

@@ -33,7 +33,7 @@ __device__ bool store_pair(T* to, float2 values, int count) {
 __device__ void finish_pair(const Job& job, const Position& at, float2 sums) {
   const auto& [problem, operands] = job.gemm;
   const int count = at.row + 1 < problem.m ? 2 : 1;
-  if (!job.plain) {
+  if (job.form != Form::plain) {
     sums = {finish_element(job.gemm, at, sums.x),
             finish_element(job.gemm, {at.batch, at.row + count - 1, at.col}, sums.y)};
   }

@@ -9,7 +9,7 @@
 namespace tg::hopper {
 
 // Both keep a NaN.
-__device__ inline float relu(float x) { return x < 0 ? 0 : x; }
+__device__ inline float relu(float x) { return x <= 0 ? 0 : x; }
 
 __device__ inline float gelu(float x) {
   const float inside =

@@ -61,6 +61,20 @@ bool maps_d(const Problem& p) {
          p.grouped != Axis::m;
 }
 
+Form form_of(const Gemm& gemm) {
+  const auto& [p, operands] = gemm;
+  // An alpha on the device may be 0.
+  if (size_of(p.d.type) != 2 || operands.alpha.device != nullptr || operands.alpha.value == 0 ||
+      operands.beta.may_be_nonzero() || p.bias.col_stride != 0 || p.scale_a.row_stride != 0 ||
+      p.scale_b.col_stride != 0) {
+    return Form::general;
+  }
+  if (p.activation == Activation::gelu) return Form::gelu;
+  const bool bare = operands.alpha.value == 1 && !p.bias.present() && !p.scale_a.present() &&
+                    !p.scale_b.present() && p.activation == Activation::none;
+  return bare ? Form::plain : Form::affine;
+}
+
 BlockLayout lay_out_block(const Problem& p, const Strategy& strategy) {
   const auto& [tile, fit] = strategy.shape;
   // The inner side is always filled: the fused scan looks at all its columns.

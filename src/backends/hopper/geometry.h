@@ -11,6 +11,8 @@ inline bool b_is_k_major(const Problem& problem) { return problem.b.column_major
 // Whether D can leave through a tensor map.
 bool maps_d(const Problem& problem);
 
+Form form_of(const Gemm& gemm);
+
 // How a block fills and divides its shared memory.
 struct BlockLayout {
   Source inner;

@@ -8,13 +8,6 @@
 namespace tg::hopper {
 namespace {
 
-bool is_plain(const Gemm& gemm) {
-  const auto& [p, operands] = gemm;
-  return operands.alpha.device == nullptr && operands.alpha.value == 1 &&
-         !operands.beta.may_be_nonzero() && !p.bias.present() && !p.scale_a.present() &&
-         !p.scale_b.present() && p.activation == Activation::none;
-}
-
 class HopperPlan final : public Plan {
  public:
   HopperPlan(const Problem& problem, const Limits& limits)
@@ -152,7 +145,7 @@ class HopperPlan final : public Plan {
                 .queue = design.queued ? static_cast<uint32_t*>(queue.workspace) : nullptr,
                 .suspect = queue.suspect,
                 .probe = queue.probe,
-                .plain = is_plain(gemm)},
+                .form = form_of(gemm)},
         .gather = design.gather,
         .maps_d = maps_d(p)};
     TG_TRY(encode_tensor_maps(params));

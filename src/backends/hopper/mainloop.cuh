@@ -1,4 +1,5 @@
-// Multiplying a run of k-steps out of the ring.
+// Multiplying a run of k-steps out of the ring. `peer` is the rank of the cluster's other block, or
+// -1.
 #pragma once
 
 #include "backends/hopper/ring.cuh"
@@ -34,12 +35,12 @@ __device__ __forceinline__ void multiply(Accumulators<kInner>& acc, Ring& ring, 
   for (int step = 0; step < steps; ++step, ring.advance()) {
     start_step<Format>(acc, ring, consumer, 0, step > 0);
     wgmma_wait<1>();
-    if (step > 0) release(previous, peer);
+    if (step > 0) arrive_for_warp(previous, peer);
     previous = ring.empty();
   }
   wgmma_wait<0>();
   acc.pin();
-  release(previous, peer);
+  arrive_for_warp(previous, peer);
 }
 
 // FP8 instructions keep a short running sum, so this moves it to f32 after every step. There are
@@ -57,7 +58,7 @@ __device__ __forceinline__ void multiply_and_promote(Accumulators<kTile.inner>& 
       start_step<Format>(part, ring, consumer, first, false);
       wgmma_wait<0>();
       part.pin();
-      if (first + kPart == kTile.inner) release(ring.empty(), peer);
+      if (first + kPart == kTile.inner) arrive_for_warp(ring.empty(), peer);
       part.each(
           [&](float value, int j, int half, int e) { acc.at(first / 8 + j, half, e) += value; });
     }
@@ -70,7 +71,7 @@ __device__ inline void skip_steps(Ring& ring, int steps, int peer) {
   for (int step = 0; step < steps; ++step, ring.advance()) {
     ring.wait_full();
     __syncwarp();
-    release(ring.empty(), peer);
+    arrive_for_warp(ring.empty(), peer);
   }
 }
 

@@ -32,7 +32,7 @@ bool groups_divide_lines(const Problem& p) {
 
 }  // namespace
 
-std::optional<Panels> plan_panels(const Problem& p, size_t room) {
+std::optional<Panels> plan_panels(const Problem& p, size_t room, size_t b_room) {
   const bool copy_a = !lines_aligned(p.a, p.batch);
   const bool copy_b = !lines_aligned(p.b, p.batch);
   const auto a_bytes = [&](int64_t m) { return copy_a ? packed_bytes(p.a, m, p.k) : 0; };
@@ -46,7 +46,7 @@ std::optional<Panels> plan_panels(const Problem& p, size_t room) {
     panels.batch = std::min(p.batch, static_cast<int64_t>(room / both));
   } else {
     panels.batch = 1;
-    panels.m = panel_side(p.m, room - std::min(b_bytes(p.n), room / 2), a_bytes);
+    panels.m = panel_side(p.m, room - std::min(b_bytes(p.n), b_room), a_bytes);
     if (panels.m == 0) return std::nullopt;
     panels.n = panel_side(p.n, room - a_bytes(panels.m), b_bytes);
     if (panels.n == 0) return std::nullopt;

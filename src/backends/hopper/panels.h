@@ -16,10 +16,12 @@ struct Panels {
   size_t b_bytes = 0;
 
   size_t bytes() const { return a_bytes + b_bytes; }
+  bool operator==(const Panels&) const = default;
 };
 
-// None if TMA cannot read the operands even with `room` bytes to copy them to.
-std::optional<Panels> plan_panels(const Problem& problem, size_t room);
+// None if TMA cannot read the operands even with `room` bytes to copy them to. If they do not fit
+// whole, `b_room` of those bytes are kept from A.
+std::optional<Panels> plan_panels(const Problem& problem, size_t room, size_t b_room);
 
 // The part of `gemm` that starts at `first` and is no larger than `panels`.
 Gemm panel_of(const Gemm& gemm, const Position& first, const Panels& panels);

@@ -17,6 +17,14 @@ struct Cluster {
   TG_HOST_DEVICE constexpr int size() const { return outer * inner; }
 };
 
+// How much of the formula a launch uses. All but the last have a 16-bit D.
+enum class Form : uint8_t {
+  plain,   // D is just A B.
+  affine,  // Times a scalar, plus a bias along m, and perhaps ReLU.
+  gelu,    // The same with GELU.
+  general,
+};
+
 // Everything but the tensor maps: all that the fix-up kernel needs.
 struct Job {
   Gemm gemm;  // D is column-major.
@@ -27,7 +35,7 @@ struct Job {
   uint32_t* queue;    // The next ticket, zeroed; null to deal tickets round-robin.
   uint32_t* suspect;  // Null if nobody asked for a scan.
   Probe probe;
-  bool plain;  // D is just A B.
+  Form form;
 
   TG_HOST_DEVICE constexpr int step_length() const {
     return is_fp8(gemm.problem.a.type) ? kStepBytes : kStepBytes / 2;

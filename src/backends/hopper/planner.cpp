@@ -53,48 +53,74 @@ bool suits(const Strategy& strategy, const Problem& p, const Design& base, int s
   return !base.gather && !base.queued && !overhangs && sm_count >= cluster.size();
 }
 
+// Keeps the best of the designs that it is shown.
+class Search {
+ public:
+  Search(const Problem& problem, const Limits& limits, int sm_count)
+      : problem_(problem),
+        limits_(limits),
+        sm_count_(sm_count),
+        may_split_(limits.stream_k != StreamK::off && !limits.uniform_order &&
+                   problem.grouped == Axis::none) {}
+
+  // Every strategy on top of `base`, within `room` bytes for the panels and the partial tiles.
+  void consider(const Design& base, size_t room) {
+    const Problem panel = panel_of({problem_, {}}, {}, base.panels).problem;
+    for (int solution = 0; solution < kSolutions; ++solution) {
+      const Strategy strategy = strategy_of(solution);
+      const bool splits = strategy.split != Split::none;
+      if (limits_.solution >= 0 && solution != limits_.solution) continue;
+      if ((splits && !may_split_) || !suits(strategy, panel, base, sm_count_)) continue;
+      const Schedule schedule =
+          make_schedule(panel, strategy, sm_count_, room - base.panels.bytes());
+      if (splits && schedule.split_tiles == 0) continue;
+
+      Design candidate = base;
+      candidate.solution = solution;
+      candidate.partial_bytes = schedule.slots() * strategy.slot_bytes();
+      candidate.predicted_ns = predict_ns(problem_, panel, candidate, schedule, sm_count_);
+      const bool by_request =
+          limits_.stream_k == StreamK::on && best_ && splits != (best_->partial_bytes > 0);
+      if (!best_ || (by_request ? splits : candidate.predicted_ns < best_->predicted_ns))
+        best_ = candidate;
+    }
+  }
+
+  const std::optional<Design>& best() const { return best_; }
+
+ private:
+  const Problem& problem_;
+  const Limits& limits_;
+  int sm_count_;
+  bool may_split_;
+  std::optional<Design> best_;
+};
+
 }  // namespace
 
 Result<Design> design(const Problem& problem, const Limits& limits, int sm_count) {
   TG_TRY(supported(problem));
   if (problem.empty()) return Design();
-  const bool may_split =
-      limits.stream_k != StreamK::off && !limits.uniform_order && problem.grouped == Axis::none;
   const bool queued = limits.dynamic && limits.workspace_bytes >= Design::kQueueBytes;
   const size_t room =
       std::min(limits.workspace_bytes, kMostPanelBytes) - (queued ? Design::kQueueBytes : 0);
-  // Panels can leave a wave part empty, so they spare room to split the largest tiles.
-  const size_t spared = may_split ? std::min<size_t>(room / 8, 32 * kMiB) : 0;
-  const std::optional<Panels> panels =
-      problem.k > 0 ? plan_panels(problem, room - spared) : std::nullopt;
-
-  const Design base{.panels = panels.value_or(Panels{problem.m, problem.n, problem.batch}),
-                    .gather = !panels,
-                    .queued = queued && panels};
-  const Problem panel = panel_of({problem, {}}, {}, base.panels).problem;
-
-  std::optional<Design> best;
-  bool best_splits = false;
-  for (int solution = 0; solution < kSolutions; ++solution) {
-    const Strategy strategy = strategy_of(solution);
-    const bool splits = strategy.split != Split::none;
-    if (limits.solution >= 0 && solution != limits.solution) continue;
-    if ((splits && !may_split) || !suits(strategy, panel, base, sm_count)) continue;
-    const Schedule schedule = make_schedule(panel, strategy, sm_count, room - base.panels.bytes());
-    if (splits && schedule.split_tiles == 0) continue;
-
-    Design candidate = base;
-    candidate.solution = solution;
-    candidate.partial_bytes = schedule.slots() * strategy.slot_bytes();
-    candidate.predicted_ns = predict_ns(problem, panel, candidate, schedule, sm_count);
-    const bool by_request = limits.stream_k == StreamK::on && splits != best_splits;
-    if (!best || (by_request ? splits : candidate.predicted_ns < best->predicted_ns)) {
-      best = candidate;
-      best_splits = splits;
+  Search search(problem, limits, sm_count);
+  std::optional<Panels> last;
+  // A small panel leaves a wave part empty, unless room is spared to split its tiles.
+  for (const size_t panel_room : {room, room - room / 8, room - room / 4}) {
+    for (size_t eighths = 2; eighths <= 6 && problem.k > 0; ++eighths) {
+      const std::optional<Panels> panels =
+          plan_panels(problem, panel_room, panel_room / 8 * eighths);
+      if (!panels || panels == last) continue;
+      search.consider({.panels = *panels, .queued = queued}, room);
+      last = panels;
     }
   }
-  if (!best) return unsupported("hopper's solution {} does not suit the problem", limits.solution);
-  return *best;
+  if (!last)
+    search.consider({.panels = {problem.m, problem.n, problem.batch}, .gather = true}, room);
+  if (!search.best())
+    return unsupported("hopper's solution {} does not suit the problem", limits.solution);
+  return *search.best();
 }
 
 }  // namespace tg::hopper

@@ -51,20 +51,20 @@ __device__ inline void wait_phase(uint32_t barrier, uint32_t parity) {
       : "memory");
 }
 
-__device__ inline void arrive(uint32_t barrier) {
-  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
-}
-
-// Arrives on the same barrier in another block of the cluster. It publishes no data, so it can do
-// without the cluster-wide release that cuda::ptx would add.
-__device__ inline void arrive_in_block(uint32_t barrier, uint32_t rank) {
+// Lane 0 arrives on the barrier, and on the same one in block `peer` of the cluster unless that is
+// -1. It publishes no data, so it can do without the cluster-wide release that cuda::ptx would add.
+__device__ inline void arrive_for_warp(uint32_t barrier, int peer) {
   asm volatile(
       "{\n"
+      ".reg .pred leads, shares;\n"
       ".reg .u32 remote;\n"
-      "mapa.shared::cluster.u32 remote, %0, %1;\n"
-      "mbarrier.arrive.shared::cluster.b64 _, [remote];\n"
+      "setp.eq.u32 leads, %2, 0;\n"
+      "setp.ge.and.s32 shares, %1, 0, leads;\n"
+      "@leads mbarrier.arrive.shared::cta.b64 _, [%0];\n"
+      "mapa.shared::cluster.u32 remote, %0, %3;\n"
+      "@shares mbarrier.arrive.shared::cluster.b64 _, [remote];\n"
       "}" ::"r"(barrier),
-      "r"(rank)
+      "r"(peer), "r"(threadIdx.x % 32), "r"(max(peer, 0))
       : "memory");
 }
 

@@ -72,13 +72,6 @@ class Ring {
   uint32_t parity_ = 0;
 };
 
-// By a whole consumer warp. `peer` is the rank of the cluster's other block, or -1.
-__device__ inline void release(uint32_t empty, int peer) {
-  if (threadIdx.x % 32 != 0) return;
-  arrive(empty);
-  if (peer >= 0) arrive_in_block(empty, peer);
-}
-
 // The last two coordinates, in an operand's tensor map, of one member of the batch.
 __device__ inline int2 origin_in_map(const Operand& operand, const void* data, int batch,
                                      int first_line = 0) {
