@@ -80,14 +80,15 @@ WeighJob GpuChecksum::columns_of(const Operand& operand, const void* data, int64
                .weights = {},
                .out = out};
   // Long spans take few atomics, and short ones keep every SM busy to the end.
-  static const int kBlocksPerSm = getenv("DEV_BLOCKS") ? atoi(getenv("DEV_BLOCKS")) : 6;
+  constexpr int kBlocksPerSm = 4;
   const int shortest = along ? kWeighWidth : 8;
   while (job.span > shortest && job.blocks() < int64_t{kBlocksPerSm} * gpu_.properties().sm_count)
     job.span /= 2;
   return job;
 }
 
-Status GpuChecksum::weigh(std::initializer_list<WeighJob> jobs, cuda::Stream stream) const {
+Status GpuChecksum::weigh(std::initializer_list<WeighJob> jobs, cuda::Stream stream,
+                          bool overlap) const {
   WeighParams params{.jobs = {}, .ends = {}, .seed = seed_};
   int64_t blocks = 0;
   int index = 0;
@@ -97,12 +98,10 @@ Status GpuChecksum::weigh(std::initializer_list<WeighJob> jobs, cuda::Stream str
     params.ends[index++] = static_cast<uint32_t>(blocks);
   }
   if (blocks == 0) return {};
-  static const int dev = getenv("DEV_SERIAL") ? atoi(getenv("DEV_SERIAL")) : 0;
-  if (dev & (jobs.size() > 1 ? 1 : 2))
-    return launch(gpu_.kernel("truegemm_weigh"), {.blocks = blocks, .threads = kWeighThreads},
-                  stream, params);
   return launch(gpu_.kernel("truegemm_weigh"),
-                {.blocks = blocks, .threads = kWeighThreads, .overlap = gpu_.properties().hopper()},
+                {.blocks = blocks,
+                 .threads = kWeighThreads,
+                 .overlap = overlap && gpu_.properties().hopper()},
                 stream, params);
 }
 
@@ -115,9 +114,10 @@ Status GpuChecksum::after_call(ScanState* state, cuda::Stream stream) const {
   const auto& [p, operands] = gemm_;
   WeighJob bias = columns_of(p.bias, operands.bias, p.m, 1, vectors_.bias);
   bias.vectors = false;
+  // A block that moves in beside our GEMM is left with too little L1 to stream through.
   TG_TRY(weigh({bias, columns_of(p.d, operands.d, p.m, p.n, vectors_.stored),
                 columns_of(p.a, operands.a, p.m, p.k, vectors_.a)},
-               stream));
+               stream, !sources_.fused));
   WeighJob b = columns_of(p.b, operands.b, p.k, p.n, vectors_.product);
   b.weights = vectors_.a;
   TG_TRY(weigh({b}, stream));

@@ -43,7 +43,8 @@ class GpuChecksum {
   // Sums each column of the `rows` x `cols` operand.
   WeighJob columns_of(const Operand& operand, const void* data, int64_t rows, int64_t cols,
                       const Sums& out) const;
-  Status weigh(std::initializer_list<WeighJob> jobs, cuda::Stream stream) const;
+  Status weigh(std::initializer_list<WeighJob> jobs, cuda::Stream stream,
+               bool overlap = true) const;
 
   const Gpu& gpu_;
   Gemm gemm_;  // With D column-major.

@@ -77,7 +77,7 @@ Result<std::unique_ptr<GpuScanner>> GpuScanner::create(const Gpu& gpu) {
   scanner->reports_ = static_cast<ScanReport*>(reports);
   scanner->reports_on_device_ = static_cast<ScanReport*>(mapped);
   scanner->free_.resize(kSlots);
-  std::iota(scanner->free_.rbegin(), scanner->free_.rend(), 0);
+  std::iota(scanner->free_.begin(), scanner->free_.end(), 0);
   return scanner;
 }
 
@@ -86,8 +86,8 @@ std::optional<GpuScanner::Slot> GpuScanner::acquire(cuda::Stream stream) {
   const std::lock_guard lock(mutex_);
   if (free_.empty() || (captured && captured_ == kMostCaptured)) return std::nullopt;
   captured_ += captured ? 1 : 0;
-  const Slot slot{free_.back(), captured};
-  free_.pop_back();
+  const Slot slot{free_.front(), captured};
+  free_.pop_front();
   return slot;
 }
 
@@ -134,7 +134,10 @@ Status GpuScanner::enqueue(ScanParams params, Slot slot, cuda::Stream stream) co
   params.report = reports_on_device_ + slot.index;
   params.captured = slot.captured;
   // Behind a fused scan there is nearly always nothing to do, and few blocks do it soonest.
-  const int64_t most = int64_t{gpu_->properties().sm_count} * (params.task.only_if_suspect ? 1 : 3);
+  static const int kFewBlocks = getenv("DEV_FEW") ? atoi(getenv("DEV_FEW")) : 24;
+  const int64_t sms = gpu_->properties().sm_count;
+  int64_t most = params.task.only_if_suspect ? kFewBlocks : 3 * sms;
+  if (slot.verified) most = std::max(most, sms);
   // Confirming takes a warp for each element of a line.
   const Problem& p = params.gemm.problem;
   const int64_t warps =

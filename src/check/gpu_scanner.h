@@ -2,9 +2,10 @@
 // for the GPU, and reading a verdict needs no CUDA call, so it works in any thread and during exit.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <mutex>
-#include <vector>
+#include <optional>
 
 #include "check/checksum_memory.h"
 #include "check/scan_params.h"
@@ -62,7 +63,8 @@ class GpuScanner {
   ScanReport* reports_on_device_ = nullptr;
 
   std::mutex mutex_;
-  std::vector<int> free_;
+  // Oldest first, so that a slot is reused only long after the last block of its scan has read it.
+  std::deque<int> free_;
   int captured_ = 0;
 };
 

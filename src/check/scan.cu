@@ -126,7 +126,6 @@ __device__ bool take_census(const ScanParams& params, Census& total) {
 // By one thread. No fence, which would double a clean scan's time: the slot's next scan is a trip
 // through the host away.
 __device__ void publish_clean(const ScanParams& params, uint32_t scans) {
-  atomicSub(&params.state->blocks_done, gridDim.x);
   if (params.captured) params.state->scans = scans + 1;
   static_cast<volatile ScanReport*>(params.report)->scans = scans + 1;
 }
@@ -203,19 +202,28 @@ __device__ void publish(const ScanParams& params) {
 
 extern "C" __global__ void __launch_bounds__(kScanThreads, 3)
     truegemm_scan(const __grid_constant__ ScanParams params) {
-  wait_for_previous_kernel();
-  let_next_kernel_start();
   ScanState& state = *params.state;
-  if (params.of_c) {
-    if (value_of<double>(params.gemm.operands.beta, params.gemm.problem.scalar_type) != 0)
-      take_census(params, state.c);
-    return;
+  let_next_kernel_start();
+  if (blockIdx.x == 0 && 32 * threadIdx.x < sizeof state) {
+    asm volatile(
+        "prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<char*>(&state) + 32 * threadIdx.x));
   }
+  wait_for_previous_kernel();
   // Loaded together, since nearly all of a clean scan's time is latency.
   const uint32_t scans = state.scans;
   const bool saw_c = taint_of(state.c) != 0;
   const bool suspect = state.suspect != 0;
   const bool screened = state.screen.suspects + state.screen.skipped != 0;
+  // With nothing to look at or to zero, the blocks need not even count each other.
+  if (params.task.only_if_suspect && params.task.floats == 0 && !saw_c && !suspect) {
+    if (blockIdx.x + threadIdx.x == 0) publish_clean(params, scans);
+    return;
+  }
+  if (params.of_c) {
+    if (value_of<double>(params.gemm.operands.beta, params.gemm.problem.scalar_type) != 0)
+      take_census(params, state.c);
+    return;
+  }
   for (int64_t i = blockIdx.x * kScanThreads + threadIdx.x; i < params.task.floats / 4;
        i += gridDim.x * kScanThreads) {
     reinterpret_cast<float4*>(params.task.vectors)[i] = {};
@@ -236,6 +244,7 @@ extern "C" __global__ void __launch_bounds__(kScanThreads, 3)
     __threadfence();
     publish(params);
   } else if (threadIdx.x == 0) {
+    atomicSub(&state.blocks_done, gridDim.x);
     publish_clean(params, scans);
   }
 }

@@ -65,7 +65,7 @@ struct Problem {
   Axis grouped = Axis::none;
 
   // Whether strides alone say where every member of the batch lies.
-  bool strided() const {
+  TG_HOST_DEVICE constexpr bool strided() const {
     return grouped == Axis::none && !a.indirect && !b.indirect && !c.indirect && !d.indirect;
   }
   // Whether the members of the batch divide one D among them.

@@ -41,7 +41,6 @@ inline constexpr int kTensorBytes = 0;
 inline constexpr int kTensorHalfWords = 1;
 inline constexpr int kSwizzle128 = 3;
 inline constexpr int kL2Promotion128 = 2;
-inline constexpr int kL2Promotion256 = 3;
 
 struct LaunchAttribute {
   int id;

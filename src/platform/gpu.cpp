@@ -109,8 +109,6 @@ Status Gpu::load_kernels(const void* image) {
     TG_TRY(check(driver().set_function_attribute(function, cuda::kFunctionDynamicSharedBytes,
                                                  shared_limit - taken),
                  kDoing));
-    if (getenv("DEV_CARVE") && std::string(getenv("DEV_CARVE")).find(name + 9) != std::string::npos)
-      driver().set_function_attribute(function, 9, 100);
     kernels_.emplace(name, function);
   }
   return {};

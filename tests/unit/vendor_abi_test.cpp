@@ -50,7 +50,6 @@ TEST(VendorAbi, Driver) {
   SAME(cuda::kTensorBytes, CU_TENSOR_MAP_DATA_TYPE_UINT8);
   SAME(cuda::kTensorHalfWords, CU_TENSOR_MAP_DATA_TYPE_UINT16);
   SAME(cuda::kSwizzle128, CU_TENSOR_MAP_SWIZZLE_128B);
-  SAME(cuda::kL2Promotion256, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
   SAME(sizeof(cuda::LaunchAttribute), sizeof(CUlaunchAttribute));
   SAME(offsetof(cuda::LaunchAttribute, value), offsetof(CUlaunchAttribute, value));
   SAME(sizeof(cuda::LaunchConfig), sizeof(CUlaunchConfig));

@@ -9,35 +9,34 @@ namespace tg::hopper {
 namespace {
 
 // One k-step.
-constexpr double kMultiplyNsPerColumn = 1.19;  // For each consumer.
-constexpr double kLoneConsumerNs = 89.6;       // That nobody else's multiplying hides.
+constexpr double kMultiplyNsPerColumn = 1.37;  // For each consumer.
+constexpr double kLoneConsumerNs = 172;        // That nobody else's multiplying hides.
 constexpr double kPromotionFactor = 1.15;
-constexpr double kFillBytesPerNs = 164;  // Into one SM.
-constexpr double kL2BytesPerNs = 12200;  // Into all.
-constexpr double kLoadLatencyNs = 1030;
-constexpr double kBoxNs = 10.8;
+constexpr double kFillBytesPerNs = 133;  // Into one SM.
+constexpr double kL2BytesPerNs = 9750;  // Into all.
+constexpr double kLoadLatencyNs = 1200;
+constexpr double kBoxNs = 20.6;
 constexpr int kGatherFactor = 20;
 
 // One tile.
-constexpr double kTileNs = 338;
-constexpr double kStoreNsPerColumn = 2.11;  // For each consumer, as are the next two.
-constexpr double kFormulaNsPerColumn = 5.52;
-constexpr double kPartialNsPerColumn = 2.67;
+constexpr double kTileNs = 592;
+constexpr double kStoreNsPerColumn = 2.53;  // For each consumer, as are the next two.
+constexpr double kFormulaNsPerColumn = 0.228;
+constexpr double kPartialNsPerColumn = 1.6;
 
 // One launch.
-constexpr double kLaunchNs = 3210;
-constexpr double kClusterNs = 99.2;
-constexpr double kHalfSmNs = 197;
-constexpr double kFixupNs = 1260;
-constexpr double kLateFixupNs =
-    2240;  // Behind two consumers, which leave it little room to wait in.
-constexpr double kFixupNsPerPart = 42.9;
-constexpr double kFixupBytesPerNs = 2420;
-constexpr double kMemoryBytesPerNs = 3990;
-constexpr double kL2Bytes = 6.61e8;
-constexpr double kSustainedFlopsPerNs = 7.14e5;
-constexpr double kSustainedFillBytesPerNs = 1.45e6;  // What a byte costs in power, as is the next.
-constexpr double kSustainedL2BytesPerNs = 1.04e6;
+constexpr double kLaunchNs = 2070;
+constexpr double kClusterNs = 524;
+constexpr double kFixupNs = 1600;
+constexpr double kLateFixupNs = 404;  // Behind the widest tiles, which leave it no room to wait in.
+constexpr double kFixupNsPerPart = 172;
+constexpr double kFixupBytesPerNs = 1530;
+constexpr double kMemoryBytesPerNs = 3960;
+constexpr double kL2Bytes = 4.34e8;
+constexpr double kWaveMisses = 0.288;
+constexpr double kWriteFactor = 0.0994;
+constexpr double kSustainedFlopsPerNs = 6.72e5;
+constexpr double kSustainedL2BytesPerNs = 1.15e7;  // What a byte costs in power.
 
 // Limits that are near each other add up a little.
 double worst_of(std::initializer_list<double> times) {
@@ -60,8 +59,7 @@ class Model {
         consumers_(ceil_div(block_.outer.rows, 64)) {}
 
   double launch_ns() const {
-    const double start = kLaunchNs + (strategy_.cluster.size() > 1 ? kClusterNs : 0) +
-                         (strategy_.shape.fit == Fit::half_an_sm ? kHalfSmNs : 0);
+    const double start = kLaunchNs + (strategy_.cluster.size() > 1 ? kClusterNs : 0);
     return start + worst_of({longest_block_ns(), power_ns(), memory_bytes() / kMemoryBytesPerNs}) +
            fixup_ns();
   }
@@ -81,12 +79,13 @@ class Model {
   double step_ns(double workers) const {
     const double blocks = workers * strategy_.cluster.size();
     const double on_sm = std::ceil(blocks / sm_count_);
-    const double multiply = on_sm * consumers_ * tile_.inner * kMultiplyNsPerColumn * promotion() +
-                            (on_sm * consumers_ == 1 ? kLoneConsumerNs : 0);
+    const double multiply = on_sm * consumers_ * tile_.inner * kMultiplyNsPerColumn * promotion();
+    const double lone = on_sm * consumers_ == 1 ? kLoneConsumerNs + multiply / 2 : 0;
+
     const double boxes = 1.0 * block_.inner.rows / block_.inner.box_rows / strategy_.cluster.outer +
                          1.0 * block_.outer.rows / block_.outer.box_rows / strategy_.cluster.inner;
     return (design_.gather ? kGatherFactor : 1) *
-           worst_of({multiply, on_sm * (filled_bytes() / kFillBytesPerNs + boxes * kBoxNs),
+           worst_of({multiply, lone, on_sm * (filled_bytes() / kFillBytesPerNs + boxes * kBoxNs),
                      blocks * fetched_bytes() / kL2BytesPerNs,
                      kLoadLatencyNs / (block_.shared.stages - 1)});
   }
@@ -120,7 +119,7 @@ class Model {
         (1.0 * schedule_.whole_tiles + schedule_.split_tiles) * strategy_.cluster.size() * steps();
     return block_steps *
            (64.0 * consumers_ * tile_.inner * kStepBytes * promotion() / kSustainedFlopsPerNs +
-            filled_bytes() / kSustainedFillBytesPerNs + fetched_bytes() / kSustainedL2BytesPerNs);
+            fetched_bytes() / kSustainedL2BytesPerNs);
   }
 
   // The lines of A and B that `tiles` neighbours read.
@@ -141,20 +140,24 @@ class Model {
     const double line_bytes = steps() * kStepBytes;
     const double tiles = 1.0 * schedule_.whole_tiles + schedule_.split_tiles;
     const double once = lines_under(tiles) * line_bytes;
-    double read =
+    const double in_waves =
         lines_under(schedule_.workers) * schedule_.whole_tiles / schedule_.workers * line_bytes;
-    read += lines_under(schedule_.gang) * schedule_.split_tiles / schedule_.gang * line_bytes;
-    const double misses = once * once / (once * once + kL2Bytes * kL2Bytes);
+    const double in_gangs =
+        lines_under(schedule_.gang) * schedule_.split_tiles / schedule_.gang * line_bytes;
+    const double split_once =
+        schedule_.split_tiles > 0 ? lines_under(schedule_.split_tiles) * line_bytes : 0;
+    const double misses = split_once * split_once / (split_once * split_once + kL2Bytes * kL2Bytes);
     const auto written =
         static_cast<double>(p_.m * p_.n * (p_.shares_d() ? 1 : p_.batch) * size_of(p_.d.type));
-    return once + std::max(read - once, 0.0) * misses + written;
+    return once + std::max(in_waves - once, 0.0) * kWaveMisses + (in_gangs - split_once) * misses +
+           written * kWriteFactor;
   }
 
   double fixup_ns() const {
     if (schedule_.split_tiles == 0) return 0;
     const double parts = 1.0 * schedule_.shares * schedule_.gang / schedule_.split_tiles;
     const double filled = 1.0 * std::min(block_.outer.rows, tile_.outer) / tile_.outer;
-    return kFixupNs + (tile_.consumers() == 2 ? kLateFixupNs : 0) + parts * kFixupNsPerPart +
+    return kFixupNs + (tile_.inner > 128 ? kLateFixupNs : 0) + parts * kFixupNsPerPart +
            filled * static_cast<double>(design_.partial_bytes) / kFixupBytesPerNs;
   }
 

@@ -13,7 +13,7 @@ class Rounder {
   template <typename Pair, bool kFloored = false>
   __device__ __forceinline__ Box round(const Chunk& chunk, float floor = 0) {
     constexpr bool kF16 = std::is_same_v<Pair, __half2>;
-    const auto bits = [](Pair pair) { return reinterpret_cast<const uint32_t&>(pair); };
+
     const auto pair = [](uint32_t word) { return reinterpret_cast<const Pair&>(word); };
     const auto rounded = [](float x, float y) {
       if constexpr (kF16) {
@@ -26,14 +26,14 @@ class Rounder {
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const Pair both = rounded(chunk.values[2 * i], chunk.values[2 * i + 1]);
-      box.words[i] = bits(kFloored ? __hmax2_nan(both, rounded(floor, floor)) : both);
+      box.words[i] = bits_of(kFloored ? __hmax2_nan(both, rounded(floor, floor)) : both);
     }
     // A product with a NaN or an Inf in it is never finite. Values of bf16 are multiplied in
     // pairs, which halves the work; f16 would overflow, and is multiplied by zero. This costs less
     // than a branch on whether anyone asked.
 #pragma unroll
     for (int i = 0; i < (kF16 ? 16 : 8); ++i) {
-      taints_[i % 2] = bits(
+      taints_[i % 2] = bits_of(
           __hfma2(pair(box.words[i]), pair(kF16 ? 0 : box.words[i + 8]), pair(taints_[i % 2])));
     }
     return box;

@@ -33,10 +33,8 @@ __device__ bool store_pair(T* to, float2 values, int count) {
 __device__ void finish_pair(const Job& job, const Position& at, float2 sums) {
   const auto& [problem, operands] = job.gemm;
   const int count = at.row + 1 < problem.m ? 2 : 1;
-  if (job.form != Form::plain) {
-    sums = {finish_element(job.gemm, at, sums.x),
-            finish_element(job.gemm, {at.batch, at.row + count - 1, at.col}, sums.y)};
-  }
+  sums = {finish_element(job.gemm, at, sums.x),
+          finish_element(job.gemm, {at.batch, at.row + count - 1, at.col}, sums.y)};
   const auto store = [&]<typename T>(T* d) {
     return store_pair(d + problem.d.index(at.batch, at.row, at.col), sums, count);
   };
@@ -47,37 +45,49 @@ __device__ void finish_pair(const Job& job, const Position& at, float2 sums) {
   if (job.suspect != nullptr && !finite) *job.suspect = 1;
 }
 
-// In k order. Atomics would save this pass, but then arrival order would change the rounding.
-template <int kInFlight>
-__device__ __forceinline__ float4 add_parts(const float4* first, int64_t stride, int count) {
-  float4 sum{};
-#pragma unroll 1
-  for (; count > 0; count -= kInFlight, first += kInFlight * stride) {
-    float4 parts[kInFlight] = {};
+// Four sums for each of kRowPairs neighbouring row pairs, in the order of the parts. Atomics would
+// save this pass, but then arrival order would change the rounding.
+template <int kRowPairs, int kInFlight>
+__device__ __forceinline__ void add_parts(const float4* first, int64_t stride, int count,
+                                          float4* sums) {
 #pragma unroll
-    for (int i = 0; i < kInFlight; ++i) {
-      if (i < count) parts[i] = __ldcg(first + i * stride);
+  for (int pair = 0; pair < kRowPairs; ++pair) sums[pair] = __ldcg(first + 4 * pair);
+#pragma unroll 1
+  for (--count, first += stride; count > 0; count -= kInFlight, first += kInFlight * stride) {
+    float4 parts[kInFlight * kRowPairs] = {};
+#pragma unroll
+    for (int i = 0; i < kInFlight * kRowPairs; ++i) {
+      if (i / kRowPairs < count)
+        parts[i] = __ldcg(first + i / kRowPairs * stride + 4 * (i % kRowPairs));
     }
     // Or else ptxas saves registers by waiting for each load in turn.
     __syncwarp(__activemask());
 #pragma unroll
-    for (const float4& part : parts)
-      sum = {sum.x + part.x, sum.y + part.y, sum.z + part.z, sum.w + part.w};
+    for (int i = 0; i < kInFlight * kRowPairs; ++i) {
+      float4& sum = sums[i % kRowPairs];
+      sum = {sum.x + parts[i].x, sum.y + parts[i].y, sum.z + parts[i].z, sum.w + parts[i].w};
+    }
   }
-  return sum;
 }
 
-}  // namespace
+// A thread's work: two rows of D, in the columns of its row pairs.
+struct Share {
+  Position at;
+  int columns;  // From at.col to the tile's edge; 0 if there is nothing to do.
+  const float4* parts;
+  int64_t stride;
+  int count;
+};
 
-extern "C" __global__ void __launch_bounds__(kFixupThreads, 4)
-    truegemm_hopper_fixup(const __grid_constant__ Job job) {
+__device__ __forceinline__ Share share_of_thread(const FixupParams& params) {
+  const Job& job = params.job;
   const Schedule& schedule = job.schedule;
   const uint32_t warp = (blockIdx.x * kFixupThreads + threadIdx.x) / 32;
-  const uint32_t per_tile = fixup_warps_per_tile(job);
+  const uint32_t per_tile = params.warps_per_tile();
   const uint32_t pieces = job.tile.inner / 64;
   const int rank = warp / per_tile % job.cluster.size();
   const int split_tile = warp / per_tile / job.cluster.size();
-  const int row_pair = warp % per_tile / pieces;
+  const int row_pair = warp % per_tile / pieces * params.row_pairs;
   const int column = warp % pieces * 64 + threadIdx.x % 32 * 2;
   const Assignment work =
       place(job, schedule.order.locate(schedule.whole_tiles + split_tile), rank);
@@ -85,23 +95,70 @@ extern "C" __global__ void __launch_bounds__(kFixupThreads, 4)
                     work.outer.begin + row_pair / 8 * 16 + row_pair % 8};
   const int patch = split_tile / schedule.gang;
   const int first = schedule.share_of(patch * schedule.steps);
-  const int last = schedule.share_of((patch + 1) * schedule.steps - 1);
+  const int count = schedule.share_of((patch + 1) * schedule.steps - 1) - first + 1;
   const auto* parts = reinterpret_cast<const float4*>(
                           job.partial(schedule.slot_of(first, split_tile), rank, row_pair / 8)) +
                       column / 8 * 32 + row_pair % 8 * 4 + threadIdx.x % 4;
-
-  let_next_kernel_start();
-  wait_for_previous_kernel();
+  const int64_t stride = (job.partial(schedule.gang, 0, 0) - job.partials) / 4;
   // A tile that one worker had to itself is already in D.
-  if (split_tile >= schedule.split_tiles || first == last || at.row >= work.inner.end ||
-      at.col >= work.outer.end) {
-    return;
+  const bool idle = split_tile >= schedule.split_tiles || count == 1 || at.row >= work.inner.end;
+  return {at, idle ? 0 : max(work.outer.end - static_cast<int>(at.col), 0), parts, stride, count};
+}
+
+// A 16-bit D that is just A B, with aligned pairs. Nearly all of its time is latency, so whatever
+// can be is worked out during the wait.
+template <int kRowPairs, int kInFlight>
+__device__ __forceinline__ void fix_up_plain(const FixupParams& params) {
+  const auto& [problem, operands] = params.job.gemm;
+  let_next_kernel_start();
+  Share share = share_of_thread(params);
+  uint16_t* d = static_cast<uint16_t*>(operands.d) +
+                problem.d.index(share.at.batch, share.at.row, share.at.col);
+  asm volatile(""
+               : "+l"(d), "+l"(share.parts), "+l"(share.stride), "+r"(share.count),
+                 "+r"(share.columns));
+  wait_for_previous_kernel();
+  if (share.columns == 0) return;
+  float4 sums[kRowPairs];
+  add_parts<kRowPairs, kInFlight>(share.parts, share.stride, share.count, sums);
+  const bool f16 = problem.d.type == Type::f16;
+  const uint32_t exponents = f16 ? 0x7c007c00 : 0x7f807f80;
+  uint32_t non_finite = 0;
+#pragma unroll
+  for (int i = 0; i < 2 * kRowPairs; ++i) {
+    const float2 pair =
+        i % 2 == 0 ? float2{sums[i / 2].x, sums[i / 2].y} : float2{sums[i / 2].z, sums[i / 2].w};
+    const uint32_t bits =
+        f16 ? bits_of(__float22half2_rn(pair)) : bits_of(__float22bfloat162_rn(pair));
+    const int column = i / 2 + i % 2 * 8;
+    if (column >= share.columns) continue;
+    __stcg(reinterpret_cast<uint32_t*>(d + column * problem.d.col_stride), bits);
+    non_finite |= __vcmpeq2(bits & exponents, exponents);
   }
-  const float4 sums =
-      add_parts<10>(parts, (job.partial(schedule.gang, 0, 0) - job.partials) / 4, last - first + 1);
-  finish_pair(job, at, {sums.x, sums.y});
-  if (at.col + 8 < work.outer.end)
-    finish_pair(job, {at.batch, at.row, at.col + 8}, {sums.z, sums.w});
+  if (non_finite != 0 && params.job.suspect != nullptr) *params.job.suspect = 1;
+}
+
+}  // namespace
+
+// A block of these fits beside one of the GEMM's.
+#define TG_FIXUP(name)                                           \
+  extern "C" __global__ void __launch_bounds__(kFixupThreads, 4) \
+      name(const __grid_constant__ FixupParams params)
+
+TG_FIXUP(truegemm_hopper_fixup_deep) { fix_up_plain<1, 11>(params); }
+TG_FIXUP(truegemm_hopper_fixup_wide) { fix_up_plain<FixupParams::kMostRowPairs, 2>(params); }
+
+// Any formula, a row pair to a warp.
+TG_FIXUP(truegemm_hopper_fixup) {
+  let_next_kernel_start();
+  const Share share = share_of_thread(params);
+  wait_for_previous_kernel();
+  if (share.columns == 0) return;
+  float4 sums;
+  add_parts<1, 8>(share.parts, share.stride, share.count, &sums);
+  finish_pair(params.job, share.at, {sums.x, sums.y});
+  if (share.columns > 8)
+    finish_pair(params.job, {share.at.batch, share.at.row, share.at.col + 8}, {sums.z, sums.w});
 }
 
 }  // namespace tg::hopper

@@ -17,6 +17,11 @@ __device__ inline float gelu(float x) {
   return fmaf(0.5F * x, fast_tanh(inside), 0.5F * x);
 }
 
+template <typename Pair>
+__device__ uint32_t bits_of(Pair pair) {
+  return reinterpret_cast<const uint32_t&>(pair);
+}
+
 __device__ inline float widen(Type type, uint32_t bits) {
   if (type == Type::f16) return __half2float(__ushort_as_half(bits));
   return __uint_as_float(type == Type::bf16 ? bits << 16 : bits);

@@ -16,7 +16,9 @@ class HopperPlan final : public Plan {
         limits_(limits),
         sm_count_(limits.gpu->properties().sm_count),
         repack_(limits.gpu->kernel("truegemm_hopper_repack")),
-        fixup_(limits.gpu->kernel("truegemm_hopper_fixup")) {
+        fixup_(limits.gpu->kernel("truegemm_hopper_fixup")),
+        deep_fixup_(limits.gpu->kernel("truegemm_hopper_fixup_deep")),
+        wide_fixup_(limits.gpu->kernel("truegemm_hopper_fixup_wide")) {
     if (limits.sm_count_target > 0) sm_count_ = std::min(sm_count_, limits.sm_count_target);
     for (size_t i = 0; i < kernels_.size(); ++i)
       kernels_[i] = limits.gpu->kernel(kTileKernels[i].name);
@@ -164,10 +166,15 @@ class HopperPlan final : public Plan {
                    .overlap = true},
                   queue.stream, params));
     if (schedule.split_tiles == 0) return {};
-    const int64_t blocks = ceil_div(
-        schedule.split_tiles * cluster * fixup_warps_per_tile(params.job), kFixupThreads / 32);
-    return launch(fixup_, {.blocks = blocks, .threads = kFixupThreads, .overlap = true},
-                  queue.stream, params.job);
+    FixupParams fixup{params.job};
+    cuda::Function kernel = fixup_;
+    if (params.job.form == Form::plain && params.maps_d && p.strided()) {
+      // Blocks that cannot all wait beside the GEMM's start microseconds late.
+      if (fixup.blocks() > sm_count_) fixup.row_pairs = FixupParams::kMostRowPairs;
+      kernel = fixup.row_pairs == 1 ? deep_fixup_ : wide_fixup_;
+    }
+    return launch(kernel, {.blocks = fixup.blocks(), .threads = kFixupThreads, .overlap = true},
+                  queue.stream, fixup);
   }
 
   bool swapped_;
@@ -178,6 +185,8 @@ class HopperPlan final : public Plan {
   std::array<cuda::Function, kTileKernels.size()> kernels_{};
   cuda::Function repack_;
   cuda::Function fixup_;
+  cuda::Function deep_fixup_;
+  cuda::Function wide_fixup_;
 };
 
 }  // namespace

@@ -82,14 +82,26 @@ struct GemmParams {
   bool maps_d;
 };
 
-// A warp of the fix-up takes 64 columns of rows r and r + 8.
 inline constexpr int kFixupThreads = 256;
 
-// Enough for the rows of one partial tile that lie inside D.
-TG_HOST_DEVICE constexpr int fixup_warps_per_tile(const Job& job) {
-  const auto rows = static_cast<int>(clamped<int64_t>(job.gemm.problem.n, 0, job.tile.outer));
-  return (rows / 16 * 8 + clamped(rows % 16, 0, 8)) * (job.tile.inner / 64);
-}
+// A warp of the fix-up takes 64 columns of one or more row pairs: rows r and r + 8 of a partial
+// tile.
+struct FixupParams {
+  static constexpr int kMostRowPairs = 4;
+
+  Job job;
+  int row_pairs = 1;  // Or the most.
+
+  // Enough for the rows that lie inside D.
+  TG_HOST_DEVICE constexpr int warps_per_tile() const {
+    const auto rows = static_cast<int>(clamped<int64_t>(job.gemm.problem.n, 0, job.tile.outer));
+    return ceil_div(rows / 16 * 8 + clamped(rows % 16, 0, 8), row_pairs) * (job.tile.inner / 64);
+  }
+  constexpr int blocks() const {
+    return ceil_div(job.schedule.split_tiles * job.cluster.size() * warps_per_tile(),
+                    kFixupThreads / 32);
+  }
+};
 
 inline constexpr int kRepackThreads = 256;
 inline constexpr int kRepackWarpBytes = 2048;

@@ -83,10 +83,11 @@ __device__ __forceinline__ void produce_with_tma(const GemmParams& params, Ring 
   const uint32_t bytes = (params.inner.rows + params.outer.rows) * kStepBytes;
   Tickets tickets(job, worker);
   Assigner assigner(job, rank);
-  // The first task is worked out during the wait, unless that reads memory.
-  if (job.queue != nullptr || job.gemm.problem.grouped != Axis::none) wait_for_previous_kernel();
+  // All up to the first copy is done during the wait, and its code fetched, unless that reads
+  // memory.
+  bool waited = job.queue != nullptr || !job.gemm.problem.strided();
+  if (waited) wait_for_previous_kernel();
   for (Task task; assigner.next(task, [&] { return tickets.take(); });) {
-    wait_for_previous_kernel();
     const auto& [problem, operands] = job.gemm;
     const int first_k = task.first_k - task.terms.begin;
     TileCopier inner(params.inner_map, params.inner, job.cluster.outer, rank, task.inner.begin,
@@ -102,6 +103,8 @@ __device__ __forceinline__ void produce_with_tma(const GemmParams& params, Ring 
       ring.wait_empty();
       ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared, full,
                                      bytes);
+      if (!waited) wait_for_previous_kernel();
+      waited = true;
       inner.copy(job.step_length(), ring.inner(), full);
       outer.copy(job.step_length(), ring.outer(), full);
     }

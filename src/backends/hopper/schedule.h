@@ -58,6 +58,7 @@ struct Schedule {
   int steps = 0;             // k-steps in a tile.
   int workers = 0;
   int split_tiles = 0;
+
   int gang = 1;    // Divides split_tiles.
   int shares = 0;  // Of the run. At most run_steps(), so none is empty; their product fits 31 bits.
 

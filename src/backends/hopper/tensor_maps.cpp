@@ -33,11 +33,12 @@ Status encode(TensorMap& map, const Problem& problem, const Matrix& matrix, int 
   }
   const std::array<uint32_t, 4> box = {static_cast<uint32_t>(kStepBytes / size),
                                        static_cast<uint32_t>(box_lines), 1, 1};
+
   const std::array<uint32_t, 4> every_element = {1, 1, 1, 1};
   return cuda::check(cuda::driver().encode_tensor_map(
                          &map, size == 1 ? cuda::kTensorBytes : cuda::kTensorHalfWords, 4, address,
                          dimensions.data(), strides.data(), box.data(), every_element.data(), 0,
-                         cuda::kSwizzle128, cuda::kL2Promotion256, 0),
+                         cuda::kSwizzle128, cuda::kL2Promotion128, 0),
                      "describing an operand to the TMA unit");
 }
 
