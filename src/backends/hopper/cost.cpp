@@ -9,34 +9,31 @@ namespace tg::hopper {
 namespace {
 
 // One k-step.
-constexpr double kMultiplyNsPerColumn = 1.37;  // For each consumer.
-constexpr double kLoneConsumerNs = 172;        // That nobody else's multiplying hides.
-constexpr double kPromotionFactor = 1.15;
-constexpr double kFillBytesPerNs = 133;  // Into one SM.
-constexpr double kL2BytesPerNs = 9750;  // Into all.
-constexpr double kLoadLatencyNs = 1200;
-constexpr double kBoxNs = 20.6;
+constexpr double kMultiplyNsPerColumn = 1.25;  // For each consumer.
+constexpr double kLoneConsumerNs = 147;        // That nobody else's multiplying hides.
+constexpr double kPromotionFactor = 1.14;
+constexpr double kFillBytesPerNs = 175;  // Into one SM.
+constexpr double kHalfMissBytesPerNs = 10400;  // Into all.
+constexpr double kLoadLatencyNs = 967;
+constexpr double kBoxNs = 18.4;
 constexpr int kGatherFactor = 20;
 
 // One tile.
-constexpr double kTileNs = 592;
-constexpr double kStoreNsPerColumn = 2.53;  // For each consumer, as are the next two.
-constexpr double kFormulaNsPerColumn = 0.228;
-constexpr double kPartialNsPerColumn = 1.6;
+constexpr double kTileNs = 390;
+constexpr double kStoreNsPerColumn = 2.02;  // For each consumer, as are the next two.
+constexpr double kFormulaNsPerColumn = 1.23;
+constexpr double kPartialNsPerColumn = 4.4;
 
 // One launch.
-constexpr double kLaunchNs = 2070;
-constexpr double kClusterNs = 524;
-constexpr double kFixupNs = 1600;
-constexpr double kLateFixupNs = 404;  // Behind the widest tiles, which leave it no room to wait in.
-constexpr double kFixupNsPerPart = 172;
-constexpr double kFixupBytesPerNs = 1530;
-constexpr double kMemoryBytesPerNs = 3960;
-constexpr double kL2Bytes = 4.34e8;
-constexpr double kWaveMisses = 0.288;
-constexpr double kWriteFactor = 0.0994;
-constexpr double kSustainedFlopsPerNs = 6.72e5;
-constexpr double kSustainedL2BytesPerNs = 1.15e7;  // What a byte costs in power.
+constexpr double kLaunchNs = 2350;
+constexpr double kClusterNs = 298;
+constexpr double kFixupNs = 1160;
+constexpr double kLateFixupNs = 1240;  // Behind the widest tiles, which leave it no room to wait in.
+constexpr double kFixupNsPerPart = 113;
+constexpr double kFixupBytesPerNs = 2700;
+constexpr double kMemoryBytesPerNs = 3880;
+constexpr double kHalfMissBytes = 4.47e8;  // Of traffic between two readings.
+constexpr double kSustainedFlopsPerNs = 7.01e5;
 
 // Limits that are near each other add up a little.
 double worst_of(std::initializer_list<double> times) {
@@ -60,7 +57,7 @@ class Model {
 
   double launch_ns() const {
     const double start = kLaunchNs + (strategy_.cluster.size() > 1 ? kClusterNs : 0);
-    return start + worst_of({longest_block_ns(), power_ns(), memory_bytes() / kMemoryBytesPerNs}) +
+    return start + worst_of({longest_block_ns(), power_ns(), (memory_bytes() + reread_bytes()) / kMemoryBytesPerNs}) +
            fixup_ns();
   }
 
@@ -86,7 +83,7 @@ class Model {
                          1.0 * block_.outer.rows / block_.outer.box_rows / strategy_.cluster.inner;
     return (design_.gather ? kGatherFactor : 1) *
            worst_of({multiply, lone, on_sm * (filled_bytes() / kFillBytesPerNs + boxes * kBoxNs),
-                     blocks * fetched_bytes() / kL2BytesPerNs,
+                     blocks * fetched_bytes() / kHalfMissBytesPerNs,
                      kLoadLatencyNs / (block_.shared.stages - 1)});
   }
 
@@ -118,8 +115,7 @@ class Model {
     const double block_steps =
         (1.0 * schedule_.whole_tiles + schedule_.split_tiles) * strategy_.cluster.size() * steps();
     return block_steps *
-           (64.0 * consumers_ * tile_.inner * kStepBytes * promotion() / kSustainedFlopsPerNs +
-            fetched_bytes() / kSustainedL2BytesPerNs);
+           (64.0 * consumers_ * tile_.inner * kStepBytes * promotion() / kSustainedFlopsPerNs );
   }
 
   // The lines of A and B that `tiles` neighbours read.
@@ -134,23 +130,21 @@ class Model {
             std::min(high * tile_.outer * strategy_.cluster.outer, static_cast<double>(p_.n)));
   }
 
-  // Tiles that are not at the same k at once share their operands only if L2 holds them long
-  // enough.
+  // What gangs read again because they pass the same k too far apart for L2.
+  double reread_bytes() const {
+    if (schedule_.split_tiles == 0) return 0;
+    const double share = 1.0 * schedule_.run_steps() / schedule_.shares;
+    const double lag = std::abs(std::remainder(steps(), share));
+    const double gang_lines = lines_under(schedule_.gang);
+    const double between = lag * schedule_.shares * gang_lines * kStepBytes;
+    const double lines = gang_lines * schedule_.split_tiles / schedule_.gang - lines_under(schedule_.split_tiles);
+    return lines * steps() * kStepBytes * between / (between + kHalfMissBytes);
+  }
+
   double memory_bytes() const {
-    const double line_bytes = steps() * kStepBytes;
-    const double tiles = 1.0 * schedule_.whole_tiles + schedule_.split_tiles;
-    const double once = lines_under(tiles) * line_bytes;
-    const double in_waves =
-        lines_under(schedule_.workers) * schedule_.whole_tiles / schedule_.workers * line_bytes;
-    const double in_gangs =
-        lines_under(schedule_.gang) * schedule_.split_tiles / schedule_.gang * line_bytes;
-    const double split_once =
-        schedule_.split_tiles > 0 ? lines_under(schedule_.split_tiles) * line_bytes : 0;
-    const double misses = split_once * split_once / (split_once * split_once + kL2Bytes * kL2Bytes);
-    const auto written =
-        static_cast<double>(p_.m * p_.n * (p_.shares_d() ? 1 : p_.batch) * size_of(p_.d.type));
-    return once + std::max(in_waves - once, 0.0) * kWaveMisses + (in_gangs - split_once) * misses +
-           written * kWriteFactor;
+    const double lines = lines_under(1.0 * schedule_.whole_tiles + schedule_.split_tiles);
+    const auto written = static_cast<double>(p_.m * p_.n * (p_.shares_d() ? 1 : p_.batch) * size_of(p_.d.type));
+    return lines * steps() * kStepBytes + written;
   }
 
   double fixup_ns() const {
