@@ -23,11 +23,14 @@ struct Limits {
   const Gpu* gpu = nullptr;  // For device memory.
   size_t workspace_bytes = 0;
   int sm_count_target = 0;  // The SMs to plan for; 0 means all.
+  int threads = 0;          // On the host; 0 means what the machine and the usual variables allow.
   StreamK stream_k = StreamK::automatic;
   bool uniform_order = false;  // An element's bits may not depend on m, n, the batch or the grid.
+  bool deterministic = false;  // The same bits on every run, whatever the threads.
   bool dynamic = false;  // Blocks take tiles from a queue, so that a late one holds nothing up.
   bool checked = false;  // Its results will be checked, which costs less where that is fused.
-  int solution = -1;     // One of the backend's solutions, or -1 for its own choice.
+  std::string_view libraries;  // Paths to look in first, with colons between them.
+  int solution = -1;           // One of the backend's solutions, or -1 for its own choice.
 };
 
 class OriginalCall;

@@ -89,10 +89,12 @@ Result<Choice> prepare(const Machine& machine, const Problem& problem, const Ent
       .gpu = machine.gpu(),
       .workspace_bytes = entrant.scratch ? rules.scratch_bytes : rules.workspace_bytes,
       .sm_count_target = rules.sm_count_target,
+      .threads = rules.threads,
       .stream_k = rules.stream_k,
       .uniform_order = entrant.uniform,
       .dynamic = entrant.dynamic,
       .checked = entrant.scan || entrant.verify,
+      .libraries = rules.libraries,
       .solution = entrant.solution};
   return choose(problem, limits, entrant.backend != nullptr ? entrant.backend->name : "");
 }

@@ -24,6 +24,8 @@ struct Rules {
   size_t workspace_bytes = 32 * kMiB;
   size_t scratch_bytes = 0;
   int sm_count_target = 0;
+  int threads = 0;
+  std::string libraries;
   StreamK stream_k = StreamK::automatic;
   int rounds = 7;
   double round_ms = 10;  // For each entrant.

@@ -7,9 +7,32 @@
 #include "check/host_scan.h"
 #include "core/element.h"
 #include "platform/cpu.h"
+#include "platform/threads.h"
 
 namespace tg::bench {
 namespace {
+
+// A library's threads spin for a while after its last call, on the cores that the next one needs.
+void await_idle_threads() {
+  constexpr std::chrono::milliseconds kPause(5);
+  const auto others_ns = [] {
+    const auto read = [](clockid_t clock) {
+      timespec time{};
+      clock_gettime(clock, &time);
+      return 1e9 * static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec);
+    };
+    return read(CLOCK_PROCESS_CPUTIME_ID) - read(CLOCK_THREAD_CPUTIME_ID);
+  };
+  if (default_thread_count() == 1) return;
+  for (int tries = 0; tries < 100; ++tries) {
+    const double before = others_ns();
+    // Busy, so that the core stays at its full clock.
+    for (const auto end = std::chrono::steady_clock::now() + kPause;
+         std::chrono::steady_clock::now() < end;)
+      continue;
+    if (others_ns() - before < 1e5) return;
+  }
+}
 
 class HostMachine final : public Machine {
  public:
@@ -56,6 +79,8 @@ class HostMachine final : public Machine {
   }
 
   Result<double> time(int count, const Launcher& launch) override {
+    await_idle_threads();
+    TG_TRY(launch(0));  // Wakes this backend's own.
     const auto start = std::chrono::steady_clock::now();
     for (int i = 0; i < count; ++i) TG_TRY(launch(i));
     return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start)

@@ -96,6 +96,8 @@ Outcome bench(const BenchOptions& options) {
   const bench::Rules rules{.workspace_bytes = static_cast<size_t>(options.workspace_mb * kMiB),
                            .scratch_bytes = static_cast<size_t>(parsed.settings.scratch_mb * kMiB),
                            .sm_count_target = options.sm_count_target,
+                           .threads = static_cast<int>(parsed.settings.threads),
+                           .libraries = parsed.settings.libraries,
                            .stream_k = stream_k_of(parsed.settings),
                            .rounds = options.rounds,
                            .round_ms = options.round_ms};

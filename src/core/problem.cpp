@@ -46,12 +46,13 @@ Problem transposed(const Problem& problem) {
   return p;
 }
 
-Gemm transposed(const Gemm& gemm) {
-  Gemm swapped{transposed(gemm.problem), gemm.operands};
-  std::swap(swapped.operands.a, swapped.operands.b);
-  std::swap(swapped.operands.scale_a, swapped.operands.scale_b);
-  return swapped;
+Operands transposed(Operands operands) {
+  std::swap(operands.a, operands.b);
+  std::swap(operands.scale_a, operands.scale_b);
+  return operands;
 }
+
+Gemm transposed(const Gemm& gemm) { return {transposed(gemm.problem), transposed(gemm.operands)}; }
 
 int64_t extent(const Operand& operand, int64_t rows, int64_t cols, int64_t batch) {
   if (!operand.present() || rows == 0 || cols == 0 || batch == 0) return 0;

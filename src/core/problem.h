@@ -139,6 +139,7 @@ Operand transposed(Operand operand);
 
 // The same product written as D' = B' A', over the same memory.
 Problem transposed(const Problem& problem);
+Operands transposed(Operands operands);
 Gemm transposed(const Gemm& gemm);
 
 // Elements from the first of a rows x cols x batch operand to its last, inclusive.

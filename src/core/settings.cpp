@@ -13,6 +13,11 @@ const Setting kTable[] = {
      "Send a call to another backend where that is faster than the program's library."},
     {"TRUEGEMM_NO_CHECK", "--no-check", &Settings::no_check, "",
      "Count calls, but do not check them."},
+    {"TRUEGEMM_LIBRARIES", "", &Settings::libraries, "",
+     "Paths of BLAS libraries or of oneDNN to use as backends, with colons between them."},
+    {"TRUEGEMM_THREADS", "", &Settings::threads, "",
+     "Threads of the `cpu` backend. 0 follows the affinity, the cgroup's quota and OMP_NUM_THREADS "
+     "and its kin."},
     {"TRUEGEMM_STREAM_K", "", &Settings::stream_k, "auto|on|off",
      "Whether the Hopper kernels divide a tile's k-steps among blocks."},
     {"TRUEGEMM_SCRATCH_MB", "", &Settings::scratch_mb, "",

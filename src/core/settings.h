@@ -20,6 +20,8 @@ struct Settings {
   bool no_check = false;
   bool quiet_exit = false;
   std::string stream_k = "auto";
+  std::string libraries;
+  int64_t threads = 0;
   int64_t scratch_mb = 256;
   int64_t copy_limit_mb = 64;
   int64_t exit_wait_s = 10;

@@ -1,5 +1,8 @@
 #include "platform/cpu.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <fstream>
 
 #include "core/text.h"
@@ -19,6 +22,12 @@ Isa best_isa() {
 #else
   return Isa::portable;
 #endif
+}
+
+int64_t l2_bytes() {
+  constexpr int64_t kSmallest = int64_t{256} * 1024;
+  static const int64_t bytes = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), kSmallest);
+  return bytes;
 }
 
 std::string cpu_name() {

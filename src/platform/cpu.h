@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -13,5 +14,8 @@ inline constexpr std::array<std::string_view, 3> kIsaNames = {"portable", "avx2"
 
 Isa best_isa();
 std::string cpu_name();
+
+// Of one core.
+int64_t l2_bytes();
 
 }  // namespace tg

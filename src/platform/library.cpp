@@ -20,10 +20,22 @@ Result<std::string> file_holding(const void* address) {
 
 }  // namespace
 
-Result<Library> Library::open(const std::string& path) {
-  void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+Result<Library> Library::open_with(const std::string& path, int flags) {
+  void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | flags);
   if (handle == nullptr) return unsupported("{}", dlerror());
   return Library(handle, path);
+}
+
+Result<Library> Library::open(const std::string& path) { return open_with(path, 0); }
+
+Result<Library> Library::open_apart(const std::string& path) {
+  return open_with(path, RTLD_DEEPBIND);
+}
+
+bool Library::is_loaded(const std::string& path) {
+  void* handle = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  if (handle == nullptr) dlerror();
+  return handle != nullptr;
 }
 
 Result<Library> Library::holding(const void* address) {
@@ -39,6 +51,12 @@ void* Library::address_of(const std::string& symbol) const {
   // The program must not find our error in its own next dlerror().
   if (address == nullptr) dlerror();
   return address;
+}
+
+bool in_program_scope(const char* symbol) {
+  void* address = dlsym(RTLD_DEFAULT, symbol);
+  if (address == nullptr) dlerror();
+  return address != nullptr;
 }
 
 std::string own_library_path(const std::string& file_name) {

@@ -12,6 +12,12 @@ class Library {
   // Loads it without adding its names to the program's scope.
   static Result<Library> open(const std::string& path);
 
+  // The same, and its own names come first for it: so a second BLAS never calls into the first.
+// It may then miss what the program replaces, such as malloc or `environ`.
+  static Result<Library> open_apart(const std::string& path);
+
+  static bool is_loaded(const std::string& path);
+
   // The library that is already loaded and holds `address`.
   static Result<Library> holding(const void* address);
 
@@ -26,11 +32,15 @@ class Library {
   const std::string& path() const { return path_; }
 
  private:
+  static Result<Library> open_with(const std::string& path, int flags);
+
   Library(void* handle, std::string path) : handle_(handle), path_(std::move(path)) {}
 
   void* handle_;
   std::string path_;
 };
+
+bool in_program_scope(const char* symbol);
 
 // The path of one of truegemm's own libraries, in the build tree or installed.
 std::string own_library_path(const std::string& file_name);

@@ -85,7 +85,7 @@ class LtPlan final : public Plan {
 
   Status run(const Operands& given, const Queue& queue) const override {
     if (problem_.empty()) return {};
-    const Operands operands = swapped_ ? transposed(Gemm{problem_, given}).operands : given;
+    const Operands operands = swapped_ ? transposed(given) : given;
     const bool on_device = operands.alpha.device != nullptr;
     if (on_device != (operands.beta.device != nullptr)) {
       return unsupported("cuBLASLt needs alpha and beta both on the host or both on the device");

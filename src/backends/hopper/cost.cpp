@@ -12,7 +12,7 @@ namespace {
 constexpr double kMultiplyNsPerColumn = 1.25;  // For each consumer.
 constexpr double kLoneConsumerNs = 147;        // That nobody else's multiplying hides.
 constexpr double kPromotionFactor = 1.14;
-constexpr double kFillBytesPerNs = 175;  // Into one SM.
+constexpr double kFillBytesPerNs = 175;        // Into one SM.
 constexpr double kHalfMissBytesPerNs = 10400;  // Into all.
 constexpr double kLoadLatencyNs = 967;
 constexpr double kBoxNs = 18.4;
@@ -28,7 +28,8 @@ constexpr double kPartialNsPerColumn = 4.4;
 constexpr double kLaunchNs = 2350;
 constexpr double kClusterNs = 298;
 constexpr double kFixupNs = 1160;
-constexpr double kLateFixupNs = 1240;  // Behind the widest tiles, which leave it no room to wait in.
+constexpr double kLateFixupNs =
+    1240;  // Behind the widest tiles, which leave it no room to wait in.
 constexpr double kFixupNsPerPart = 113;
 constexpr double kFixupBytesPerNs = 2700;
 constexpr double kMemoryBytesPerNs = 3880;
@@ -57,7 +58,9 @@ class Model {
 
   double launch_ns() const {
     const double start = kLaunchNs + (strategy_.cluster.size() > 1 ? kClusterNs : 0);
-    return start + worst_of({longest_block_ns(), power_ns(), (memory_bytes() + reread_bytes()) / kMemoryBytesPerNs}) +
+    return start +
+           worst_of({longest_block_ns(), power_ns(),
+                     (memory_bytes() + reread_bytes()) / kMemoryBytesPerNs}) +
            fixup_ns();
   }
 
@@ -115,7 +118,7 @@ class Model {
     const double block_steps =
         (1.0 * schedule_.whole_tiles + schedule_.split_tiles) * strategy_.cluster.size() * steps();
     return block_steps *
-           (64.0 * consumers_ * tile_.inner * kStepBytes * promotion() / kSustainedFlopsPerNs );
+           (64.0 * consumers_ * tile_.inner * kStepBytes * promotion() / kSustainedFlopsPerNs);
   }
 
   // The lines of A and B that `tiles` neighbours read.
@@ -137,13 +140,15 @@ class Model {
     const double lag = std::abs(std::remainder(steps(), share));
     const double gang_lines = lines_under(schedule_.gang);
     const double between = lag * schedule_.shares * gang_lines * kStepBytes;
-    const double lines = gang_lines * schedule_.split_tiles / schedule_.gang - lines_under(schedule_.split_tiles);
+    const double lines =
+        gang_lines * schedule_.split_tiles / schedule_.gang - lines_under(schedule_.split_tiles);
     return lines * steps() * kStepBytes * between / (between + kHalfMissBytes);
   }
 
   double memory_bytes() const {
     const double lines = lines_under(1.0 * schedule_.whole_tiles + schedule_.split_tiles);
-    const auto written = static_cast<double>(p_.m * p_.n * (p_.shares_d() ? 1 : p_.batch) * size_of(p_.d.type));
+    const auto written =
+        static_cast<double>(p_.m * p_.n * (p_.shares_d() ? 1 : p_.batch) * size_of(p_.d.type));
     return lines * steps() * kStepBytes + written;
   }
 

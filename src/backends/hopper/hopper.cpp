@@ -33,7 +33,7 @@ class HopperPlan final : public Plan {
 
   Status run(const Operands& operands, const Queue& given) const override {
     if (problem_.empty()) return {};
-    Gemm gemm{problem_, swapped_ ? transposed(Gemm{problem_, operands}).operands : operands};
+    Gemm gemm{problem_, swapped_ ? transposed(operands) : operands};
     if (!operands.alpha.may_be_nonzero()) gemm.problem.k = 0;
     if (gemm.problem.k == 0) gemm.operands.alpha = {0};
     if ((operands.alpha.device != nullptr || operands.beta.device != nullptr) &&

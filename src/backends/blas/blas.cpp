@@ -1,0 +1,55 @@
+#include "backends/blas/blas.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "backends/blas/library_plan.h"
+#include "core/element.h"
+
+namespace tg::blas {
+namespace {
+
+// A 64-bit integer below 2^31 can stand for a 32-bit one.
+static_assert(std::endian::native == std::endian::little);
+
+using Integer = const int64_t*;
+using Fortran = void(const char*, const char*, Integer, Integer, Integer, const void*, const void*,
+                     Integer, const void*, Integer, const void*, void*, Integer, size_t, size_t);
+
+class BlasPlan final : public LibraryPlan {
+ public:
+  BlasPlan(const Problem& problem, Found found, Fortran* gemm)
+      : LibraryPlan(problem), found_(std::move(found)), gemm_(gemm) {}
+
+  Identity identity() const override { return identify(found_.library, found_.spelling); }
+
+ private:
+  Status multiply(const PlainGemm& g) const override {
+    double alpha = 0;
+    double beta = 0;
+    store(problem().d.type, &alpha, 0, g.alpha);
+    store(problem().d.type, &beta, 0, g.beta);
+    gemm_(g.trans_a ? "T" : "N", g.trans_b ? "T" : "N", &g.m, &g.n, &g.k, &alpha, g.a, &g.lda, g.b,
+          &g.ldb, &beta, g.d, &g.ldd, 1, 1);
+    return {};
+  }
+
+  Found found_;
+  Fortran* gemm_;
+};
+
+}  // namespace
+
+Prepared prepare_in(const Found& found, const Problem& p, const Limits& limits) {
+  TG_TRY(LibraryPlan::supported(p, limits, "a BLAS"));
+  if (!found.wide && std::max({p.m, p.n, p.k, p.a.leading_dimension(), p.b.leading_dimension(),
+                               p.d.leading_dimension()}) > INT32_MAX) {
+    return unsupported("{} has 32-bit sizes", found.library.path());
+  }
+  const std::string name = found.spelling.of(p.d.type == Type::f64 ? "dgemm_" : "sgemm_");
+  Fortran* gemm = found.library.find<Fortran>(name);
+  if (gemm == nullptr) return unsupported("{} has no {}", found.library.path(), name);
+  return std::make_unique<BlasPlan>(p, found, gemm);
+}
+
+}  // namespace tg::blas

@@ -1,0 +1,98 @@
+#include "backends/blas/find_library.h"
+
+#include <array>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+
+namespace tg::blas {
+namespace {
+
+struct VendorInfo {
+  std::string_view name;
+  std::string_view mark;  // A function that only it has.
+  std::string_view files;
+};
+
+// Indexed by Vendor.
+constexpr std::array<VendorInfo, 5> kVendors = {{
+    {"OpenBLAS", "openblas_get_config", "libopenblas.so.0:libopenblas64.so.0"},
+    {"BLIS", "bli_info_get_version_str", "libblis.so.4:libblis64.so.4"},
+    {"MKL", "MKL_Get_Version_String", "libmkl_rt.so.3:libmkl_rt.so.2:libmkl_rt.so"},
+    {"oneDNN", "dnnl_sgemm", "libdnnl.so.3:libdnnl.so.2"},
+    {"other BLAS", "dgemm_", "libblas.so.3"},
+}};
+
+constexpr std::array<Spelling, 4> kSpellings = {
+    {{"", ""}, {"", "64_"}, {"scipy_", ""}, {"scipy_", "64_"}}};
+
+std::optional<std::pair<Vendor, Spelling>> recognise(const Library& library) {
+  for (size_t vendor = 0; vendor < kVendors.size(); ++vendor) {
+    for (const Spelling& spelling : kSpellings) {
+      if (library.address_of(spelling.of(kVendors[vendor].mark)) != nullptr)
+        return std::pair{static_cast<Vendor>(vendor), spelling};
+    }
+  }
+  return std::nullopt;
+}
+
+// Left alone, MKL brings Intel's OpenMP, and beside GNU's that gives wrong results. So it joins the
+// program's, or runs on one thread.
+void choose_mkl_threading(const Library& mkl) {
+  constexpr int kIntel = 0;
+  constexpr int kSequential = 1;
+  constexpr int kGnu = 3;
+  const auto set_layer = mkl.find<int(int)>("MKL_Set_Threading_Layer");
+  if (set_layer == nullptr || std::getenv("MKL_THREADING_LAYER") != nullptr) return;
+  if (in_program_scope("__kmpc_fork_call")) {
+    set_layer(kIntel);
+  } else {
+    set_layer(in_program_scope("GOMP_parallel") ? kGnu : kSequential);
+  }
+}
+
+// Another build of the program's own OpenBLAS or BLIS would call into that one's insides.
+bool may_meet_a_twin(const std::string& path) {
+  const bool has_one = in_program_scope("openblas_get_config") || in_program_scope("bli_info_get_version_str");
+  const std::string file = path.substr(path.rfind('/') + 1);
+  return has_one && file.find("dnnl") == std::string::npos && file.find("mkl") == std::string::npos;
+}
+
+// Once for each path, so that "already loaded" means by the program.
+Result<std::pair<Vendor, Found>> load(const std::string& path) {
+  const bool programs_own = Library::is_loaded(path);
+  const Result<Library> library = may_meet_a_twin(path) ? Library::open_apart(path) : Library::open(path);
+  TG_TRY(library);
+  const auto known = recognise(*library);
+  if (!known) return unsupported("{} has no dgemm_", path);
+  const auto [vendor, spelling] = *known;
+  if (vendor == Vendor::mkl && !programs_own) choose_mkl_threading(*library);
+  return std::pair{vendor, Found{*library, spelling, has_wide_integers(*library, spelling)}};
+}
+
+const Result<std::pair<Vendor, Found>>& loaded(const std::string& path) {
+  static std::mutex mutex;
+  static auto& known = *new std::map<std::string, Result<std::pair<Vendor, Found>>>;
+  const std::lock_guard lock(mutex);
+  const auto found = known.find(path);
+  return (found != known.end() ? found : known.emplace(path, load(path)).first)->second;
+}
+
+}  // namespace
+
+Result<Found> find_library(Vendor vendor, std::string_view paths) {
+  for (const std::string& path : split(paths, ':')) {
+    if (path.empty()) continue;
+    const auto& library = loaded(path);
+    if (!library.ok()) return unsupported("TRUEGEMM_LIBRARIES: {}", library.status().message());
+    if (library->first == vendor) return library->second;
+  }
+  const VendorInfo& usual = kVendors[static_cast<size_t>(vendor)];
+  for (const std::string& file : split(usual.files, ':')) {
+    const auto& library = loaded(file);
+    if (library.ok() && library->first == vendor) return library->second;
+  }
+  return unsupported("no {} was found; TRUEGEMM_LIBRARIES can name one", usual.name);
+}
+
+}  // namespace tg::blas

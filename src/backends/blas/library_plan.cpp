@@ -1,0 +1,69 @@
+#include "backends/blas/library_plan.h"
+
+#include <algorithm>
+
+#include "backends/cpu/finish.h"
+
+namespace tg::blas {
+
+Status LibraryPlan::supported(const Problem& p, const Limits& limits, std::string_view name) {
+  const Type type = p.d.type;
+  if (size_of(type) < 4 || p.a.type != type || p.b.type != type || p.c.type != type ||
+      (p.compute == Compute::f64) != (type == Type::f64)) {
+    return unsupported("{} needs all matrices in f32 or all in f64", name);
+  }
+  if (p.scale_a.present() || p.scale_b.present()) return unsupported("{} has no scales", name);
+  if (limits.uniform_order) return unsupported("{} has no uniform summation order", name);
+  if (limits.deterministic) return unsupported("{} may give other bits with other threads", name);
+  return {};
+}
+
+LibraryPlan::LibraryPlan(const Problem& problem)
+    : swapped_(!problem.d.column_major()), problem_(swapped_ ? transposed(problem) : problem) {}
+
+template <typename T>
+Status LibraryPlan::run_member(const Gemm& gemm, int64_t batch) const {
+  const Problem& p = gemm.problem;
+  const Operands& operands = gemm.operands;
+  const cpu::Patch patch{batch, gemm.range(Axis::m, batch), gemm.range(Axis::n, batch)};
+  const Range terms = gemm.range(Axis::k, batch);
+  if (patch.rows.size() == 0 || patch.cols.size() == 0) return {};
+  static const cpu::LineKernels<T>& lines = cpu::line_kernels<T>(best_isa());
+  const auto beta = static_cast<T>(operands.beta.value);
+  if (terms.size() == 0 || operands.alpha.value == 0) {
+    cpu::finish<T>(lines, gemm, patch, nullptr, 0, beta);
+    return {};
+  }
+  const auto at = [batch](const Operand& operand, const void* data, const Range& rows,
+                          const Range& cols) {
+    return static_cast<const T*>(operand.base(data, batch)) +
+           operand.index(batch, rows.begin, cols.begin);
+  };
+  // A single line's stride means nothing to us, but libraries check it.
+  const auto leading = [](const Operand& operand, const Range& rows, const Range& cols) {
+    return std::max(operand.leading_dimension(),
+                    operand.column_major() ? rows.size() : cols.size());
+  };
+  T* d = const_cast<T*>(at(p.d, operands.d, patch.rows, patch.cols));
+  const bool in_place = beta != 0 && at(p.c, operands.c, patch.rows, patch.cols) == d;
+  TG_TRY(multiply({patch.rows.size(), patch.cols.size(), terms.size(), operands.alpha.value,
+                   in_place ? beta : 0, at(p.a, operands.a, patch.rows, terms),
+                   at(p.b, operands.b, terms, patch.cols), d, !p.a.column_major(),
+                   !p.b.column_major(), leading(p.a, patch.rows, terms),
+                   leading(p.b, terms, patch.cols), leading(p.d, patch.rows, patch.cols)}));
+  const T rest = in_place ? 0 : beta;
+  if (rest != 0 || cpu::has_epilogue(p))
+    cpu::finish<T>(lines, gemm, patch, d, p.d.col_stride, rest);
+  return {};
+}
+
+Status LibraryPlan::run(const Operands& operands, const Queue& /*queue*/) const {
+  const Gemm gemm{problem_, swapped_ ? transposed(operands) : operands};
+  for (int64_t batch = 0; batch < problem_.batch && !problem_.empty(); ++batch) {
+    TG_TRY(problem_.d.type == Type::f64 ? run_member<double>(gemm, batch)
+                                        : run_member<float>(gemm, batch));
+  }
+  return {};
+}
+
+}  // namespace tg::blas

@@ -1,0 +1,193 @@
+#include "backends/cpu/cpu.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "backends/cpu/task.h"
+#include "platform/host_scratch.h"
+#include "platform/threads.h"
+
+namespace tg::cpu {
+namespace {
+
+HostScratch& scratch_pool() {
+  static HostScratch& pool = *new HostScratch(kScratchBytes);
+  return pool;
+}
+
+// Walks the tasks of a batch in order, for a thread whose numbers only rise.
+class TaskFinder {
+ public:
+  TaskFinder(const Gemm& gemm, const Blocking& blocking) : gemm_(gemm), blocking_(blocking) {}
+
+  bool find(int64_t task, Patch& patch) {
+    while (batch_ < gemm_.problem.batch) {
+      const Range rows = gemm_.range(Axis::m, batch_);
+      const Range cols = gemm_.range(Axis::n, batch_);
+      const int64_t high = ceil_div(rows.size(), blocking_.rows);
+      const int64_t count = high * ceil_div(cols.size(), blocking_.cols);
+      const int64_t index = task - passed_;
+      if (index < count) {
+        const int64_t row = rows.begin + index % high * blocking_.rows;
+        const int64_t col = cols.begin + index / high * blocking_.cols;
+        patch = {batch_,
+                 {row, std::min(row + blocking_.rows, rows.end)},
+                 {col, std::min(col + blocking_.cols, cols.end)}};
+        return true;
+      }
+      const int64_t members = gemm_.problem.shares_d() ? 1 : index / count;
+      batch_ += members;
+      passed_ += members * count;
+    }
+    return false;
+  }
+
+ private:
+  const Gemm& gemm_;
+  const Blocking& blocking_;
+  int64_t batch_ = 0;
+  int64_t passed_ = 0;
+};
+
+template <typename T>
+class CpuPlan final : public Plan {
+ public:
+  CpuPlan(Isa isa, const Problem& problem, const Limits& limits)
+      : isa_(isa), engine_{multiply_kernels<T>(isa), line_kernels<T>(isa), {}} {
+    const Processor processor{engine_.multiply.lanes, engine_.multiply.most_vectors, l2_bytes(),
+                              limits.threads > 0 ? limits.threads : default_thread_count()};
+    engine_.blocking =
+        make_blocking(problem, processor, std::max(limits.solution, 0), limits.uniform_order);
+    problem_ = engine_.blocking.swapped ? transposed(problem) : problem;
+    bare_ = engine_.blocking.path == Path::small && problem.batch == 1 && problem.strided() &&
+            problem.k > 0 && !has_epilogue(problem);
+  }
+
+  // So that a run allocates nothing.
+  Status reserve() const {
+    ThreadPool::get().grow_to(engine_.blocking.threads);
+    return engine_.blocking.path == Path::small ? Status()
+                                                : scratch_pool().reserve(engine_.blocking.threads);
+  }
+
+  Status run(const Operands& operands, const Queue& /*queue*/) const override {
+    if (!bare_ || operands.alpha.value == 0) return run_tasks(operands);
+    const bool swapped = engine_.blocking.swapped;
+    run_small({problem_.m, problem_.n, problem_.k}, swapped ? operands.b : operands.a,
+              swapped ? operands.a : operands.b, operands.c, operands.d, operands);
+    return {};
+  }
+
+  Identity identity() const override {
+    const Blocking& blocking = engine_.blocking;
+    return {"truegemm cpu " TG_VERSION, text("{}, {}, {}", kIsaNames[static_cast<size_t>(isa_)],
+                                             kPathNames[static_cast<size_t>(blocking.path)],
+                                             counted(blocking.threads, "thread"))};
+  }
+
+ private:
+  struct Sizes {
+    int64_t m, n, k;
+  };
+
+  // From the first element of each operand.
+  void run_small(const Sizes& sizes, const void* a, const void* b, const void* c, void* d,
+                 const Operands& operands) const {
+    const Problem& p = problem_;
+    const int vectors = engine_.blocking.vectors;
+    const int64_t height = int64_t{vectors} * engine_.multiply.lanes;
+    Block<T> block{sizes.m,
+                   sizes.n,
+                   sizes.k,
+                   static_cast<const T*>(a),
+                   height,
+                   p.a.col_stride,
+                   static_cast<const T*>(b),
+                   p.b.row_stride,
+                   p.b.col_stride,
+                   static_cast<const T*>(c),
+                   p.c.col_stride,
+                   static_cast<T*>(d),
+                   p.d.col_stride,
+                   static_cast<T>(operands.alpha.value),
+                   static_cast<T>(operands.beta.value),
+                   vectors,
+                   0,
+                   0};
+    alignas(64) T packed[kStackBytes / sizeof(T)];
+    if (engine_.blocking.packs_a) {
+      // As one tall strip, which serves as strips of any height.
+      block.a_term_stride =
+          (sizes.m + engine_.multiply.lanes - 1) & -int64_t{engine_.multiply.lanes};
+      engine_.multiply.pack({block.a, sizes.m, sizes.k, p.a.row_stride, p.a.col_stride},
+                            block.a_term_stride, 0, packed);
+      block.a = packed;
+    }
+    engine_.multiply.multiply(block);
+  }
+
+  void run_small(const Gemm& gemm, const Patch& patch) const {
+    const Problem& p = gemm.problem;
+    const Operands& operands = gemm.operands;
+    const Range terms = gemm.range(Axis::k, patch.batch);
+    if (terms.size() == 0 || operands.alpha.value == 0)
+      return finish<T>(engine_.lines, gemm, patch, nullptr, 0, static_cast<T>(operands.beta.value));
+    const auto at = [&](const Operand& operand, const void* data, int64_t row, int64_t col) {
+      return static_cast<const T*>(operand.base(data, patch.batch)) +
+             operand.index(patch.batch, row, col);
+    };
+    const int64_t row = patch.rows.begin;
+    const int64_t col = patch.cols.begin;
+    T* d = const_cast<T*>(at(p.d, operands.d, row, col));
+    run_small({patch.rows.size(), patch.cols.size(), terms.size()},
+              at(p.a, operands.a, row, terms.begin), at(p.b, operands.b, terms.begin, col),
+              operands.beta.value != 0 ? at(p.c, operands.c, row, col) : nullptr, d, operands);
+    if (has_epilogue(p)) finish<T>(engine_.lines, gemm, patch, d, p.d.col_stride, 0);
+  }
+
+  Status run_tasks(const Operands& operands) const {
+    if (problem_.empty()) return {};
+    const Blocking& blocking = engine_.blocking;
+    const Gemm gemm{problem_, blocking.swapped ? transposed(operands) : operands};
+    const bool small = blocking.path == Path::small;
+    std::atomic<int64_t> next = 0;
+    std::atomic<bool> done = false;
+    ThreadPool::get().run(blocking.threads, [&] {
+      const HostScratch::Lease scratch(small ? nullptr : &scratch_pool());
+      // A thread without memory leaves the tasks to the others.
+      if (!small && scratch.data() == nullptr) return;
+      TaskFinder finder(gemm, blocking);
+      for (Patch patch{}; finder.find(next++, patch);) {
+        small ? run_small(gemm, patch) : engine_.run(gemm, patch, scratch.data());
+      }
+      done = true;
+    });
+    return done ? Status() : Status(Code::out_of_memory, "cpu has no memory to pack into");
+  }
+
+  Isa isa_;
+  Engine<T> engine_;
+  Problem problem_;  // As the kernels see it.
+  bool bare_;        // One small product with no epilogue.
+};
+
+template <typename T>
+Prepared prepare_as(Isa isa, const Problem& problem, const Limits& limits) {
+  auto plan = std::make_unique<CpuPlan<T>>(isa, problem, limits);
+  TG_TRY(plan->reserve());
+  return plan;
+}
+
+}  // namespace
+
+Prepared prepare_for(Isa isa, const Problem& problem, const Limits& limits) {
+  return sum_type(problem) == Type::f64 ? prepare_as<double>(isa, problem, limits)
+                                        : prepare_as<float>(isa, problem, limits);
+}
+
+Prepared prepare(const Problem& problem, const Limits& limits) {
+  static const Isa isa = best_isa();
+  return prepare_for(isa, problem, limits);
+}
+
+}  // namespace tg::cpu

@@ -1,0 +1,329 @@
+// Uses nothing inline from the standard library: the linker could keep this file's AVX-512 copy of
+// such a function for every caller.
+#include <hwy/highway.h>
+
+#include <utility>
+
+#include "backends/cpu/kernels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tg::cpu {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// AVX-512 and NEON have 32 registers, and the others 16.
+constexpr bool kManyRegisters = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64;
+constexpr int kMostVectors = kManyRegisters ? 4 : 2;
+// More would run out of registers for B's addresses.
+constexpr int kMostColumns = 8;
+
+constexpr int columns_for(int vectors) { return vectors == kMostVectors ? 6 : kMostColumns; }
+constexpr int64_t least(int64_t x, int64_t y) { return x < y ? x : y; }
+
+template <typename T>
+struct Multiplier {
+  using Tag = hn::CappedTag<T, 64 / sizeof(T)>;
+  using Vec = hn::Vec<Tag>;
+  static constexpr Tag kTag{};
+  static constexpr int64_t kLanes = hn::MaxLanes(kTag);
+  static constexpr int64_t kLine = 64 / sizeof(T);
+
+  static HWY_INLINE Vec load_first(const T* from, int64_t count) {
+    if (HWY_TARGET <= HWY_AVX3) return hn::MaskedLoad(hn::FirstN(kTag, count), kTag, from);
+    T lanes[kLanes] = {};
+    for (int64_t i = 0; i < count; ++i) lanes[i] = from[i];
+    return hn::LoadU(kTag, lanes);
+  }
+
+  static HWY_INLINE void store_first(Vec value, T* to, int64_t count) {
+    if (HWY_TARGET <= HWY_AVX3) return hn::BlendedStore(value, hn::FirstN(kTag, count), kTag, to);
+    T lanes[kLanes];
+    hn::StoreU(value, kTag, lanes);
+    for (int64_t i = 0; i < count; ++i) to[i] = lanes[i];
+  }
+
+  // By address, since it may lie outside the operand.
+  template <int kLocality>
+  static HWY_INLINE void prefetch(const T* base, int64_t offset) {
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset * sizeof(T)), 0,
+        kLocality);
+  }
+
+  template <int kVectors, int kColumns, bool kWhole, bool kReadsC>
+  static HWY_INLINE void write(const Vec (&sums)[kColumns][kVectors], const Block<T>& block,
+                               int64_t row, int64_t col) {
+    const Vec alpha = hn::Set(kTag, block.alpha);
+    const Vec beta = hn::Set(kTag, block.beta);
+    const int64_t last = block.m - row - (kVectors - 1) * kLanes;
+    const int64_t c_stride = block.c_stride;
+    const int64_t d_stride = block.d_stride;
+    const T* c = kReadsC ? block.c + row + col * c_stride : nullptr;
+    T* d = block.d + row + col * d_stride;
+#pragma GCC unroll 8
+    for (int j = 0; j < kColumns; ++j) {
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) {
+        const bool whole = kWhole || v + 1 < kVectors;
+        Vec value = hn::Mul(alpha, sums[j][v]);
+        if constexpr (kReadsC) {
+          const T* from = c + j * c_stride + v * kLanes;
+          value = hn::MulAdd(beta, whole ? hn::LoadU(kTag, from) : load_first(from, last), value);
+        }
+        T* to = d + j * d_stride + v * kLanes;
+        whole ? hn::StoreU(value, kTag, to) : store_first(value, to, last);
+      }
+    }
+  }
+
+  // `a` is the tile's strip.
+  template <int kVectors, int kColumns, bool kStreamsA>
+  static HWY_NOINLINE void tile(const Block<T>& block, const T* a, int64_t row, int64_t col) {
+    const int64_t a_step = block.a_term_stride;
+    const int64_t b_step = block.b_term_stride;
+    const int64_t b_stride = block.b_col_stride;
+    const int64_t a_ahead = block.a_ahead;
+    const T* b = block.b + col * b_stride;
+    Vec sums[kColumns][kVectors];
+#pragma GCC unroll 32
+    for (int i = 0; i < kColumns * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(kTag);
+    const auto add_term = [&]() __attribute__((always_inline)) {
+      Vec rows[kVectors];
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) {
+        rows[v] = hn::LoadU(kTag, a + v * kLanes);
+        if (kStreamsA && v * kLanes % kLine == 0) prefetch<2>(a, a_ahead + v * kLanes);
+      }
+#pragma GCC unroll 8
+      for (int j = 0; j < kColumns; ++j) {
+        const Vec factor = hn::Set(kTag, b[j * b_stride]);
+#pragma GCC unroll 4
+        for (int v = 0; v < kVectors; ++v) sums[j][v] = hn::MulAdd(rows[v], factor, sums[j][v]);
+      }
+      a += a_step;
+      b += b_step;
+    };
+
+    int64_t left = block.k;
+    // A line of each column of B at a time, and at first a column of D.
+    for (int j = 0; block.b_ahead != 0 && left >= kLine; left -= kLine, ++j) {
+#pragma GCC unroll 8
+      for (int i = 0; i < kColumns; ++i) prefetch<2>(b, i * b_stride + block.b_ahead);
+      if (j < kColumns) {
+#pragma GCC unroll 5
+        for (int64_t i = 0; i <= kVectors * kLanes; i += kLine)
+          prefetch<3>(block.d, row + (col + j) * block.d_stride + least(i, kVectors * kLanes - 1));
+      }
+#pragma GCC unroll 2
+      for (int term = 0; term < kLine; ++term) add_term();
+    }
+#pragma GCC unroll 2
+    for (; left > 0; --left) add_term();
+
+    if (row + kVectors * kLanes <= block.m) {
+      block.beta != 0 ? write<kVectors, kColumns, true, true>(sums, block, row, col)
+                      : write<kVectors, kColumns, true, false>(sums, block, row, col);
+    } else {
+      block.beta != 0 ? write<kVectors, kColumns, false, true>(sums, block, row, col)
+                      : write<kVectors, kColumns, false, false>(sums, block, row, col);
+    }
+  }
+
+  using TileKernel = void (*)(const Block<T>&, const T*, int64_t, int64_t);
+
+  template <int kIndex>
+  static constexpr TileKernel tile_at() {
+    constexpr int kVectors = kIndex / kMostColumns % kMostVectors + 1;
+    return tile<kVectors, least(kIndex % kMostColumns + 1, columns_for(kVectors)),
+                (kIndex >= kMostColumns * kMostVectors)>;
+  }
+
+  template <int... kIndices>
+  static HWY_INLINE TileKernel tile_kernel(int64_t index,
+                                           std::integer_sequence<int, kIndices...> /*all*/) {
+    static constexpr TileKernel kTiles[] = {tile_at<kIndices>()...};
+    return kTiles[index];
+  }
+
+  static void multiply(const Block<T>& block) {
+    const int64_t height = block.vectors * kLanes;
+    const int64_t width = columns_for(block.vectors);
+    // The last two tiles share what is left, since a narrow one is slow.
+    const auto columns_at = [&](int64_t col) {
+      const int64_t left = block.n - col;
+      return left > width && left < 2 * width ? (left + 1) / 2 : least(left, width);
+    };
+    const auto run = [&](const T* a, int64_t row, int64_t col, int64_t columns, bool streams_a) {
+      const int64_t vectors =
+          (least(block.m - row, height) - 1) / kLanes + (streams_a ? kMostVectors : 0);
+      tile_kernel(vectors * kMostColumns + columns - 1,
+                  std::make_integer_sequence<int, 2 * kMostVectors * kMostColumns>())(block, a, row,
+                                                                                      col);
+    };
+    // The operand that comes from memory is passed once.
+    if (block.a_ahead != 0) {
+      const T* a = block.a;
+      for (int64_t row = 0; row < block.m; row += height, a += block.a_strip_stride) {
+        for (int64_t col = 0; col < block.n; col += columns_at(col))
+          run(a, row, col, columns_at(col), col == 0);
+      }
+      return;
+    }
+    for (int64_t col = 0; col < block.n; col += columns_at(col)) {
+      const T* a = block.a;
+      for (int64_t row = 0; row < block.m; row += height, a += block.a_strip_stride)
+        run(a, row, col, columns_at(col), false);
+    }
+  }
+
+  template <int kRows, int kColumns>
+  static HWY_INLINE void dot_tile(const Block<T>& block, int64_t row, int64_t col) {
+    const T* a = block.a + row * block.a_strip_stride;
+    const T* b = block.b + col * block.b_col_stride;
+    Vec sums[kRows * kColumns];
+#pragma GCC unroll 16
+    for (Vec& sum : sums) sum = hn::Zero(kTag);
+    const auto add_terms = [&](int64_t first, auto load) __attribute__((always_inline)) {
+#pragma GCC unroll 8
+      for (int i = 0; i < kRows; ++i) {
+        const T* from = a + i * block.a_strip_stride + first;
+        prefetch<2>(from, block.a_ahead);
+        const Vec terms = load(from);
+#pragma GCC unroll 4
+        for (int j = 0; j < kColumns; ++j) {
+          sums[i * kColumns + j] =
+              hn::MulAdd(terms, load(b + j * block.b_col_stride + first), sums[i * kColumns + j]);
+        }
+      }
+    };
+    int64_t first = 0;
+    for (; first + kLanes <= block.k; first += kLanes)
+      add_terms(first, [](const T* from) { return hn::LoadU(kTag, from); });
+    if (first < block.k)
+      add_terms(first, [&](const T* from) { return load_first(from, block.k - first); });
+#pragma GCC unroll 16
+    for (int i = 0; i < kRows * kColumns; ++i) {
+      const T product = block.alpha * hn::GetLane(hn::SumOfLanes(kTag, sums[i]));
+      const int64_t at_row = row + i / kColumns;
+      const int64_t at_col = col + i % kColumns;
+      block.d[at_row + at_col * block.d_stride] =
+          block.beta != 0 ? product + block.beta * block.c[at_row + at_col * block.c_stride]
+                          : product;
+    }
+  }
+
+  template <int kRows>
+  static HWY_INLINE void dot_rows(const Block<T>& block, int64_t row) {
+    int64_t col = 0;
+    for (; col + 2 <= block.n; col += 2) dot_tile<kRows, 2>(block, row, col);
+    if (col < block.n) dot_tile<kRows, 1>(block, row, col);
+  }
+
+  static void dot(const Block<T>& block) {
+    constexpr int kRows = kManyRegisters ? 8 : 4;
+    int64_t row = 0;
+    for (; row + kRows <= block.m; row += kRows) dot_rows<kRows>(block, row);
+    for (; row < block.m; ++row) dot_rows<1>(block, row);
+  }
+
+  static void pack_columns(const View<T>& from, int64_t height, int64_t strip_stride,
+                           T* HWY_RESTRICT to) {
+    constexpr int64_t kAhead = 4;
+    const int64_t rows = from.rows;
+    const int64_t stride = from.col_stride;
+    for (int64_t col = 0; col < from.cols; ++col) {
+      const T* column = from.data + col * stride;
+      T* strip = to + col * height;
+      for (int64_t first = 0; first < rows; first += height, strip += strip_stride) {
+        const int64_t count = least(rows - first, height);
+        int64_t i = 0;
+        for (; i + kLanes <= count; i += kLanes) {
+          prefetch<3>(column, first + i + kAhead * stride);
+          hn::StoreU(hn::LoadU(kTag, column + first + i), kTag, strip + i);
+        }
+        if (i < count) hn::StoreU(load_first(column + first + i, count - i), kTag, strip + i);
+      }
+    }
+  }
+
+#if HWY_TARGET != HWY_SCALAR
+  static constexpr int64_t kPiece = 16 / sizeof(T);
+
+  // 16 bytes of every kPiece-th row. The loads move them across the vector, so no shuffle has to.
+  template <typename D>
+  static HWY_INLINE hn::Vec<D> pieces(D d, const T* from, int64_t stride) {
+    if constexpr (hn::MaxLanes(D()) == kPiece) {
+      return hn::LoadU(d, from);
+    } else {
+      const hn::Half<D> half;
+      return hn::Combine(d, pieces(half, from + hn::MaxLanes(half) * stride, stride),
+                         pieces(half, from, stride));
+    }
+  }
+
+  // kLanes rows by kPiece columns.
+  static HWY_INLINE void transpose(const T* from, int64_t stride, T* to, int64_t height) {
+    const auto interleave = [](Vec& x, Vec& y) {
+      const Vec lower = hn::InterleaveLower(kTag, x, y);
+      y = hn::InterleaveUpper(kTag, x, y);
+      x = lower;
+    };
+    Vec rows[kPiece];
+#pragma GCC unroll 4
+    for (int i = 0; i < kPiece; ++i) rows[i] = pieces(kTag, from + i * stride, stride);
+    if constexpr (kPiece == 4) {
+      interleave(rows[0], rows[2]);
+      interleave(rows[1], rows[3]);
+      interleave(rows[2], rows[3]);
+    }
+    interleave(rows[0], rows[1]);
+#pragma GCC unroll 4
+    for (int i = 0; i < kPiece; ++i) hn::StoreU(rows[i], kTag, to + i * height);
+  }
+#endif
+
+  static void pack_rows(const View<T>& from, int64_t height, int64_t strip_stride,
+                        T* HWY_RESTRICT to) {
+    const int64_t stride = from.row_stride;
+    const int64_t cols = from.cols;
+    for (int64_t row = 0, in_strip = 0; row < from.rows; row += kLanes, in_strip += kLanes) {
+      if (in_strip == height) in_strip = 0, to += strip_stride;
+      const T* first = from.data + row * stride;
+      const int64_t count = least(from.rows - row, kLanes);
+      int64_t col = 0;
+#if HWY_TARGET != HWY_SCALAR
+      for (; count == kLanes && col + kPiece <= cols; col += kPiece) {
+        // The next rows, a quarter of them at each of a line's four pieces.
+        const int64_t quarter = col / kPiece % 4;
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < (kLanes + 3) / 4; ++i)
+          prefetch<2>(first, (kLanes + 4 * i + quarter) * stride + col);
+        transpose(first + col, stride, to + in_strip + col * height, height);
+      }
+#endif
+      for (; col < cols; ++col) {
+        hn::StoreU(hn::Zero(kTag), kTag, to + in_strip + col * height);
+        for (int64_t i = 0; i < count; ++i)
+          to[in_strip + col * height + i] = first[i * stride + col];
+      }
+    }
+  }
+
+  static void pack(const View<T>& from, int64_t height, int64_t strip_stride, T* to) {
+    from.row_stride == 1 ? pack_columns(from, height, strip_stride, to)
+                         : pack_rows(from, height, strip_stride, to);
+  }
+
+  static constexpr MultiplyKernels<T> kKernels = {kLanes,   kMostVectors, columns_for,
+                                                  multiply, dot,          pack};
+};
+
+}  // namespace
+
+extern const BothTypes<MultiplyKernels> HWY_CONCAT(kMultiply_, TG_ISA);
+const BothTypes<MultiplyKernels> HWY_CONCAT(kMultiply_, TG_ISA) = {Multiplier<float>::kKernels,
+                                                                   Multiplier<double>::kKernels};
+
+}  // namespace tg::cpu
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,190 @@
+#include "backends/cpu/task.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/element.h"
+
+namespace tg::cpu {
+static int64_t dev(const char* n, int64_t d) { return getenv(n) ? atoll(getenv(n)) : d; }
+namespace {
+
+template <typename T>
+constexpr Type kTypeOf = sizeof(T) == sizeof(double) ? Type::f64 : Type::f32;
+
+template <typename T>
+class Task {
+ public:
+  Task(const Engine<T>& engine, const Gemm& gemm, const Patch& patch, char* scratch)
+      : engine_(engine),
+        blocking_(engine.blocking),
+        gemm_(gemm),
+        p_(gemm.problem),
+        patch_(patch),
+        height_(int64_t{blocking_.vectors} * engine.multiply.lanes),
+        packed_a_(reinterpret_cast<T*>(scratch)),
+        packed_b_(packed_a_ + kMostPackedBytes / sizeof(T)),
+        widened_(packed_b_ + kColumnElements),
+        sums_(widened_ + kColumnElements) {}
+
+  void run() {
+    const Range terms = gemm_.range(Axis::k, patch_.batch);
+    if (terms.size() == 0 || gemm_.operands.alpha.value == 0) {
+      return finish<T>(engine_.lines, gemm_, patch_, nullptr, 0, beta());
+    }
+    for (int64_t first = terms.begin; first < terms.end; first += blocking_.depth) {
+      const Range pass{first, std::min(first + blocking_.depth, terms.end)};
+      run_pass(pass, first == terms.begin, pass.end == terms.end);
+    }
+  }
+
+ private:
+  static constexpr int64_t kColumnElements = kColumnsBytes / sizeof(T);
+  static constexpr int64_t kLine = 64 / sizeof(T);
+
+  T beta() const { return static_cast<T>(gemm_.operands.beta.value); }
+
+  template <typename Void>
+  auto* at(const Operand& operand, Void* data, int64_t row, int64_t col) const {
+    using Element = std::conditional_t<std::is_const_v<Void>, const T, T>;
+    return static_cast<Element*>(advanced(operand.base(data, patch_.batch), operand.type,
+                                          operand.index(patch_.batch, row, col)));
+  }
+
+  // Part of an operand as T: in place, or else converted to `room`, which it must fit.
+  View<T> view(const Operand& operand, const void* data, const Range& rows, const Range& cols,
+               T* room) const {
+    if (operand.type == kTypeOf<T>) {
+      return {at(operand, data, rows.begin, cols.begin), rows.size(), cols.size(),
+              operand.row_stride, operand.col_stride};
+    }
+    const bool by_columns = operand.column_major();
+    const int64_t length = by_columns ? rows.size() : cols.size();
+    const void* first = advanced(operand.base(data, patch_.batch), operand.type,
+                                 operand.index(patch_.batch, rows.begin, cols.begin));
+    for (int64_t line = 0; line < (by_columns ? cols.size() : rows.size()); ++line) {
+      engine_.lines.widen(operand.type,
+                          advanced(first, operand.type, line * operand.leading_dimension()), 1,
+                          length, room + line * length);
+    }
+    return {room, rows.size(), cols.size(), by_columns ? 1 : length, by_columns ? length : 1};
+  }
+
+  void pack_a(const Range& rows, const Range& terms, Block<T>& block) const {
+    // The extra line keeps the strips out of each other's cache sets.
+    block.a_strip_stride = height_ * terms.size() + kLine;
+    block.a_term_stride = height_;
+    block.a = packed_a_;
+    block.a_ahead = 0;
+    const int64_t at_once = p_.a.type == kTypeOf<T> ? rows.size() : height_;
+    for (int64_t row = rows.begin; row < rows.end; row += at_once) {
+      engine_.multiply.pack(
+          view(p_.a, gemm_.operands.a, {row, std::min(row + at_once, rows.end)}, terms, widened_),
+          height_, block.a_strip_stride,
+          packed_a_ + (row - rows.begin) / height_ * block.a_strip_stride);
+    }
+  }
+
+  void supply_b(const Range& terms, const Range& cols, Block<T>& block) const {
+    const bool in_place = p_.b.column_major();
+    View<T> b = view(p_.b, gemm_.operands.b, terms, cols, in_place ? packed_b_ : widened_);
+    if (!in_place) {
+      const int64_t stride = round_up(terms.size(), kLine) + kLine;
+      engine_.multiply.pack(b, stride, 0, packed_b_);
+      b = {packed_b_, b.rows, b.cols, 1, stride};
+    }
+    block.b = b.data;
+    block.b_term_stride = 1;
+    block.b_col_stride = b.col_stride;
+    block.n = cols.size();
+    if (blocking_.path != Path::packed) return;
+    // With one strip nothing hides a whole tile's wait, so that prefetches along its own columns.
+    static const int64_t kAhead = dev("BA", 512) / sizeof(T);
+    block.b_ahead = patch_.rows.size() <= height_ && terms.size() > 4 * kAhead
+                        ? kAhead
+                        : engine_.multiply.columns_for(blocking_.vectors) * b.col_stride;
+  }
+
+  void aim(int64_t col, bool first, Block<T>& block) const {
+    const int64_t row = patch_.rows.begin;
+    block.d = blocking_.buffered ? sums_ + (col - patch_.cols.begin) * blocking_.rows
+                                 : at(p_.d, gemm_.operands.d, row, col);
+    block.d_stride = blocking_.buffered ? blocking_.rows : p_.d.col_stride;
+    block.beta = first ? (blocking_.buffered ? 0 : beta()) : 1;
+    const bool reads_c = first && block.beta != 0;
+    block.c = reads_c ? at(p_.c, gemm_.operands.c, row, col) : block.d;
+    block.c_stride = reads_c ? p_.c.col_stride : block.d_stride;
+  }
+
+  // Whole vectors of rows are read in place, and only the rest is packed.
+  void stream(const Range& terms, Block<T> block) const {
+    const int64_t ragged = block.m % engine_.multiply.lanes;
+    block.m -= ragged;
+    engine_.multiply.multiply(block);
+    if (ragged == 0) return;
+    block.c += block.m;
+    block.d += block.m;
+    block.m = ragged;
+    pack_a({patch_.rows.end - ragged, patch_.rows.end}, terms, block);
+    engine_.multiply.multiply(block);
+  }
+
+  void run_pass(const Range& terms, bool first, bool last) {
+    static const int64_t kAhead = dev("AA", 1024) / sizeof(T);
+    Block<T> block{.m = patch_.rows.size(),
+                   .k = terms.size(),
+                   .alpha = static_cast<T>(gemm_.operands.alpha.value),
+                   .vectors = blocking_.vectors};
+    if (blocking_.packs_a) {
+      pack_a(patch_.rows, terms, block);
+    } else {
+      block.a = at(p_.a, gemm_.operands.a, patch_.rows.begin, terms.begin);
+      block.a_strip_stride = blocking_.path == Path::dots ? p_.a.row_stride : height_;
+      block.a_term_stride = p_.a.col_stride;
+      block.a_ahead = kAhead;
+    }
+    // A few columns at a time, so that they stay in the cache between their steps.
+    const bool finishes = last && (blocking_.buffered || has_epilogue(p_));
+    const int64_t at_once =
+        blocking_.packs_b || finishes
+            ? std::min<int64_t>(48, kColumnElements / (terms.size() + 2 * kLine))
+            : patch_.cols.size();
+    for (int64_t col = patch_.cols.begin; col < patch_.cols.end; col += at_once) {
+      const Range cols{col, std::min(col + at_once, patch_.cols.end)};
+      supply_b(terms, cols, block);
+      aim(col, first, block);
+      if (blocking_.path == Path::streamed) {
+        stream(terms, block);
+      } else {
+        blocking_.path == Path::dots ? engine_.multiply.dot(block)
+                                     : engine_.multiply.multiply(block);
+      }
+      if (finishes)
+        finish<T>(engine_.lines, gemm_, {patch_.batch, patch_.rows, cols}, block.d, block.d_stride,
+                  blocking_.buffered ? beta() : 0);
+    }
+  }
+
+  const Engine<T>& engine_;
+  const Blocking& blocking_;
+  const Gemm& gemm_;
+  const Problem& p_;
+  const Patch& patch_;
+  int64_t height_;
+  T* packed_a_;
+  T* packed_b_;
+  T* widened_;
+  T* sums_;
+};
+
+}  // namespace
+
+template <typename T>
+void Engine<T>::run(const Gemm& gemm, const Patch& patch, char* scratch) const {
+  Task<T>(*this, gemm, patch, scratch).run();
+}
+
+template struct Engine<float>;
+template struct Engine<double>;
+
+}  // namespace tg::cpu
