@@ -120,10 +120,8 @@ Result<Contestant> vendor_grouped(const Setting& setting) {
       {}};
 }
 
-Result<Contestant> ours(const Setting& setting, int solution) {
-  Limits limits = setting.limits();
-  limits.solution = solution;
-  const Result<Choice> choice = choose(setting.problem, limits, "hopper");
+Result<Contestant> ours(const Setting& setting) {
+  const Result<Choice> choice = choose(setting.problem, setting.limits(), "hopper");
   TG_TRY(choice);
   return Contestant{
       choice->plan->identity().details,
@@ -148,10 +146,8 @@ Status compare() {
   setting.queue = {setting.machine.stream(), workspace->get(), kWorkspaceBytes};
 
   std::vector<Contestant> field;
-  std::vector<Result<Contestant>> all = {loop(setting), vendor_grouped(setting), ours(setting, -1)};
-  if (getenv("DEV_ALL"))
-    for (int s : {0, 4, 8, 24, 28, 32, 36, 40, 44}) all.push_back(ours(setting, s));
-  for (const Result<Contestant>& contestant : all) {
+  for (const Result<Contestant>& contestant :
+       {loop(setting), vendor_grouped(setting), ours(setting)}) {
     TG_TRY(contestant);
     const Result<std::string> wrong = workload->judge([&](const Operands&) -> Status {
       for (int part = 0; part < contestant->parts; ++part) TG_TRY(contestant->launch(part));

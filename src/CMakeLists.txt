@@ -13,6 +13,9 @@ foreach(source IN LISTS simd_sources)
   truegemm_add_simd(truegemm_internal ${source})
 endforeach()
 
+# -O3 would copy every loop for a stride of 1, which doubles the code and slows small products.
+set_source_files_properties(backends/cpu/multiply_simd.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
 # Never unloaded: it has a thread and exit handlers.
 add_library(truegemm SHARED runtime/exports.map)
 set_target_properties(

@@ -85,17 +85,13 @@ class Runner {
 
 Result<Choice> prepare(const Machine& machine, const Problem& problem, const Entrant& entrant,
                        const Rules& rules) {
-  const Limits limits{
-      .gpu = machine.gpu(),
-      .workspace_bytes = entrant.scratch ? rules.scratch_bytes : rules.workspace_bytes,
-      .sm_count_target = rules.sm_count_target,
-      .threads = rules.threads,
-      .stream_k = rules.stream_k,
-      .uniform_order = entrant.uniform,
-      .dynamic = entrant.dynamic,
-      .checked = entrant.scan || entrant.verify,
-      .libraries = rules.libraries,
-      .solution = entrant.solution};
+  Limits limits = rules.limits;
+  limits.gpu = machine.gpu();
+  if (entrant.scratch) limits.workspace_bytes = rules.scratch_bytes;
+  limits.uniform_order = entrant.uniform;
+  limits.dynamic = entrant.dynamic;
+  limits.checked = entrant.scan || entrant.verify;
+  limits.solution = entrant.solution;
   return choose(problem, limits, entrant.backend != nullptr ? entrant.backend->name : "");
 }
 
@@ -136,7 +132,7 @@ Result<std::vector<Score>> run_contest(Machine& machine, const Problem& problem,
   const Result<Workload> workload = Workload::create(machine, problem);
   TG_TRY(workload);
   const size_t workspace_bytes =
-      machine.gpu() != nullptr ? std::max(rules.workspace_bytes, rules.scratch_bytes) : 0;
+      machine.gpu() != nullptr ? std::max(rules.limits.workspace_bytes, rules.scratch_bytes) : 0;
   const Result<Buffer> workspace = machine.allocate(workspace_bytes);
   TG_TRY(workspace);
 

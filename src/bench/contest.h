@@ -21,12 +21,8 @@ struct Entrant {
 Result<std::vector<Entrant>> parse_entrant(const std::string& label);
 
 struct Rules {
-  size_t workspace_bytes = 32 * kMiB;
+  Limits limits;  // Before an entrant's modifiers.
   size_t scratch_bytes = 0;
-  int sm_count_target = 0;
-  int threads = 0;
-  std::string libraries;
-  StreamK stream_k = StreamK::automatic;
   int rounds = 7;
   double round_ms = 10;  // For each entrant.
 };

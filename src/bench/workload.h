@@ -11,7 +11,9 @@ class Workload {
                                  std::span<const int32_t> group_ends = {});
 
   // Launches take the sets in turn, so that each finds its inputs out of the cache.
-  const Operands& operands(int launch) const { return sets_[launch % sets_.size()]; }
+  const Operands& operands(int launch) const {
+    return sets_.size() == 1 ? sets_[0] : sets_[launch % sets_.size()];
+  }
 
   // Runs once on a poisoned D. All of it must be written, and a sample must be within the error
   // model, element by element and in rms. Returns what is wrong, or nothing.

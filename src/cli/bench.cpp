@@ -68,15 +68,10 @@ Result<std::unique_ptr<Machine>> pick_machine(const BenchOptions& options,
   return Machine::host();
 }
 
-// All that work there. The reference takes part only if nothing else does.
-std::vector<Entrant> default_entrants(Memory memory) {
-  std::vector<Entrant> entrants;
-  for (const Backend& backend : backends()) {
-    if (backend.serves(memory) && (backend.name != "reference" || entrants.empty())) {
-      entrants.push_back({.label = std::string(backend.name), .backend = &backend});
-    }
-  }
-  return entrants;
+// The usual library, and ours.
+std::vector<std::string> default_entrants(Memory memory) {
+  if (memory == Memory::host) return {"openblas", "cpu"};
+  return {"cublaslt", "hopper"};
 }
 
 }  // namespace
@@ -91,16 +86,14 @@ Outcome bench(const BenchOptions& options) {
   const auto picked = pick_machine(options, *entrants);
   TG_TRY(picked);
   Machine& machine = **picked;
-  if (entrants->empty()) *entrants = default_entrants(machine.memory());
+  if (entrants->empty()) entrants = read_entrants(default_entrants(machine.memory()));
 
-  const bench::Rules rules{.workspace_bytes = static_cast<size_t>(options.workspace_mb * kMiB),
-                           .scratch_bytes = static_cast<size_t>(parsed.settings.scratch_mb * kMiB),
-                           .sm_count_target = options.sm_count_target,
-                           .threads = static_cast<int>(parsed.settings.threads),
-                           .libraries = parsed.settings.libraries,
-                           .stream_k = stream_k_of(parsed.settings),
-                           .rounds = options.rounds,
-                           .round_ms = options.round_ms};
+  bench::Rules rules{.limits = limits_from(parsed.settings),
+                     .scratch_bytes = static_cast<size_t>(parsed.settings.scratch_mb * kMiB),
+                     .rounds = options.rounds,
+                     .round_ms = options.round_ms};
+  rules.limits.workspace_bytes = options.workspace_mb * kMiB;
+  rules.limits.sm_count_target = options.sm_count_target;
   bench::Scoreboard board(*entrants, options.csv);
   print(board.heading(machine));
   for (const Case& each : *cases) {

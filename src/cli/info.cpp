@@ -5,6 +5,7 @@
 #include "core/settings.h"
 #include "platform/cpu.h"
 #include "platform/log.h"
+#include "runtime/runtime.h"
 
 namespace tg::cli {
 namespace {
@@ -26,8 +27,8 @@ void print_devices() {
 }
 
 // Tries a small problem of the kind that the backend is for.
-std::string availability(const Backend& backend) {
-  Limits limits;
+std::string availability(const Backend& backend, const Settings& settings) {
+  Limits limits = limits_from(settings);
   if (!backend.on_host) {
     const Result<const Gpu*> gpu = Gpu::current();
     if (!gpu.ok()) return "unavailable: " + gpu.status().message();
@@ -47,8 +48,7 @@ std::string availability(const Backend& backend) {
   return plan.ok() ? (*plan)->identity().library : "unavailable: " + plan.status().message();
 }
 
-void print_settings() {
-  const ParsedSettings parsed = parse_settings(environ);
+void print_settings(const ParsedSettings& parsed) {
   for (const std::string& warning : parsed.warnings) say(warning);
   print("\nSettings");
   for (const Setting& setting : setting_table()) {
@@ -79,12 +79,14 @@ Outcome info(const InfoOptions& options) {
     return 0;
   }
   print("truegemm " TG_VERSION "\n");
+  const ParsedSettings parsed = parse_settings(environ);
   print_devices();
   print("\nBackends");
   for (const Backend& backend : backends()) {
-    print(text("  {:<10} {}\n{:13}{}", backend.name, backend.summary, "", availability(backend)));
+    print(text("  {:<10} {}\n{:13}{}", backend.name, backend.summary, "",
+               availability(backend, parsed.settings)));
   }
-  print_settings();
+  print_settings(parsed);
   return 0;
 }
 

@@ -13,7 +13,7 @@ class Library {
   static Result<Library> open(const std::string& path);
 
   // The same, and its own names come first for it: so a second BLAS never calls into the first.
-// It may then miss what the program replaces, such as malloc or `environ`.
+  // It may then miss what the program replaces, such as malloc or `environ`.
   static Result<Library> open_apart(const std::string& path);
 
   static bool is_loaded(const std::string& path);

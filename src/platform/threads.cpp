@@ -47,15 +47,25 @@ void wake_all(std::atomic<uint32_t>& word) {
   syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
 }
 
-std::string first_line(const std::string& path) {
+// Linux often wakes a thread on its waker's core, and takes milliseconds to move it to an idle one.
+void leave_cpu(int cpu) {
+  cpu_set_t allowed;
+  if (cpu < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(cpu, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+std::string contents_of(const std::string& path) {
   const Result<std::string> contents = read_file(path, 4096);
   return contents.ok() ? std::string(trimmed(*contents)) : "";
 }
 
 std::optional<int64_t> quota_in(const std::string& folder) {
-  std::vector<std::string> words = split(first_line(folder + "/cpu.max"), ' ');
+  std::vector<std::string> words = split(contents_of(folder + "/cpu.max"), ' ');
   if (words.size() != 2)
-    words = {first_line(folder + "/cpu.cfs_quota_us"), first_line(folder + "/cpu.cfs_period_us")};
+    words = {contents_of(folder + "/cpu.cfs_quota_us"), contents_of(folder + "/cpu.cfs_period_us")};
   const int64_t quota = parse_integer(words[0]).value_or(0);
   const int64_t period = parse_integer(words[1]).value_or(0);
   if (quota <= 0 || period <= 0) return std::nullopt;
@@ -86,7 +96,7 @@ std::optional<int> cgroup_cpu_quota(std::string_view cgroups, const std::string&
 int default_thread_count() {
   static const int64_t limit = [] {
     int64_t most =
-        cgroup_cpu_quota(first_line("/proc/self/cgroup"), "/sys/fs/cgroup").value_or(kMostThreads);
+        cgroup_cpu_quota(contents_of("/proc/self/cgroup"), "/sys/fs/cgroup").value_or(kMostThreads);
     for (const char* name :
          {"OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS", "OMP_NUM_THREADS"}) {
       const char* value = std::getenv(name);
@@ -134,6 +144,7 @@ void ThreadPool::share(int threads, void (*call)(const void*), const void* work)
   call_ = call;
   work_ = work;
   std::fegetenv(&environment_);
+  callers_cpu_ = sched_getcpu();
   wanted_ = threads - 1;
   inside_ = 0;
   ++round_;
@@ -158,6 +169,7 @@ void ThreadPool::serve(int index) {
     uint32_t inside = inside_;
     while (inside < kClosed && !inside_.compare_exchange_weak(inside, inside + 1)) continue;
     if (inside >= kClosed) continue;
+    if (sched_getcpu() == callers_cpu_) leave_cpu(callers_cpu_);
     // The caller's rounding, so that the bits are the same on any thread; but not its traps.
     std::fesetenv(&environment_);
     fedisableexcept(FE_ALL_EXCEPT);

@@ -43,6 +43,7 @@ class ThreadPool {
   void (*call_)(const void*) = nullptr;
   const void* work_ = nullptr;
   std::fenv_t environment_{};
+  int callers_cpu_ = -1;
   std::atomic<int> wanted_ = 0;
   std::atomic<int> sleeping_ = 0;
   alignas(64) std::atomic<uint32_t> round_ = 0;

@@ -85,15 +85,15 @@ Result<truegemm_plan> make_plan(const Problem& problem, const truegemm_options& 
       plan.checker = *checker;
     }
   }
-  const Limits limits{.gpu = plan.gpu,
-                      .workspace_bytes = options.workspace_limit,
-                      .sm_count_target = options.sm_count_target,
-                      .stream_k = options.stream_k == TRUEGEMM_STREAM_K_AUTO
-                                      ? stream_k_of(runtime.settings())
-                                      : static_cast<StreamK>(options.stream_k),
-                      .uniform_order = options.uniform_order != 0,
-                      .dynamic = options.dynamic_tiles != 0,
-                      .checked = plan.checks != CheckLevel::off};
+  Limits limits = limits_from(runtime.settings());
+  limits.gpu = plan.gpu;
+  limits.workspace_bytes = options.workspace_limit;
+  limits.sm_count_target = options.sm_count_target;
+  if (options.stream_k != TRUEGEMM_STREAM_K_AUTO)
+    limits.stream_k = static_cast<StreamK>(options.stream_k);
+  limits.uniform_order = options.uniform_order != 0;
+  limits.dynamic = options.dynamic_tiles != 0;
+  limits.checked = plan.checks != CheckLevel::off;
   const Result<Choice> choice =
       choose(problem, limits, options.backend != nullptr ? options.backend : "");
   TG_TRY(choice);

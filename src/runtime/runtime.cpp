@@ -33,9 +33,13 @@ const Settings& process_settings() {
 
 }  // namespace
 
-StreamK stream_k_of(const Settings& settings) {
-  if (settings.stream_k == "on") return StreamK::on;
-  return settings.stream_k == "off" ? StreamK::off : StreamK::automatic;
+Limits limits_from(const Settings& settings) {
+  Limits limits{.threads = static_cast<int>(settings.threads),
+                .checked = !settings.no_check,
+                .libraries = settings.libraries};
+  if (settings.stream_k != "auto")
+    limits.stream_k = settings.stream_k == "on" ? StreamK::on : StreamK::off;
+  return limits;
 }
 
 Runtime& Runtime::get() {
@@ -58,6 +62,7 @@ Runtime::Runtime(Settings settings)
     : settings_(std::move(settings)),
       seed_(random_bits(wall_clock_ns(), getpid())),
       watching_(!settings_.out.empty()),
+      host_router_(limits_from(settings_)),
       recorder_(settings_),
       collector_(
           [this](const CallRecord& record, const ScanNews& news) { collected(record, news); }) {}
@@ -88,11 +93,10 @@ Result<GpuContext*> Runtime::gpu_context() {
     if (scratch.ok()) context.scratch = std::move(*scratch);
     if (!scratch.ok()) say_once(text("--fast will gain less: {}", scratch.status().message()));
   }
-  context.router = std::make_unique<Router>(
-      Limits{.gpu = *gpu,
-             .workspace_bytes = context.scratch ? context.scratch->bytes() : 0,
-             .stream_k = stream_k_of(settings_),
-             .checked = !settings_.no_check});
+  Limits limits = limits_from(settings_);
+  limits.gpu = *gpu;
+  limits.workspace_bytes = context.scratch ? context.scratch->bytes() : 0;
+  context.router = std::make_unique<Router>(limits);
   return &context;
 }
 
@@ -120,25 +124,28 @@ void Runtime::watch(const Call& call, const std::shared_ptr<const Plan>& native)
     if (context.ok()) gpu = *context;
     if (!context.ok()) say_once(text("GPU calls are only counted: {}", context.status().message()));
   }
-  if (gpu != nullptr && gpu->router && try_faster(call, number, *gpu)) return;
+  if (settings_.fast && try_faster(call, number, gpu)) return;
   if (!run_and_check(call, number, native, default_checks(), gpu).ok()) {
     recorder_.counts().add(Coverage::call_failed);
   }
 }
 
-bool Runtime::try_faster(const Call& call, uint64_t number, GpuContext& gpu) {
-  const std::shared_ptr<const Plan> plan =
-      gpu.router->route(call.gemm.problem, call.sm_count_target);
+bool Runtime::try_faster(const Call& call, uint64_t number, GpuContext* gpu) {
+  Router* router = gpu != nullptr ? gpu->router.get() : nullptr;
+  if (call.gemm.problem.memory == Memory::host) router = &host_router_;
+  if (router == nullptr) return false;
+  const std::shared_ptr<const Plan>& plan = router->route(call.gemm.problem, call.sm_count_target);
   if (!plan) return false;
   const bool borrows = plan->workspace_bytes() > call.queue.workspace_bytes;
-  const GpuScratch::Lease lease(borrows ? gpu.scratch.get() : nullptr, call.queue.stream);
+  const GpuScratch::Lease lease(borrows && gpu != nullptr ? gpu->scratch.get() : nullptr,
+                                call.queue.stream);
   Call routed = call;
   if (borrows) {
     if (lease.data() == nullptr) return false;
     routed.queue.workspace = lease.data();
     routed.queue.workspace_bytes = lease.bytes();
   }
-  const Status status = run_and_check(routed, number, plan, default_checks(), &gpu);
+  const Status status = run_and_check(routed, number, plan, default_checks(), gpu);
   if (status.ok()) recorder_.counts().add(Tally::routed);
   if (!status.ok())
     say_once(text("a call went back to the program's library: {}", status.message()));

@@ -59,7 +59,7 @@ class Runtime {
   explicit Runtime(Settings settings);
 
   void start_watching(const char* routine, const Plan& native);
-  bool try_faster(const Call& call, uint64_t number, GpuContext& gpu);
+  bool try_faster(const Call& call, uint64_t number, GpuContext* gpu);
   // On failure the call is not yet counted under any coverage, so that another plan may try.
   Status run_and_check(const Call& call, uint64_t number, const std::shared_ptr<const Plan>& plan,
                        CheckLevel checks, GpuContext* gpu);
@@ -76,6 +76,7 @@ class Runtime {
   const uint64_t seed_;
   std::atomic<bool> watching_;
   std::atomic<bool> announced_ = false;
+  Router host_router_;
   Recorder recorder_;
   Mailbox mailbox_;
   Collector collector_;
@@ -84,7 +85,7 @@ class Runtime {
   std::map<const Gpu*, GpuContext> gpus_;
 };
 
-// The TRUEGEMM_STREAM_K setting.
-StreamK stream_k_of(const Settings& settings);
+// What the settings say of every plan. They must outlive it.
+Limits limits_from(const Settings& settings);
 
 }  // namespace tg

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "platform/cpu.h"
+
 namespace tg {
 namespace {
 
@@ -46,8 +48,20 @@ Result<Choice> prepare_with(const Backend& backend, const Problem& problem, cons
   return Choice{&backend, std::move(*plan)};
 }
 
+// Libraries are tuned for large products, and on those only a measurement can tell.
+bool small_or_skinny(const Problem& p) {
+  constexpr int64_t kSkinnySide = 32;
+  constexpr double kSmallFlops = 2 * 64 * 64 * 64;
+  static const bool has_vectors = best_isa() != Isa::portable;
+  return has_vectors && (std::min(p.m, p.n) <= kSkinnySide || p.flops() <= kSmallFlops);
+}
+
 Choice own_kernels_if_faster(const Problem& problem, const Limits& limits) {
   if (!may_beat_vendor(problem, limits)) return {};
+  if (problem.memory == Memory::host) {
+    const Result<Choice> ours = prepare_with(**find_backend("cpu"), problem, limits);
+    return ours.ok() ? *ours : Choice();
+  }
   const Result<Choice> ours = prepare_with(**find_backend("hopper"), problem, limits);
   if (!ours.ok()) return {};
   const double our_ns = ours->plan->predicted_ns();
@@ -58,8 +72,9 @@ Choice own_kernels_if_faster(const Problem& problem, const Limits& limits) {
 }  // namespace
 
 bool may_beat_vendor(const Problem& p, const Limits& limits) {
-  return p.memory == Memory::device && !p.empty() && size_of(p.a.type) == 2 &&
-         (misaligned(p) || second_reading_ns(p, limits) > kVendorLeadNs);
+  if (p.empty()) return false;
+  if (p.memory == Memory::host) return small_or_skinny(p);
+  return size_of(p.a.type) == 2 && (misaligned(p) || second_reading_ns(p, limits) > kVendorLeadNs);
 }
 
 std::shared_ptr<const Plan> faster_than_vendor(const Problem& problem, const Limits& limits) {

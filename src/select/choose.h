@@ -15,8 +15,8 @@ struct Choice {
 // The backend of that name, or with an empty name the best one that can run the problem.
 Result<Choice> choose(const Problem& problem, const Limits& limits, std::string_view name);
 
-// Whether cuBLAS would fall back to its pre-Hopper kernels, or fused checks would save time. Cheap
-// enough for every call.
+// Whether cuBLAS would fall back to its pre-Hopper kernels, fused checks would save time, or a BLAS
+// would be far from its peak. Cheap enough for every call.
 bool may_beat_vendor(const Problem& problem, const Limits& limits);
 
 // A plan that should beat the vendor's library on the problem, or null.

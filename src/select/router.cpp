@@ -1,33 +1,42 @@
 #include "select/router.h"
 
-#include "core/random.h"
 #include "select/choose.h"
 
 namespace tg {
 
-size_t Router::Hash::operator()(const Key& key) const {
-  const Problem& p = key.problem;
+std::atomic<const Router::Decision*>& Router::place_of(const Problem& p, int sm_count_target,
+                                                       const Decision*& found) {
   uint64_t hash = 0;
   for (const int64_t field :
-       {p.m, p.n, p.k, p.batch, p.a.col_stride, p.b.col_stride, p.d.col_stride}) {
-    hash = random_bits(hash, field);
+       {p.m, p.n, p.k, p.batch, p.a.col_stride + 3 * p.b.col_stride + 5 * p.d.col_stride}) {
+    hash = (hash + field) * 0x9e3779b97f4a7c15U;
   }
-  return hash;
+  for (size_t index = hash >> 40;; ++index) {
+    std::atomic<const Decision*>& place = table_[index % table_.size()];
+    found = place.load(std::memory_order_acquire);
+    if (found == nullptr || (found->problem == p && found->sm_count_target == sm_count_target))
+      return place;
+  }
 }
 
-std::shared_ptr<const Plan> Router::route(const Problem& problem, int sm_count_target) {
-  // Deciding again takes microseconds, so a program with endless shapes just starts afresh.
-  constexpr size_t kMostRemembered = 4096;
-  if (!may_beat_vendor(problem, limits_)) return nullptr;
-  const std::lock_guard lock(mutex_);
-  if (decided_.size() == kMostRemembered) decided_.clear();
-  const auto [entry, is_new] = decided_.try_emplace({problem, sm_count_target});
-  if (is_new) {
-    Limits limits = limits_;
-    limits.sm_count_target = sm_count_target;
-    entry->second = faster_than_vendor(problem, limits);
+const std::shared_ptr<const Plan>& Router::route(const Problem& problem, int sm_count_target) {
+  const Decision* found = nullptr;
+  place_of(problem, sm_count_target, found);
+  if (found != nullptr) return found->plan;
+
+  const std::lock_guard lock(deciding_);
+  std::atomic<const Decision*>& place = place_of(problem, sm_count_target, found);
+  if (found != nullptr) return found->plan;
+  Limits limits = limits_;
+  limits.sm_count_target = sm_count_target;
+  Decision decision{problem, sm_count_target, faster_than_vendor(problem, limits)};
+  if (kept_.size() == kMostKept) {
+    // Never destroyed, since a call may come from a later destructor.
+    static thread_local auto* passing = new std::shared_ptr<const Plan>;
+    return *passing = std::move(decision.plan);
   }
-  return entry->second;
+  place.store(&kept_.emplace_back(std::move(decision)), std::memory_order_release);
+  return kept_.back().plan;
 }
 
 }  // namespace tg

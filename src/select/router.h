@@ -1,9 +1,11 @@
-// Remembers what --fast decided for each problem of one context.
+// Remembers what --fast decided for each problem, on the host or in one CUDA context.
 #pragma once
 
+#include <array>
+#include <atomic>
+#include <deque>
 #include <memory>
 #include <mutex>
-#include <unordered_map>
 
 #include "backends/backend.h"
 
@@ -13,22 +15,28 @@ class Router {
  public:
   explicit Router(const Limits& limits) : limits_(limits) {}
 
-  // Null leaves the call to the program's library.
-  std::shared_ptr<const Plan> route(const Problem& problem, int sm_count_target);
+  // Null leaves the call to the program's library. For a problem that it has kept, this takes no
+  // lock and allocates nothing. The answer lasts until this thread's next question.
+  const std::shared_ptr<const Plan>& route(const Problem& problem, int sm_count_target);
 
  private:
-  struct Key {
+  // A program with endless shapes has the rest decided anew, which takes microseconds.
+  static constexpr size_t kMostKept = 4096;
+
+  struct Decision {
     Problem problem;
     int sm_count_target;
-    bool operator==(const Key&) const = default;
-  };
-  struct Hash {
-    size_t operator()(const Key& key) const;
+    std::shared_ptr<const Plan> plan;
   };
 
+  // The decision's place in the table, or else the empty one where it would go.
+  std::atomic<const Decision*>& place_of(const Problem& problem, int sm_count_target,
+                                         const Decision*& found);
+
   Limits limits_;
-  std::mutex mutex_;
-  std::unordered_map<Key, std::shared_ptr<const Plan>, Hash> decided_;
+  std::array<std::atomic<const Decision*>, 2 * kMostKept> table_{};
+  std::mutex deciding_;
+  std::deque<Decision> kept_;
 };
 
 }  // namespace tg

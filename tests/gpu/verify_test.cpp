@@ -126,11 +126,6 @@ TEST_F(Verify, OneWrongAccumulatorIsCaught) {
   EXPECT_EQ(caught_in_4096_cubed("hopper", 0.05, 100), 100);
 }
 
-TEST_F(Verify, DEVaim) {
-  caught_in_4096_cubed("hopper", 0.03, 50);
-  caught_in_4096_cubed("hopper", 0.02, 50);
-}
-
 TEST_F(Verify, OneWrongElementFromTheVendorIsCaught) {
   if (!choose(bench::Case{.m = 8, .n = 8, .k = 8}.problem(Memory::device), limits(), "cublaslt")
            .ok())

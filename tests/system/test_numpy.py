@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from conftest import FAULTY_BLAS, ROOT, execute
+from conftest import FAULTY_BLAS, ROOT, TRUEGEMM, execute
 
 
 def test_a_nan_is_reported_with_its_call_and_operand(work):
@@ -107,3 +107,24 @@ def test_workers_and_children_join_the_run(work):
         """)
     )
     assert (run.report["calls"], run.report["checked"], len(run.report["processes"])) == (3, 3, 3)
+
+
+def test_fast_takes_the_small_and_skinny_products(work):
+    run = work.run(
+        work.script("""
+            import numpy as np
+
+            random = np.random.default_rng(0)
+            for dtype in (np.float32, np.float64):
+                for m, n, k in [(9, 30, 17), (16, 900, 700), (900, 16, 700), (200, 200, 200)]:
+                    a, b = random.integers(-3, 4, (m, k)), random.integers(-3, 4, (k, n))
+                    for order in "CF":
+                        assert np.array_equal(np.array(a, dtype, order=order) @ dtype(b), a @ b)
+            np.full((4, 4), np.nan) @ np.ones((4, 4))
+        """),
+        "--fast",
+    )
+    has_vectors = "(portable)" not in execute(TRUEGEMM, "info").stdout
+    assert (run.report["calls"], run.report["checked"]) == (17, 17)
+    assert run.report["routed_calls"] == (13 if has_vectors else 0)
+    assert run.findings("call", "kind", "origin") == [(17, "nan", "A")]

@@ -103,7 +103,7 @@ def test_watching_changes_no_bit(work):
 
 
 @on_hopper
-def test_fast_takes_the_misaligned_calls_alone(work):
+def test_fast_takes_the_misaligned_calls(work):
     run = work.run(
         script(
             work,
@@ -124,7 +124,7 @@ def test_fast_takes_the_misaligned_calls_alone(work):
             expect(F.linear(x, w, bias), exact + bias)              # 3, routed
             expect(y @ w, y.double() @ w.double())                  # 4, routed; 5
             expect(y.T @ x, y.double().T @ x.double())              # 6, routed; 7
-            x @ w[:4096].T                                          # 8
+            x @ w[:1024].T                                          # 8
 
             graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(graph):

@@ -177,6 +177,17 @@ TEST_F(Api, ALaunchAllocatesNothing) {
   EXPECT_EQ(d, (std::vector<float>{-2, -1, -2, -1}));
 }
 
+TEST_F(Api, NorDoesOneThatPacks) {
+  Trial trial(host(), Spec::of(Type::bf16, 200, 150, 100));
+  const truegemm::Plan plan(api_problem(trial.gemm().problem));
+  EXPECT_TRUE(trial.matches_reference([&] {
+    const int before = allocations;
+    plan.launch(api_arguments(trial.gemm().operands));
+    EXPECT_EQ(allocations, before);
+    return Status();
+  }));
+}
+
 TEST_F(Api, ThreadsShareAPlan) {
   const truegemm::Plan plan(problem, options_with(TRUEGEMM_CHECKS_VERIFY));
   std::vector<std::jthread> threads;

@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "backends/blas/library_plan.h"
-#include "core/element.h"
 
 namespace tg::blas {
 namespace {
@@ -24,13 +23,13 @@ class BlasPlan final : public LibraryPlan {
   Identity identity() const override { return identify(found_.library, found_.spelling); }
 
  private:
-  Status multiply(const PlainGemm& g) const override {
-    double alpha = 0;
-    double beta = 0;
-    store(problem().d.type, &alpha, 0, g.alpha);
-    store(problem().d.type, &beta, 0, g.beta);
-    gemm_(g.trans_a ? "T" : "N", g.trans_b ? "T" : "N", &g.m, &g.n, &g.k, &alpha, g.a, &g.lda, g.b,
-          &g.ldb, &beta, g.d, &g.ldd, 1, 1);
+  Status multiply(const PlainGemm& g, const PlainOperands& on) const override {
+    const std::array singles = {static_cast<float>(on.alpha), static_cast<float>(on.beta)};
+    const bool f64 = problem().d.type == Type::f64;
+    const void* alpha = f64 ? static_cast<const void*>(&on.alpha) : singles.data();
+    const void* beta = f64 ? static_cast<const void*>(&on.beta) : &singles[1];
+    gemm_(g.trans_a ? "T" : "N", g.trans_b ? "T" : "N", &g.m, &g.n, &g.k, alpha, on.a, &g.lda, on.b,
+          &g.ldb, beta, on.d, &g.ldd, 1, 1);
     return {};
   }
 

@@ -53,7 +53,8 @@ void choose_mkl_threading(const Library& mkl) {
 
 // Another build of the program's own OpenBLAS or BLIS would call into that one's insides.
 bool may_meet_a_twin(const std::string& path) {
-  const bool has_one = in_program_scope("openblas_get_config") || in_program_scope("bli_info_get_version_str");
+  const bool has_one =
+      in_program_scope("openblas_get_config") || in_program_scope("bli_info_get_version_str");
   const std::string file = path.substr(path.rfind('/') + 1);
   return has_one && file.find("dnnl") == std::string::npos && file.find("mkl") == std::string::npos;
 }
@@ -61,7 +62,8 @@ bool may_meet_a_twin(const std::string& path) {
 // Once for each path, so that "already loaded" means by the program.
 Result<std::pair<Vendor, Found>> load(const std::string& path) {
   const bool programs_own = Library::is_loaded(path);
-  const Result<Library> library = may_meet_a_twin(path) ? Library::open_apart(path) : Library::open(path);
+  const Result<Library> library =
+      may_meet_a_twin(path) ? Library::open_apart(path) : Library::open(path);
   TG_TRY(library);
   const auto known = recognise(*library);
   if (!known) return unsupported("{} has no dgemm_", path);

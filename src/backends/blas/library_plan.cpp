@@ -6,6 +6,25 @@
 
 namespace tg::blas {
 
+namespace {
+
+PlainGemm shape_of(const Problem& p, int64_t m, int64_t n, int64_t k) {
+  // A single line's stride means nothing to us, but libraries check it.
+  const auto leading = [](const Operand& operand, int64_t rows, int64_t cols) {
+    return std::max(operand.leading_dimension(), operand.column_major() ? rows : cols);
+  };
+  return {m,
+          n,
+          k,
+          !p.a.column_major(),
+          !p.b.column_major(),
+          leading(p.a, m, k),
+          leading(p.b, k, n),
+          leading(p.d, m, n)};
+}
+
+}  // namespace
+
 Status LibraryPlan::supported(const Problem& p, const Limits& limits, std::string_view name) {
   const Type type = p.d.type;
   if (size_of(type) < 4 || p.a.type != type || p.b.type != type || p.c.type != type ||
@@ -19,7 +38,11 @@ Status LibraryPlan::supported(const Problem& p, const Limits& limits, std::strin
 }
 
 LibraryPlan::LibraryPlan(const Problem& problem)
-    : swapped_(!problem.d.column_major()), problem_(swapped_ ? transposed(problem) : problem) {}
+    : swapped_(!problem.d.column_major()),
+      problem_(swapped_ ? transposed(problem) : problem),
+      whole_(shape_of(problem_, problem_.m, problem_.n, problem_.k)),
+      bare_(problem.batch == 1 && problem.strided() && problem.flops() > 0 &&
+            !cpu::has_epilogue(problem)) {}
 
 template <typename T>
 Status LibraryPlan::run_member(const Gemm& gemm, int64_t batch) const {
@@ -39,18 +62,12 @@ Status LibraryPlan::run_member(const Gemm& gemm, int64_t batch) const {
     return static_cast<const T*>(operand.base(data, batch)) +
            operand.index(batch, rows.begin, cols.begin);
   };
-  // A single line's stride means nothing to us, but libraries check it.
-  const auto leading = [](const Operand& operand, const Range& rows, const Range& cols) {
-    return std::max(operand.leading_dimension(),
-                    operand.column_major() ? rows.size() : cols.size());
-  };
   T* d = const_cast<T*>(at(p.d, operands.d, patch.rows, patch.cols));
   const bool in_place = beta != 0 && at(p.c, operands.c, patch.rows, patch.cols) == d;
-  TG_TRY(multiply({patch.rows.size(), patch.cols.size(), terms.size(), operands.alpha.value,
-                   in_place ? beta : 0, at(p.a, operands.a, patch.rows, terms),
-                   at(p.b, operands.b, terms, patch.cols), d, !p.a.column_major(),
-                   !p.b.column_major(), leading(p.a, patch.rows, terms),
-                   leading(p.b, terms, patch.cols), leading(p.d, patch.rows, patch.cols)}));
+  TG_TRY(
+      multiply(shape_of(p, patch.rows.size(), patch.cols.size(), terms.size()),
+               {operands.alpha.value, in_place ? beta : 0, at(p.a, operands.a, patch.rows, terms),
+                at(p.b, operands.b, terms, patch.cols), d}));
   const T rest = in_place ? 0 : beta;
   if (rest != 0 || cpu::has_epilogue(p))
     cpu::finish<T>(lines, gemm, patch, d, p.d.col_stride, rest);
@@ -58,6 +75,12 @@ Status LibraryPlan::run_member(const Gemm& gemm, int64_t batch) const {
 }
 
 Status LibraryPlan::run(const Operands& operands, const Queue& /*queue*/) const {
+  if (bare_ && operands.alpha.value != 0 &&
+      (operands.beta.value == 0 || operands.c == operands.d)) {
+    return multiply(whole_,
+                    {operands.alpha.value, operands.beta.value, swapped_ ? operands.b : operands.a,
+                     swapped_ ? operands.a : operands.b, operands.d});
+  }
   const Gemm gemm{problem_, swapped_ ? transposed(operands) : operands};
   for (int64_t batch = 0; batch < problem_.batch && !problem_.empty(); ++batch) {
     TG_TRY(problem_.d.type == Type::f64 ? run_member<double>(gemm, batch)

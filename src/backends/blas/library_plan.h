@@ -9,12 +9,15 @@ namespace tg::blas {
 // D = alpha A B + beta D, with D column-major and no size 0.
 struct PlainGemm {
   int64_t m, n, k;
+  bool trans_a, trans_b;
+  int64_t lda, ldb, ldd;
+};
+
+struct PlainOperands {
   double alpha, beta;
   const void* a;
   const void* b;
   void* d;
-  bool trans_a, trans_b;
-  int64_t lda, ldb, ldd;
 };
 
 class LibraryPlan : public Plan {
@@ -27,7 +30,7 @@ class LibraryPlan : public Plan {
   Status run(const Operands& operands, const Queue& queue) const final;
 
  protected:
-  virtual Status multiply(const PlainGemm& gemm) const = 0;
+  virtual Status multiply(const PlainGemm& gemm, const PlainOperands& operands) const = 0;
 
   // With D column-major.
   const Problem& problem() const { return problem_; }
@@ -38,6 +41,8 @@ class LibraryPlan : public Plan {
 
   bool swapped_;
   Problem problem_;
+  PlainGemm whole_;
+  bool bare_;  // The library can do it all in one call.
 };
 
 }  // namespace tg::blas

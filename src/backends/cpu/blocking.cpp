@@ -1,11 +1,9 @@
 #include "backends/cpu/blocking.h"
 
 #include <algorithm>
-#include <cmath>
-#include <cstdlib>
+#include <array>
 
 namespace tg::cpu {
-static int64_t dev(const char* n, int64_t d) { return getenv(n) ? atoll(getenv(n)) : d; }
 namespace {
 
 // Waking a thread costs about as much as this many vector multiply-adds.
@@ -28,22 +26,79 @@ bool gains_by_swapping(const Problem& p, int lanes) {
   return !p.b.column_major() || p.m <= std::min<int64_t>(kMostDotColumns, lanes / 2);
 }
 
-Path path_for(const Problem& p, const Processor& processor, int64_t size, bool native_a,
-              bool uniform_order) {
-  if (uniform_order || !native_a) return Path::packed;
-  if (!p.a.column_major() && p.n <= kMostDotColumns && p.k >= 2 * processor.lanes)
-    return Path::dots;
-  const int64_t a_bytes = round_up<int64_t>(p.m, processor.lanes) * p.k * size;
-  if (a_bytes <= kStackBytes && p.n * (p.m + p.k) * size <= 4 * kStackBytes) return Path::small;
-  return p.a.column_major() && p.n <= kMostStreamedColumns && p.m > p.n ? Path::streamed
-                                                                        : Path::packed;
+void choose_path(Blocking& blocking, const Problem& p, int lanes, bool must_pack) {
+  const Type type = sum_type(p);
+  const int64_t size = size_of(type);
+  const auto holds_sums = [&](const Operand& operand) {
+    return operand.type == type && (operand.column_major() || p.m == 1);
+  };
+  blocking.buffered =
+      !holds_sums(p.d) || !holds_sums(p.c) || p.scale_a.present() || p.scale_b.present();
+  const bool in_l1 = round_up<int64_t>(p.m, lanes) * p.k * size <= kStackBytes &&
+                     p.n * (p.m + p.k) * size <= 4 * kStackBytes;
+  if (must_pack || p.a.type != type) {
+    blocking.path = Path::packed;
+  } else if (!p.a.column_major() && p.n <= kMostDotColumns && p.k >= int64_t{2} * lanes) {
+    blocking.path = Path::dots;
+  } else if (in_l1 && !blocking.buffered && p.b.type == type) {
+    blocking.path = Path::small;
+  } else if (p.a.column_major() && p.n <= kMostStreamedColumns && p.m > p.n) {
+    blocking.path = Path::streamed;
+  }
+  const bool whole_vectors = p.a.column_major() && p.m % lanes == 0 && p.grouped != Axis::m;
+  blocking.packs_a =
+      blocking.path == Path::packed || (blocking.path == Path::small && !whole_vectors);
+  blocking.packs_b = blocking.path != Path::small && (p.b.type != type || !p.b.column_major());
+}
+
+// The constants were measured on a Zen 5.
+void choose_sizes(Blocking& blocking, const Problem& p, const Processor& processor, int solution,
+                  bool uniform_order) {
+  constexpr std::array<int64_t, kSolutions> kQuartersOfDepth = {4, 2, 8, 4};
+  const int64_t quarters = uniform_order ? 4 : kQuartersOfDepth[solution];
+  const int64_t size = size_of(sum_type(p));
+  // With more columns than one tile has, wider tiles pass A fewer times.
+  const bool many_columns = blocking.path == Path::streamed && p.n > 6;
+  blocking.vectors = static_cast<int>(std::min<int64_t>(
+      ceil_div<int64_t>(p.m, processor.lanes),
+      many_columns ? std::min(processor.most_vectors, 3) : processor.most_vectors));
+  const int64_t height = int64_t{blocking.vectors} * processor.lanes;
+  blocking.ahead = (many_columns ? 384 : 768) / size;
+  blocking.cols = p.n;
+  if (blocking.path == Path::packed) {
+    // Half of L2 holds the block of A. A single strip is deeper, so that B's columns stream for
+    // longer.
+    const int64_t elements = std::min(processor.l2_bytes / 2, kMostPackedBytes / 2) / size;
+    const int64_t depth =
+        std::min(!uniform_order && p.m <= height ? 1024 * quarters : 1024 * quarters / size,
+                 elements / height);
+    blocking.depth = uniform_order ? 2048 / size : even_part(p.k, depth, 16);
+    blocking.rows =
+        even_part(p.m, std::min<int64_t>(elements / std::min(blocking.depth, p.k), 512), height);
+  } else if (blocking.path == Path::streamed) {
+    // Each term of a pass is a stream from memory, and the task's part of D stays in L2.
+    blocking.depth = (many_columns ? 16 : 2) * quarters;
+    blocking.rows =
+        even_part(p.m, std::min(processor.l2_bytes / 4, kSumsBytes / 2) / size / p.n, height);
+  } else if (blocking.path == Path::dots) {
+    blocking.depth = even_part(p.k, 2048 * quarters, 16);
+    blocking.rows = even_part(p.m, 4096, height);
+  } else {
+    blocking.depth = p.k;
+    blocking.rows = p.m;
+  }
+  if (blocking.buffered)
+    blocking.cols =
+        even_part(p.n, kSumsBytes / size / blocking.rows, blocking.path == Path::packed ? 8 : 1);
+}
+
+int64_t count_tasks(const Blocking& blocking, const Problem& p) {
+  return ceil_div(p.m, blocking.rows) * ceil_div(p.n, blocking.cols) * p.batch;
 }
 
 // Halves the tasks until every thread has one, and then several while they are still large.
 void divide_for_threads(Blocking& blocking, const Problem& p, int64_t height) {
-  const auto tasks = [&] {
-    return ceil_div(p.m, blocking.rows) * ceil_div(p.n, blocking.cols) * p.batch;
-  };
+  const auto tasks = [&] { return count_tasks(blocking, p); };
   const bool packed = blocking.path == Path::packed;
   while (blocking.threads > 1 && tasks() < 8 * blocking.threads) {
     const bool needed = tasks() < blocking.threads ||
@@ -61,8 +116,6 @@ void divide_for_threads(Blocking& blocking, const Problem& p, int64_t height) {
       break;
     }
   }
-  if (p.grouped == Axis::none)
-    blocking.threads = static_cast<int>(std::min<int64_t>(blocking.threads, tasks()));
 }
 
 }  // namespace
@@ -78,61 +131,18 @@ Blocking make_blocking(const Problem& given, const Processor& processor, int sol
     blocking.swapped = !blocking.swapped;
   Problem p = blocking.swapped ? transposed(given) : given;
   p.k = std::max<int64_t>(p.k, 1);
-  const Type type = sum_type(p);
-  const int64_t size = size_of(type);
-  blocking.path =
-      solution == 3 ? Path::packed : path_for(p, processor, size, p.a.type == type, uniform_order);
-  const auto holds_sums = [&](const Operand& operand) {
-    return operand.type == type && (operand.column_major() || p.m == 1);
-  };
-  blocking.buffered =
-      !holds_sums(p.d) || !holds_sums(p.c) || p.scale_a.present() || p.scale_b.present();
-  const bool in_place_b = p.b.column_major() || blocking.path == Path::small;
-  blocking.packs_b = p.b.type != type || !in_place_b;
-  if (blocking.path == Path::small && (blocking.buffered || blocking.packs_b))
-    blocking.path = Path::packed, blocking.packs_b |= !p.b.column_major();
-  blocking.packs_a = blocking.path == Path::packed ||
-                     (blocking.path == Path::small &&
-                      (!p.a.column_major() || p.m % processor.lanes != 0 || p.grouped == Axis::m));
+  choose_path(blocking, p, processor.lanes, uniform_order || solution == kAlwaysPacked);
+  choose_sizes(blocking, p, processor, solution, uniform_order);
 
-  blocking.vectors = static_cast<int>(
-      std::min<int64_t>(ceil_div<int64_t>(p.m, processor.lanes), processor.most_vectors));
-  if (blocking.path == Path::streamed && p.n > 6 && blocking.vectors == 4)
-    blocking.vectors = dev("SV", 3);
-  if (blocking.path == Path::packed)
-    blocking.vectors = std::min<int>(blocking.vectors, dev("PV", 4));
-  const int64_t height = int64_t{blocking.vectors} * processor.lanes;
-  blocking.cols = p.n;
-  if (blocking.path == Path::packed) {
-    // Half of L2 holds the block of A, which is deeper the fewer rows there are.
-    const int64_t elements =
-        std::min(processor.l2_bytes * dev("L2P", 50) / 100, kMostPackedBytes) / size;
-    int64_t depth = dev("KC", 2048) / size * (solution == 1 ? 1 : (solution == 2 ? 4 : 2)) / 2;
-    if (!uniform_order && p.m <= height)
-      depth = std::min<int64_t>(elements / height, dev("KS", 4096));
-    blocking.depth = uniform_order ? depth : even_part(p.k, depth, 16);
-    blocking.rows = even_part(
-        p.m, std::min<int64_t>(elements / std::min(blocking.depth, p.k), dev("MC", 512)), height);
-  } else if (blocking.path == Path::streamed) {
-    blocking.depth = (p.n > 6 ? dev("SK", 16) : dev("SK1", 8)) *
-                     (solution == 1 ? 1 : (solution == 2 ? 4 : 2)) / 2;
-    blocking.rows = even_part(p.m, dev("SD", 256) * 1024 / size / p.n, height);
-  } else {
-    blocking.depth = blocking.path == Path::dots ? even_part(p.k, 8192, 16) : p.k;
-    blocking.rows =
-        blocking.path == Path::dots ? even_part(p.m, 4096, height) : round_up(p.m, height);
-  }
-  if (blocking.buffered)
-    blocking.cols =
-        even_part(p.n, kSumsBytes / size / blocking.rows, blocking.path == Path::packed ? 8 : 1);
-
-  // A multiply-add for each element of A at least, which is what reading it costs.
+  // Reading an element of A costs several multiply-adds.
   const double work = (p.flops() / 2 + 8.0 * static_cast<double>(p.m * p.k)) / processor.lanes;
   blocking.threads =
       static_cast<int>(std::clamp<double>(work / kWorkForAThread, 1, processor.threads));
-  if (blocking.path == Path::small)
-    blocking.threads = static_cast<int>(std::min<int64_t>(blocking.threads, p.batch));
-  divide_for_threads(blocking, p, height);
+  if (blocking.path != Path::small)
+    divide_for_threads(blocking, p, int64_t{blocking.vectors} * processor.lanes);
+  if (p.grouped == Axis::none)
+    blocking.threads =
+        static_cast<int>(std::min<int64_t>(blocking.threads, count_tasks(blocking, p)));
   return blocking;
 }
 

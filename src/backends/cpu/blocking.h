@@ -4,6 +4,7 @@
 // other. An element's bits depend on the path and on `depth`, and neither depends on the threads.
 #pragma once
 
+#include <array>
 #include <string_view>
 
 #include "core/problem.h"
@@ -44,10 +45,12 @@ struct Blocking {
   int64_t depth = 0;  // Terms in a pass.
   int64_t rows = 0;   // Of a task.
   int64_t cols = 0;
+  int64_t ahead = 0;  // How far to prefetch along an operand that streams from memory.
 };
 
-// Each is one way to block: the usual one, and then others for the tuner to try.
+// The usual blocking, half and twice as deep, and packed whatever the shape.
 inline constexpr int kSolutions = 4;
+inline constexpr int kAlwaysPacked = 3;
 
 // f64 or f32.
 Type sum_type(const Problem& problem);

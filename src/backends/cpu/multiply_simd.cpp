@@ -18,6 +18,9 @@ constexpr int kMostVectors = kManyRegisters ? 4 : 2;
 // More would run out of registers for B's addresses.
 constexpr int kMostColumns = 8;
 
+// The operand that a tile prefetches.
+enum Stream { kNeither, kA, kB, kStreams };
+
 constexpr int columns_for(int vectors) { return vectors == kMostVectors ? 6 : kMostColumns; }
 constexpr int64_t least(int64_t x, int64_t y) { return x < y ? x : y; }
 
@@ -62,23 +65,23 @@ struct Multiplier {
     const T* c = kReadsC ? block.c + row + col * c_stride : nullptr;
     T* d = block.d + row + col * d_stride;
 #pragma GCC unroll 8
-    for (int j = 0; j < kColumns; ++j) {
+    for (int j = 0; j < kColumns; ++j, d += d_stride, c += kReadsC ? c_stride : 0) {
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) {
         const bool whole = kWhole || v + 1 < kVectors;
         Vec value = hn::Mul(alpha, sums[j][v]);
         if constexpr (kReadsC) {
-          const T* from = c + j * c_stride + v * kLanes;
+          const T* from = c + v * kLanes;
           value = hn::MulAdd(beta, whole ? hn::LoadU(kTag, from) : load_first(from, last), value);
         }
-        T* to = d + j * d_stride + v * kLanes;
+        T* to = d + v * kLanes;
         whole ? hn::StoreU(value, kTag, to) : store_first(value, to, last);
       }
     }
   }
 
   // `a` is the tile's strip.
-  template <int kVectors, int kColumns, bool kStreamsA>
+  template <int kVectors, int kColumns, Stream kStream>
   static HWY_NOINLINE void tile(const Block<T>& block, const T* a, int64_t row, int64_t col) {
     const int64_t a_step = block.a_term_stride;
     const int64_t b_step = block.b_term_stride;
@@ -93,7 +96,7 @@ struct Multiplier {
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) {
         rows[v] = hn::LoadU(kTag, a + v * kLanes);
-        if (kStreamsA && v * kLanes % kLine == 0) prefetch<2>(a, a_ahead + v * kLanes);
+        if (kStream == kA && v * kLanes % kLine == 0) prefetch<2>(a, a_ahead + v * kLanes);
       }
 #pragma GCC unroll 8
       for (int j = 0; j < kColumns; ++j) {
@@ -107,7 +110,7 @@ struct Multiplier {
 
     int64_t left = block.k;
     // A line of each column of B at a time, and at first a column of D.
-    for (int j = 0; block.b_ahead != 0 && left >= kLine; left -= kLine, ++j) {
+    for (int j = 0; kStream == kB && left >= kLine; left -= kLine, ++j) {
 #pragma GCC unroll 8
       for (int i = 0; i < kColumns; ++i) prefetch<2>(b, i * b_stride + block.b_ahead);
       if (j < kColumns) {
@@ -118,7 +121,6 @@ struct Multiplier {
 #pragma GCC unroll 2
       for (int term = 0; term < kLine; ++term) add_term();
     }
-#pragma GCC unroll 2
     for (; left > 0; --left) add_term();
 
     if (row + kVectors * kLanes <= block.m) {
@@ -136,7 +138,7 @@ struct Multiplier {
   static constexpr TileKernel tile_at() {
     constexpr int kVectors = kIndex / kMostColumns % kMostVectors + 1;
     return tile<kVectors, least(kIndex % kMostColumns + 1, columns_for(kVectors)),
-                (kIndex >= kMostColumns * kMostVectors)>;
+                static_cast<Stream>(kIndex / kMostColumns / kMostVectors)>;
   }
 
   template <int... kIndices>
@@ -154,26 +156,26 @@ struct Multiplier {
       const int64_t left = block.n - col;
       return left > width && left < 2 * width ? (left + 1) / 2 : least(left, width);
     };
-    const auto run = [&](const T* a, int64_t row, int64_t col, int64_t columns, bool streams_a) {
-      const int64_t vectors =
-          (least(block.m - row, height) - 1) / kLanes + (streams_a ? kMostVectors : 0);
+    const auto run = [&](const T* a, int64_t row, int64_t col, int64_t columns, Stream stream)
+        __attribute__((always_inline)) {
+      const int64_t vectors = (least(block.m - row, height) - 1) / kLanes + stream * kMostVectors;
       tile_kernel(vectors * kMostColumns + columns - 1,
-                  std::make_integer_sequence<int, 2 * kMostVectors * kMostColumns>())(block, a, row,
-                                                                                      col);
+                  std::make_integer_sequence<int, kStreams * kMostVectors * kMostColumns>())(
+          block, a, row, col);
     };
     // The operand that comes from memory is passed once.
     if (block.a_ahead != 0) {
       const T* a = block.a;
       for (int64_t row = 0; row < block.m; row += height, a += block.a_strip_stride) {
         for (int64_t col = 0; col < block.n; col += columns_at(col))
-          run(a, row, col, columns_at(col), col == 0);
+          run(a, row, col, columns_at(col), col == 0 ? kA : kNeither);
       }
       return;
     }
     for (int64_t col = 0; col < block.n; col += columns_at(col)) {
       const T* a = block.a;
       for (int64_t row = 0; row < block.m; row += height, a += block.a_strip_stride)
-        run(a, row, col, columns_at(col), false);
+        run(a, row, col, columns_at(col), block.b_ahead != 0 ? kB : kNeither);
     }
   }
 

@@ -1,12 +1,10 @@
 #include "backends/cpu/task.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "core/element.h"
 
 namespace tg::cpu {
-static int64_t dev(const char* n, int64_t d) { return getenv(n) ? atoll(getenv(n)) : d; }
 namespace {
 
 template <typename T>
@@ -99,9 +97,9 @@ class Task {
     block.n = cols.size();
     if (blocking_.path != Path::packed) return;
     // With one strip nothing hides a whole tile's wait, so that prefetches along its own columns.
-    static const int64_t kAhead = dev("BA", 512) / sizeof(T);
-    block.b_ahead = patch_.rows.size() <= height_ && terms.size() > 4 * kAhead
-                        ? kAhead
+
+    block.b_ahead = patch_.rows.size() <= height_ && terms.size() > 4 * blocking_.ahead
+                        ? blocking_.ahead
                         : engine_.multiply.columns_for(blocking_.vectors) * b.col_stride;
   }
 
@@ -130,7 +128,6 @@ class Task {
   }
 
   void run_pass(const Range& terms, bool first, bool last) {
-    static const int64_t kAhead = dev("AA", 1024) / sizeof(T);
     Block<T> block{.m = patch_.rows.size(),
                    .k = terms.size(),
                    .alpha = static_cast<T>(gemm_.operands.alpha.value),
@@ -141,7 +138,7 @@ class Task {
       block.a = at(p_.a, gemm_.operands.a, patch_.rows.begin, terms.begin);
       block.a_strip_stride = blocking_.path == Path::dots ? p_.a.row_stride : height_;
       block.a_term_stride = p_.a.col_stride;
-      block.a_ahead = kAhead;
+      block.a_ahead = blocking_.ahead;
     }
     // A few columns at a time, so that they stay in the cache between their steps.
     const bool finishes = last && (blocking_.buffered || has_epilogue(p_));

@@ -71,11 +71,11 @@ class Primitive {
   }
 
   // False if another thread is using it, or it failed.
-  bool try_multiply(const blas::PlainGemm& gemm) {
+  bool try_multiply(const blas::PlainOperands& on) {
     const std::unique_lock lock(mutex_, std::try_to_lock);
-    return lock && set_data_(arguments_[0].memory, gemm.b) == 0 &&
-           set_data_(arguments_[1].memory, gemm.a) == 0 &&
-           set_data_(arguments_[2].memory, gemm.d) == 0 &&
+    return lock && set_data_(arguments_[0].memory, on.b) == 0 &&
+           set_data_(arguments_[1].memory, on.a) == 0 &&
+           set_data_(arguments_[2].memory, on.d) == 0 &&
            execute_(primitive_, stream_, 3, arguments_.data()) == 0 && wait_(stream_) == 0;
   }
 
@@ -121,11 +121,11 @@ class OneDnnPlan final : public blas::LibraryPlan {
   }
 
  private:
-  Status multiply(const blas::PlainGemm& g) const override {
-    if (primitive_ && g.alpha == 1 && g.beta == 0 && primitive_->try_multiply(g)) return {};
+  Status multiply(const blas::PlainGemm& g, const blas::PlainOperands& on) const override {
+    if (primitive_ && on.alpha == 1 && on.beta == 0 && primitive_->try_multiply(on)) return {};
     return check(sgemm_(g.trans_b ? 'T' : 'N', g.trans_a ? 'T' : 'N', g.n, g.m, g.k,
-                        static_cast<float>(g.alpha), g.b, g.ldb, g.a, g.lda,
-                        static_cast<float>(g.beta), g.d, g.ldd));
+                        static_cast<float>(on.alpha), on.b, g.ldb, on.a, g.lda,
+                        static_cast<float>(on.beta), on.d, g.ldd));
   }
 
   Version version_;

@@ -1,0 +1,94 @@
+// Host time: choosing for a problem seen before, and on a GPU a launch through the C API against
+// cublasLtMatmul alone.
+#include <chrono>
+#include <truegemm/truegemm.hpp>
+
+#include "bench/case.h"
+#include "bench/workload.h"
+#include "benchmarks/program.h"
+#include "select/choose.h"
+#include "select/router.h"
+
+namespace tg::bench {
+namespace {
+
+constexpr int kRounds = 21;
+
+template <typename Step>
+double ns_for_each(int count, Step step) {
+  const auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < count; ++i) step(i);
+  return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start)
+             .count() /
+         count;
+}
+
+Status time_choosing() {
+  constexpr int kProblems = 64;
+  constexpr int kCalls = 100'000;
+  const auto router = std::make_unique<Router>(Limits());
+  std::vector<Problem> problems;
+  for (int i = 1; i <= kProblems; ++i)
+    problems.push_back(Case{.m = i, .n = 16, .k = 100}.problem(Memory::host));
+  int routed = 0;
+  std::vector<double> times(kRounds);
+  for (double& time : times)
+    time = ns_for_each(kCalls,
+                       [&](int i) { routed += router->route(problems[i % kProblems], 0) ? 1 : 0; });
+  std::printf("%8.1f ns to choose among %d known problems (%d%% routed)\n", median(times),
+              kProblems, routed / (kRounds * kCalls / 100));
+  return {};
+}
+
+Status time_launching(Machine& machine) {
+  constexpr int kSide = 1024;
+  constexpr int kLaunches = 200;
+  const Problem p =
+      Case{.m = kSide, .n = kSide, .k = kSide, .type = Type::bf16}.problem(Memory::device);
+  const Result<Workload> workload = Workload::create(machine, p);
+  TG_TRY(workload);
+  const Operands& operands = workload->operands(0);
+  const Result<Choice> vendor = choose(p, {.gpu = machine.gpu()}, "cublaslt");
+  TG_TRY(vendor);
+
+  truegemm_problem problem = truegemm_default_problem();
+  problem.m = problem.n = problem.k = kSide;
+  problem.memory = TRUEGEMM_DEVICE;
+  problem.a.type = problem.b.type = problem.d.type = TRUEGEMM_BF16;
+  truegemm_options options = truegemm_default_options();
+  options.backend = "hopper";
+  options.workspace_limit = 0;
+  const truegemm::Plan plan(problem, options);
+  truegemm_arguments arguments = truegemm_default_arguments();
+  arguments.a = operands.a;
+  arguments.b = operands.b;
+  arguments.d = operands.d;
+  arguments.stream = machine.stream();
+
+  std::vector<double> ours;
+  std::vector<double> theirs;
+  Status status;
+  for (int round = 0; round < kRounds && status.ok(); ++round) {
+    ours.push_back(ns_for_each(kLaunches, [&](int) { plan.launch(arguments); }));
+    TG_TRY(cuda::check(cuda::driver().synchronize(machine.stream()), "multiplying"));
+    theirs.push_back(ns_for_each(
+        kLaunches, [&](int) { status = vendor->plan->run(operands, {machine.stream()}); }));
+    TG_TRY(cuda::check(cuda::driver().synchronize(machine.stream()), "multiplying"));
+  }
+  std::printf(
+      "%8.1f ns for truegemm_launch on hopper\n%8.1f ns for cublasLtMatmul with its algorithm "
+      "chosen\n",
+      median(ours), median(theirs));
+  return status;
+}
+
+Status measure() {
+  TG_TRY(time_choosing());
+  const auto machine = Machine::device();
+  return machine.ok() ? time_launching(**machine) : Status();
+}
+
+}  // namespace
+}  // namespace tg::bench
+
+int main() { return tg::bench::run_program(tg::bench::measure); }

@@ -1,0 +1,60 @@
+#include <thread>
+
+#include "bench/case.h"
+#include "check/checksum_memory.h"
+#include "select/choose.h"
+#include "select/router.h"
+#include "support/trial.h"
+
+namespace tg::testing {
+namespace {
+
+Problem skinny(int64_t m) { return bench::Case{.m = m, .n = 4, .k = 8}.problem(Memory::host); }
+
+TEST(Router, KeepsItsAnswersAcrossThreadsAndGoesOnWhenFull) {
+  if (!may_beat_vendor(skinny(1), {})) GTEST_SKIP() << "no vector kernels";
+  const auto router = std::make_unique<Router>(Limits{.threads = 1});
+  std::array<std::vector<const Plan*>, 3> answers;
+  std::vector<std::jthread> threads;
+  threads.reserve(answers.size());
+  for (auto& own : answers) {
+    threads.emplace_back([&] {
+      for (int m = 1; m <= 1000; ++m) own.push_back(router->route(skinny(m), 0).get());
+    });
+  }
+  threads.clear();
+  EXPECT_TRUE(answers[0] == answers[1] && answers[0] == answers[2]);
+  for (int m = 1001; m <= 10000; ++m) ASSERT_TRUE(router->route(skinny(m), 0));
+  EXPECT_EQ(router->route(skinny(7), 0).get(), answers[0][6]);
+  EXPECT_FALSE(router->route(bench::Case{.m = 512, .n = 512, .k = 512}.problem(Memory::host), 0));
+}
+
+TEST(Choose, ChecksMakeAnAlignedProductWorthTaking) {
+  const auto bf16 = [](int64_t m) {
+    return bench::Case{.m = m, .n = 8192, .k = 768, .type = Type::bf16}.problem(Memory::device);
+  };
+  EXPECT_TRUE(may_beat_vendor(bf16(50257), {}));
+  EXPECT_FALSE(may_beat_vendor(bf16(50304), {}));
+  EXPECT_TRUE(may_beat_vendor(bf16(50304), {.checked = true}));
+}
+
+TEST(ChecksumMemory, AnArenaPassesOnOnlyWhenItsCallsHaveReported) {
+  const auto floats = std::make_unique_for_overwrite<float[]>(ChecksumMemory::kFloats);
+  ChecksumMemory memory(floats.get());
+  for (int stream = 0; stream < ChecksumMemory::kArenas; ++stream)
+    EXPECT_EQ(memory.for_stream(100 + stream, 8).arena, stream);
+  EXPECT_EQ(memory.for_stream(103, 8).arena, 3);
+  memory.release(3);
+  EXPECT_EQ(memory.for_stream(999, 8).data, nullptr);
+  memory.release(3);
+  EXPECT_EQ(memory.for_stream(999, 8).arena, 3);
+  EXPECT_EQ(memory.for_stream(999, ChecksumMemory::kArenaFloats + 1).data, nullptr);
+
+  const float* first = memory.for_graph(ChecksumMemory::kGraphFloats - 8).data;
+  EXPECT_EQ(memory.for_graph(8).data, first - 8);
+  EXPECT_EQ(first - 8, floats.get() + ChecksumMemory::kArenas * ChecksumMemory::kArenaFloats);
+  EXPECT_EQ(memory.for_graph(8).data, nullptr);
+}
+
+}  // namespace
+}  // namespace tg::testing
