@@ -36,7 +36,7 @@ def serve() -> None:
             a = random.standard_normal((k, m)).astype(dtype)
             a = np.asfortranarray(a) if shape["trans_a"] == "T" else a
             d = np.empty((n, m), dtype)
-            exact = np.einsum("l,lj->j", b[-1].astype(np.longdouble), a[:, -8:])
+            exact = b[-1].astype(np.longdouble) @ a[:, -8:].astype(np.longdouble)
         np.matmul(b, a, out=d)
         if not np.all(abs(d[-1, -8:] - exact) <= 8 * k * np.finfo(dtype).eps):
             sys.exit(f"a wrong result for {line}")

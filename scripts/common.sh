@@ -38,6 +38,7 @@ need_python_packages() {
 }
 
 # Sets $python to an interpreter with pytest and PyPI's NumPy: the user's own, if it has both.
+# shellcheck disable=SC2034
 need_numpy() {
   python=python3
   python3 -c 'import numpy, os, pytest; os.stat(numpy.__path__[0] + ".libs")' 2>/dev/null && return

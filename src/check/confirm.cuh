@@ -21,8 +21,10 @@ __device__ inline void confirm_suspects(const ScanParams& params) {
     const unsigned long long suspect = state.screen.worst[bucket];
     if (suspect == 0) continue;
     const auto line = static_cast<int64_t>(ranked_index(suspect));
-    const Position at{line / lines, by_columns ? item % length : line % lines,
-                      by_columns ? line % lines : item % length};
+    Position at{line / lines, by_columns ? item % length : line % lines,
+                by_columns ? line % lines : item % length};
+    if (problem.shares_d()) at.batch = group_of(params.gemm, at.row, at.col);
+    if (at.batch == problem.batch) continue;
     Taints unused;
     const ExactElement exact = exact_element(params.gemm, at, unused);
     const auto got = load_as<double>(problem.d, operands.d, at);

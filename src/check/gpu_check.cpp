@@ -19,7 +19,9 @@ GpuCheck::GpuCheck(GpuScanner& scanner, const GpuScanner::Slot& slot, const Gemm
   if (level != CheckLevel::verify) return;
   const bool sampled =
       !slot.captured && (plan.count_verified_run() < kFirstRuns || (seed >> 32) % kOneRunIn == 0);
-  const GpuChecksum::Sources sources = GpuChecksum::possible(gemm, {fused, !fused || sampled});
+  GpuChecksum::Sources sources = GpuChecksum::possible(gemm);
+  sources.fused = sources.fused && fused;
+  sources.stored = sources.stored && (!sources.fused || sampled);
   if (!sources.fused && !sources.stored) return;
 
   GpuChecksum checksum(scanner.gpu(), gemm, sources);

@@ -1,6 +1,7 @@
 #include "check/gpu_checksum.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace tg {
@@ -17,19 +18,21 @@ Gemm with_column_major_d(const Gemm& gemm) {
 
 }  // namespace
 
-GpuChecksum::Sources GpuChecksum::possible(const Gemm& gemm, Sources wanted) {
+GpuChecksum::Sources GpuChecksum::possible(const Gemm& gemm) {
   constexpr int64_t kLongestSide = INT32_MAX / 2;
   const auto [p, operands] = with_column_major_d(gemm);
   const auto narrow = [](const Operand& operand) { return operand.type != Type::f64; };
-  if (!p.strided() || p.k == 0 || !operands.alpha.may_be_nonzero() || !narrow(p.a) ||
-      !narrow(p.b) || std::max({p.m, p.n, p.k, p.batch}) > kLongestSide) {
+  if (p.k == 0 || !operands.alpha.may_be_nonzero() || !narrow(p.a) || !narrow(p.b) ||
+      std::max({p.m, p.n, p.k, p.batch}) > kLongestSide) {
     return {};
   }
   // An FP8 output is too coarse to tell much.
   const bool linear = p.activation == Activation::none && p.bias.col_stride == 0 &&
                       p.scale_a.row_stride == 0 && p.scale_b.col_stride == 0;
-  return {wanted.fused, wanted.stored && linear && narrow(p.c) && narrow(p.d) && narrow(p.bias) &&
-                            !is_fp8(p.d.type)};
+  // A tile at the end of a group of rows holds some of the next group's too.
+  return {p.grouped != Axis::m, linear && !(p.grouped == Axis::n && p.bias.present()) &&
+                                    narrow(p.c) && narrow(p.d) && narrow(p.bias) &&
+                                    !is_fp8(p.d.type)};
 }
 
 GpuChecksum::GpuChecksum(const Gpu& gpu, const Gemm& gemm, Sources sources)
@@ -38,22 +41,31 @@ GpuChecksum::GpuChecksum(const Gpu& gpu, const Gemm& gemm, Sources sources)
   if (sources.fused) gemm_.problem.narrow_reduction = false;
 }
 
+int64_t GpuChecksum::size_along(Axis axis) const {
+  const Problem& p = gemm_.problem;
+  return std::array<int64_t, 4>{1, p.m, p.n, p.k}[static_cast<size_t>(axis)];
+}
+
 int64_t GpuChecksum::lay_out(float* memory, Vectors* vectors) const {
   const auto& [p, operands] = gemm_;
   int64_t used = 0;
-  const auto take = [&](Sums Vectors::*sums, int64_t length, bool needed) {
-    const int64_t floats = needed ? round_up<int64_t>(length * gemm_.problem.batch, 8) : 0;
+  const auto take = [&](Sums Vectors::*sums, Axis axis, bool needed) {
+    const int64_t length = size_along(axis);
+    // Groups divide a vector as they divide the matrices.
+    const bool shared = axis != Axis::none && axis == gemm_.problem.grouped;
+    const int64_t floats =
+        needed ? round_up<int64_t>(length * (shared ? 1 : gemm_.problem.batch), 8) : 0;
     if (vectors != nullptr && needed)
-      vectors->*sums = {memory + used, memory + used + floats, length};
+      vectors->*sums = {memory + used, memory + used + floats, shared ? 0 : length};
     used += 2 * floats;
   };
-  take(&Vectors::a, p.k, true);
-  take(&Vectors::product, p.n, true);
-  take(&Vectors::fused, p.n, sources_.fused);
-  take(&Vectors::stored, p.n, sources_.stored);
-  take(&Vectors::c, p.n,
+  take(&Vectors::a, Axis::k, true);
+  take(&Vectors::product, Axis::n, true);
+  take(&Vectors::fused, Axis::n, sources_.fused);
+  take(&Vectors::stored, Axis::n, sources_.stored);
+  take(&Vectors::c, Axis::n,
        sources_.stored && operands.beta.may_be_nonzero() && operands.c != nullptr);
-  take(&Vectors::bias, 1, sources_.stored && p.bias.present());
+  take(&Vectors::bias, Axis::none, sources_.stored && p.bias.present());
   return used;
 }
 
@@ -62,19 +74,27 @@ void GpuChecksum::place(float* memory, const Seed& seed) {
   seed_ = seed;
 }
 
-WeighJob GpuChecksum::columns_of(const Operand& operand, const void* data, int64_t rows,
-                                 int64_t cols, const Sums& out) const {
+WeighJob GpuChecksum::columns_of(const Operand& operand, const void* data, Axis terms, Axis sums,
+                                 const Sums& out) const {
+  const int64_t rows = size_along(terms);
+  const int64_t cols = size_along(sums);
+  const Axis grouped = gemm_.problem.grouped;
+  const bool has_groups = grouped != Axis::none && (grouped == terms || grouped == sums);
   const int64_t batch = gemm_.problem.batch;
   const bool along = operand.column_major();
   const int64_t length = along ? rows : cols;
   WeighJob job{.data = data,
                .type = operand.type,
                .along = along,
-               .vectors = lines_aligned(operand, batch) && length % 8 == 0,
+               .vectors = lines_aligned(operand, batch) && length % 8 == 0 &&
+                          !(has_groups && (grouped == terms) == along),
                .length = static_cast<int>(length),
                .lines = static_cast<int>(along ? cols : rows),
                .line_stride = operand.leading_dimension(),
                .batch_stride = operand.batch_stride,
+               .indirect = operand.indirect,
+               .group_ends = has_groups ? gemm_.operands.group_ends : nullptr,
+               .groups_terms = grouped == terms,
                .span = along ? 16 * kWeighWidth : 128,
                .batches = out.weighted != nullptr ? static_cast<int>(batch) : 0,
                .weights = {},
@@ -107,18 +127,18 @@ Status GpuChecksum::weigh(std::initializer_list<WeighJob> jobs, cuda::Stream str
 
 Status GpuChecksum::before_call(cuda::Stream stream) const {
   const auto& [p, operands] = gemm_;
-  return weigh({columns_of(p.c, operands.c, p.m, p.n, vectors_.c)}, stream);
+  return weigh({columns_of(p.c, operands.c, Axis::m, Axis::n, vectors_.c)}, stream);
 }
 
 Status GpuChecksum::after_call(ScanState* state, cuda::Stream stream) const {
   const auto& [p, operands] = gemm_;
-  WeighJob bias = columns_of(p.bias, operands.bias, p.m, 1, vectors_.bias);
+  WeighJob bias = columns_of(p.bias, operands.bias, Axis::m, Axis::none, vectors_.bias);
   bias.vectors = false;
   // A block that moves in beside our GEMM is left with too little L1 to stream through.
-  TG_TRY(weigh({bias, columns_of(p.d, operands.d, p.m, p.n, vectors_.stored),
-                columns_of(p.a, operands.a, p.m, p.k, vectors_.a)},
+  TG_TRY(weigh({bias, columns_of(p.d, operands.d, Axis::m, Axis::n, vectors_.stored),
+                columns_of(p.a, operands.a, Axis::m, Axis::k, vectors_.a)},
                stream, !sources_.fused));
-  WeighJob b = columns_of(p.b, operands.b, p.k, p.n, vectors_.product);
+  WeighJob b = columns_of(p.b, operands.b, Axis::k, Axis::n, vectors_.product);
   b.weights = vectors_.a;
   TG_TRY(weigh({b}, stream));
 
@@ -131,7 +151,7 @@ Status GpuChecksum::after_call(ScanState* state, cuda::Stream stream) const {
   };
   const CompareParams params{
       .n = p.n,
-      .batches = p.batch,
+      .batches = p.grouped == Axis::n ? 1 : p.batch,
       .product = vectors_.product,
       .fused = vectors_.fused,
       .stored = vectors_.stored,
@@ -150,7 +170,7 @@ Status GpuChecksum::after_call(ScanState* state, cuda::Stream stream) const {
                                            output.smallest_normal * rows),
       .state = state};
   return launch(gpu_.kernel("truegemm_compare"),
-                {.blocks = ceil_div<int64_t>(p.n * p.batch, kWeighThreads),
+                {.blocks = ceil_div<int64_t>(p.n * params.batches, kWeighThreads),
                  .threads = kWeighThreads,
                  .overlap = gpu_.properties().hopper()},
                 stream, params);

@@ -17,8 +17,7 @@ class GpuChecksum {
     bool stored = false;
   };
 
-  // Of those that are `wanted`, the ones that apply.
-  static Sources possible(const Gemm& gemm, Sources wanted);
+  static Sources possible(const Gemm& gemm);
 
   GpuChecksum(const Gpu& gpu, const Gemm& gemm, Sources sources);
 
@@ -38,10 +37,11 @@ class GpuChecksum {
     Sums a, product, fused, stored, c, bias;
   };
 
+  int64_t size_along(Axis axis) const;
   // Returns how many floats they take.
   int64_t lay_out(float* memory, Vectors* vectors = nullptr) const;
-  // Sums each column of the `rows` x `cols` operand.
-  WeighJob columns_of(const Operand& operand, const void* data, int64_t rows, int64_t cols,
+  // Sums each column of an operand whose rows run along `terms`.
+  WeighJob columns_of(const Operand& operand, const void* data, Axis terms, Axis sums,
                       const Sums& out) const;
   Status weigh(std::initializer_list<WeighJob> jobs, cuda::Stream stream,
                bool overlap = true) const;

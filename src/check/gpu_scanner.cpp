@@ -134,7 +134,7 @@ Status GpuScanner::enqueue(ScanParams params, Slot slot, cuda::Stream stream) co
   params.report = reports_on_device_ + slot.index;
   params.captured = slot.captured;
   // Behind a fused scan there is nearly always nothing to do, and few blocks do it soonest.
-  static const int kFewBlocks = getenv("DEV_FEW") ? atoi(getenv("DEV_FEW")) : 24;
+  constexpr int64_t kFewBlocks = 24;
   const int64_t sms = gpu_->properties().sm_count;
   int64_t most = params.task.only_if_suspect ? kFewBlocks : 3 * sms;
   if (slot.verified) most = std::max(most, sms);

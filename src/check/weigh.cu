@@ -45,30 +45,59 @@ struct Eight {
   }
 };
 
-// One block's part of a weighing.
+// One block's part of a job. Indices count from the start of its member's range.
 struct Part {
   const WeighJob& job;
   uint32_t seed;
-  int batch;
   int across;  // Of side_by_side().
   int down;    // Of end_to_end().
+  const void* data;
+  int length;
+  int lines;
+  int64_t first_weight;
+  int64_t first_sum;
+
+  __device__ __forceinline__ Part(const WeighJob& job, uint32_t seed, int across, int down,
+                                  int batch)
+      : job(job),
+        seed(seed),
+        across(across),
+        down(down),
+        length(job.length),
+        lines(job.lines),
+        first_weight(batch * job.weights.batch_stride),
+        first_sum(batch * job.out.batch_stride) {
+    int64_t offset = batch * job.batch_stride;
+    if (job.group_ends != nullptr) {
+      const bool cuts_lines = job.groups_terms == job.along;
+      const Range range = group_range(job.group_ends, batch, cuts_lines ? length : lines);
+      length = cuts_lines ? range.size() : length;
+      lines = cuts_lines ? lines : range.size();
+      offset += range.begin * (cuts_lines ? 1 : job.line_stride);
+      first_weight += job.groups_terms ? range.begin : 0;
+      first_sum += job.groups_terms ? 0 : range.begin;
+    }
+    data = static_cast<const char*>(job.indirect ? static_cast<const void* const*>(job.data)[batch]
+                                                 : job.data) +
+           offset * size_of(job.type);
+  }
 
   template <typename T>
   __device__ const T* line(int index) const {
-    return static_cast<const T*>(job.data) + batch * job.batch_stride + index * job.line_stride;
+    return static_cast<const T*>(data) + index * job.line_stride;
   }
 
   // For the sums and for the squares. x is near 1 in size, which will do for the squares.
   __device__ __forceinline__ float2 weights(int term, bool inside) const {
     if (job.weights.weighted == nullptr) return {fixed_weight(term) * random_weight(seed, term), 1};
-    const int64_t index = batch * job.weights.batch_stride + term;
+    const int64_t index = first_weight + term;
     return inside ? float2{__ldg(job.weights.weighted + index), __ldg(job.weights.squares + index)}
                   : float2{};
   }
 
   __device__ void add(int index, float sum, float squares) const {
-    atomicAdd(job.out.weighted + batch * job.out.batch_stride + index, sum);
-    atomicAdd(job.out.squares + batch * job.out.batch_stride + index, squares);
+    atomicAdd(job.out.weighted + first_sum + index, sum);
+    atomicAdd(job.out.squares + first_sum + index, squares);
   }
 };
 
@@ -84,8 +113,8 @@ __device__ __forceinline__ void weigh_along(const Part& part) {
   const WeighJob& job = part.job;
   const int first_line = (part.across * kWeighWarps + threadIdx.x / 32) * Lane::kLines;
   const int begin = part.down * job.span;
-  const int end = begin + min(job.span, job.length - begin);
-  if (first_line >= job.lines) return;
+  const int end = begin + min(job.span, part.length - begin);
+  if (first_line >= part.lines || begin >= end) return;
   const T* own = part.line<T>(first_line) + begin + Lane::first();
   float2 totals[Lane::kLines] = {};
 #pragma unroll 1
@@ -94,10 +123,10 @@ __device__ __forceinline__ void weigh_along(const Part& part) {
     Lane lines[Lane::kLines];
 #pragma unroll
     for (int i = 0; i < Lane::kLines; ++i)
-      lines[i].load(own + i * job.line_stride, first_line + i < job.lines ? count : 0);
+      lines[i].load(own + i * job.line_stride, first_line + i < part.lines ? count : 0);
     float2 weights[8];
     if constexpr (kGivenWeights) {
-      const Sums given = part.job.weights.from(part.batch, at + Lane::first());
+      const Sums given = job.weights.from(0, part.first_weight + at + Lane::first());
       Eight<float, kVectors> sums, squares;
       sums.load(given.weighted, count);
       squares.load(given.squares, count);
@@ -135,7 +164,7 @@ __device__ __forceinline__ void weigh_along(const Part& part) {
     }
   }
   const int lane = threadIdx.x % 32;
-  if (lane < Lane::kLines && first_line + lane < job.lines)
+  if (lane < Lane::kLines && first_line + lane < part.lines)
     part.add(first_line + lane, totals[0].x, totals[0].y);
 }
 
@@ -147,7 +176,8 @@ __device__ __forceinline__ void weigh_across(const Part& part,
   const WeighJob& job = part.job;
   const int at = part.across * kWeighWidth;
   const int begin = (part.down * kWeighWarps + threadIdx.x / 32) * job.span;
-  const int end = begin + min(job.span, job.lines - begin);
+  const int end = begin + min(job.span, part.lines - begin);
+  if (at >= part.length || part.down * kWeighWarps * job.span >= part.lines) return;
   float2 totals[8] = {};
 #pragma unroll 1
   for (int line = begin; line < end; line += Lane::kLines) {
@@ -156,7 +186,7 @@ __device__ __forceinline__ void weigh_across(const Part& part,
 #pragma unroll
     for (int i = 0; i < Lane::kLines; ++i)
       lines[i].load(first + i * job.line_stride,
-                    line + i < end ? job.length - at - Lane::first() : 0);
+                    line + i < end ? part.length - at - Lane::first() : 0);
     const int term = line + threadIdx.x % Lane::kLines;
     const float2 held = part.weights(term, term < end);
 #pragma unroll
@@ -174,7 +204,7 @@ __device__ __forceinline__ void weigh_across(const Part& part,
 #pragma unroll
   for (const auto& warp : shared)
     total = {total.x + warp[threadIdx.x].x, total.y + warp[threadIdx.x].y};
-  if (at + threadIdx.x < job.length) part.add(at + threadIdx.x, total.x, total.y);
+  if (at + threadIdx.x < part.length) part.add(at + threadIdx.x, total.x, total.y);
 }
 
 __device__ float2 sums_at(const Sums& sums, int64_t batch, int64_t index) {
@@ -204,8 +234,8 @@ extern "C" __global__ void __launch_bounds__(kWeighThreads, 3)
   const uint32_t high = job.end_to_end();
   let_next_kernel_start();
   wait_for_previous_kernel();
-  const Part part{job, params.seed.now(), static_cast<int>(block / wide / high),
-                  static_cast<int>(block % wide), static_cast<int>(block / wide % high)};
+  const Part part{job, params.seed.now(), static_cast<int>(block % wide),
+                  static_cast<int>(block / wide % high), static_cast<int>(block / wide / high)};
   const auto weigh = [&]<typename T>(T) {
     if (job.along && job.weights.weighted != nullptr)
       return job.vectors ? weigh_along<T, true, true>(part) : weigh_along<T, false, true>(part);

@@ -21,6 +21,11 @@ struct WeighJob {
   int lines;
   int64_t line_stride;  // In elements, as is the next.
   int64_t batch_stride;
+  bool indirect;
+  // If set, each member of the batch takes only its own range of the terms, or else of the sums. x
+  // then counts from the start of that range.
+  const int32_t* group_ends;
+  bool groups_terms;
   int span;  // The terms that one warp takes of each sum.
   int batches;
   Sums weights;  // The probe's x, if there are none.

@@ -107,17 +107,21 @@ struct Range {
   TG_HOST_DEVICE constexpr bool holds(int64_t index) const { return begin <= index && index < end; }
 };
 
+// Whatever the ends hold, it lies within `size`.
+TG_HOST_DEVICE constexpr Range group_range(const int32_t* ends, int64_t group, int64_t size) {
+  const int64_t begin = clamped<int64_t>(group > 0 ? ends[group - 1] : 0, 0, size);
+  return {begin, clamped<int64_t>(ends[group], begin, size)};
+}
+
 // A problem with its data.
 struct Gemm {
   Problem problem;
   Operands operands;
 
-  // What one member of the batch covers of an axis. Whatever the ends hold, it lies within it.
+  // What one member of the batch covers of an axis.
   TG_HOST_DEVICE constexpr Range range(Axis axis, int64_t batch) const {
     const int64_t size = axis == Axis::m ? problem.m : (axis == Axis::n ? problem.n : problem.k);
-    if (axis != problem.grouped) return {0, size};
-    const int64_t begin = clamped<int64_t>(batch > 0 ? operands.group_ends[batch - 1] : 0, 0, size);
-    return {begin, clamped<int64_t>(operands.group_ends[batch], begin, size)};
+    return axis == problem.grouped ? group_range(operands.group_ends, batch, size) : Range{0, size};
   }
 };
 

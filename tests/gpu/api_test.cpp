@@ -53,15 +53,19 @@ TEST_F(DeviceApi, OneCallFormOnTheDefaultBackends) {
   EXPECT_TRUE(take_findings().empty());
 }
 
-TEST_F(DeviceApi, ACapturedLaunchIsCheckedAtEveryReplay) {
+class Graph : public OnGpu, public ::testing::WithParamInterface<int> {};
+INSTANTIATE_TEST_SUITE_P(DynamicTiles, Graph, ::testing::Values(0, 1));
+
+TEST_P(Graph, ACapturedLaunchIsCheckedAtEveryReplay) {
   // Misaligned and deep, so that on Hopper it is a repack, a GEMM and a fix-up.
   Spec spec = Spec::of(Type::bf16, 501, 300, 3001);
   spec.a.aligned = spec.b.aligned = false;
   Trial trial(machine(), spec);
   const auto& [p, operands] = trial.gemm();
   const bool hopper = machine().gpu()->properties().hopper();
-  const truegemm::Plan plan(api_problem(p),
-                            options_with(TRUEGEMM_CHECKS_VERIFY, hopper ? "hopper" : nullptr));
+  truegemm_options options = options_with(TRUEGEMM_CHECKS_VERIFY, hopper ? "hopper" : nullptr);
+  options.dynamic_tiles = GetParam();
+  const truegemm::Plan plan(api_problem(p), options);
   const auto workspace = must(machine().allocate(plan.workspace_bytes()));
   truegemm_arguments arguments = api_arguments(operands, machine().stream());
   arguments.workspace = workspace.get();

@@ -44,20 +44,23 @@ class Verify : public OnHopper {
     return outcome;
   }
 
+  static void* address_of(const Operand& operand, const void* data, const Position& at) {
+    if (operand.indirect)
+      must(machine().copy(static_cast<void*>(&data),
+                          static_cast<const char*>(data) + sizeof data * at.batch, sizeof data));
+    return const_cast<void*>(advanced(data, operand.type, operand.index(at.batch, at.row, at.col)));
+  }
+
   static double get(const Operand& operand, const void* data, const Position& at) {
     uint64_t bits = 0;
-    must(machine().copy(&bits,
-                        advanced(data, operand.type, operand.index(at.batch, at.row, at.col)),
-                        size_of(operand.type)));
+    must(machine().copy(&bits, address_of(operand, data, at), size_of(operand.type)));
     return load(operand.type, &bits, 0);
   }
 
   static void put(const Operand& operand, const void* data, const Position& at, double value) {
     uint64_t bits = 0;
     store(operand.type, &bits, 0, value);
-    must(machine().copy(
-        const_cast<void*>(advanced(data, operand.type, operand.index(at.batch, at.row, at.col))),
-        &bits, size_of(operand.type)));
+    must(machine().copy(address_of(operand, data, at), &bits, size_of(operand.type)));
   }
 
   // How many of `trials` faults of `size` times rms(D) are reported at the right element.
@@ -138,7 +141,7 @@ TEST_F(Verify, RightResultsPassTheScreenInEveryLayout) {
   int verified = 0;
   int tried = 0;
   for (int i = 0; i < 500 && !HasFailure(); ++i) {
-    const Spec spec = any_spec(dice);
+    const Spec spec = dice.one_in(3) ? dice.scatter(any_spec(dice)) : any_spec(dice);
     if (thinned_out()) continue;
     Trial trial(machine(), spec);
     const auto plan = any_plan(trial.gemm().problem, dice);
@@ -146,7 +149,9 @@ TEST_F(Verify, RightResultsPassTheScreenInEveryLayout) {
     EXPECT_FALSE(outcome.fault || outcome.progress.suspects > 0 || outcome.progress.partial)
         << outcome.progress.suspects << " suspects; " << spec.describe()
         << plan->identity().details;
-    EXPECT_TRUE(outcome.verified || !plan->fuses_checks());
+    const bool groups_divide_lines =
+        spec.grouped == (trial.gemm().problem.d.column_major() ? Axis::m : Axis::n);
+    EXPECT_TRUE(outcome.verified || !plan->fuses_checks() || groups_divide_lines);
     verified += outcome.verified ? 1 : 0;
     ++tried;
   }
@@ -183,11 +188,22 @@ TEST_F(Verify, RandomDataPassesTheScreen) {
 // The backend multiplies another A than the checks see. Fused checks see it through ReLU.
 TEST_F(Verify, AWrongRowIsCaughtInEveryLayout) {
   Dice dice(33);
-  for (int i = 0; i < 300 && !HasFailure(); ++i) {
+  for (int i = 0; i < 450 && !HasFailure(); ++i) {
     Spec spec = any_spec(dice);
     spec.in_place = spec.a.shared = false;
     spec.n = std::max<int64_t>(spec.n, 32);
-    const Position at{dice.position_in(spec).batch, dice.position_in(spec).row, spec.k - 1};
+    if (dice.one_in(3)) spec = dice.scatter(spec);
+    const int64_t batch = dice.position_in(spec).batch;
+    const auto range = [&](Axis axis, int64_t size) {
+      return axis == spec.grouped ? group_range(spec.group_ends.data(), batch, size)
+                                  : Range{0, size};
+    };
+    const Range rows = range(Axis::m, spec.m);
+    const Range terms = range(Axis::k, spec.k);
+    if (rows.size() == 0 || terms.size() == 0 || range(Axis::n, spec.n).size() < 32) continue;
+    const Position at{batch,
+                      dice.roll(static_cast<int>(rows.begin), static_cast<int>(rows.end) - 1),
+                      terms.end - 1};
     if (thinned_out()) continue;
     Trial trial(machine(), spec);
     const Gemm& gemm = trial.gemm();

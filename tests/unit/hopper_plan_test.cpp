@@ -133,17 +133,19 @@ TEST(HopperPlanner, KeepsEveryLimitAndNeverFails) {
     Problem problem = bf16_problem(side(), side(), side());
     if (dice.one_in(2)) problem.a = matrix(Type::bf16, problem.m, false);
     if (dice.one_in(2)) problem.b = matrix(Type::bf16, problem.n, true);
-    const Limits limits{.workspace_bytes = dice.pick<size_t>({0, 100, 300, kMiB, 32 * kMiB}),
-                        .stream_k = dice.pick({StreamK::automatic, StreamK::on, StreamK::off}),
-                        .uniform_order = dice.one_in(4),
-                        .dynamic = dice.one_in(4)};
-    const int sms = dice.roll(1, 132);
+    Limits limits{.workspace_bytes = dice.pick<size_t>({0, 100, 300, kMiB, 32 * kMiB}),
+                  .stream_k = dice.pick({StreamK::automatic, StreamK::on, StreamK::off}),
+                  .uniform_order = dice.one_in(4),
+                  .dynamic = dice.one_in(4)};
+    const int sms = limits.sm_count_target = dice.roll(1, 132);
     const Design made = must(design(problem, limits, sms));
     const Strategy strategy = strategy_of(made.solution);
     const BlockLayout block = lay_out_block(problem, strategy);
     SCOPED_TRACE(i);
     EXPECT_LE(made.workspace_bytes(), limits.workspace_bytes);
-    EXPECT_LE(strategy.cluster.size(), sms);
+    EXPECT_LE(
+        make_schedule(problem, strategy, sms, made.partial_bytes).workers * strategy.cluster.size(),
+        sms);
     EXPECT_TRUE(strategy.split == Split::none ||
                 (limits.stream_k != StreamK::off && !limits.uniform_order));
     EXPECT_GE(block.shared.stages, 3);

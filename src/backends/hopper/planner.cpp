@@ -71,6 +71,8 @@ class Search {
       const bool splits = strategy.split != Split::none;
       if (limits_.solution >= 0 && solution != limits_.solution) continue;
       if ((splits && !may_split_) || !suits(strategy, panel, base, sm_count_)) continue;
+      // Two blocks for each SM would spread over more SMs than the target.
+      if (strategy.shape.fit == Fit::half_an_sm && !splits && limits_.sm_count_target > 0) continue;
       const Schedule schedule =
           make_schedule(panel, strategy, sm_count_, room - base.panels.bytes());
       if (splits && schedule.split_tiles == 0) continue;

@@ -23,7 +23,7 @@ struct Design {
   size_t workspace_bytes() const { return queue_bytes() + panels.bytes() + partial_bytes; }
 };
 
-// The design with the least predicted time. Of `limits` it ignores the GPU and the SM target.
+// The design with the least predicted time. `sm_count` is what the GPU and the target leave.
 Result<Design> design(const Problem& problem, const Limits& limits, int sm_count);
 
 }  // namespace tg::hopper
