@@ -111,8 +111,8 @@ Result<Contestant> vendor_grouped(const Setting& setting) {
         const int error =
             multiply(handle, all(int{cublas::kOpT}).data(), all(int{cublas::kOpN}).data(),
                      all(kOutputs).data(), tokens.data(), all(kInputs).data(), all(1.0F).data(),
-                     &arrays[0], type, all(kInputs).data(), &arrays[1], type, all(kInputs).data(),
-                     all(0.0F).data(), &arrays[2], type, all(kOutputs).data(), kExperts,
+                     arrays, type, all(kInputs).data(), arrays + 1, type, all(kInputs).data(),
+                     all(0.0F).data(), arrays + 2, type, all(kOutputs).data(), kExperts,
                      all(1).data(), cublas::compute_type_of(Compute::f32));
         return error == 0 ? Status()
                           : Status(Code::device_error, text("cuBLAS returned {}", error));

@@ -113,7 +113,7 @@ Result<std::vector<Entrant>> parse_entrant(const std::string& label) {
       return invalid("'{}' is not one of {}", parts[i], names_in(kModifiers));
     entrant.*modifier->field = true;
   }
-  if (name.size() == 1) return std::vector{entrant};
+  if (name.size() == 1 || entrant.backend == nullptr) return std::vector{entrant};
 
   std::vector<Entrant> entrants;
   for (int solution = 0; solution < entrant.backend->solutions && name.size() == 2; ++solution) {

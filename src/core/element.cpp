@@ -8,7 +8,7 @@
 namespace tg {
 namespace {
 
-uint32_t sign_bit(Type type) { return 1U << (8 * size_of(type) - 1); }
+uint32_t sign_bit(Type type) { return is_fp8(type) ? 0x80 : 0x8000; }
 
 // The lowest pattern that is not a finite number: Inf, or the NaN of e4m3.
 uint32_t first_non_finite(Type type) {

@@ -48,8 +48,8 @@ Status unsupported(fmt::format_string<Args...> pattern, Args&&... arguments) {
 template <typename T>
 class [[nodiscard]] Result {
  public:
-  template <typename U>
-  requires std::is_convertible_v<U, T> Result(U&& value) : value_(std::forward<U>(value)) {}
+  template <typename U, std::enable_if_t<std::is_convertible_v<U, T>, int> = 0>
+  Result(U&& value) : value_(std::forward<U>(value)) {}
   Result(Status failure) : status_(std::move(failure)) {}
 
   bool ok() const { return value_.has_value(); }

@@ -42,9 +42,8 @@ size_t Collector::collect(uint64_t expected) {
   }
   // Latest first: then no call of a stream is seen to be done while an earlier one is not, and the
   // first finding delivered is the first made.
-  for (auto call = pending_.rbegin(); call != pending_.rend(); ++call) {
-    call->now = call->scanner->progress(call->slot);
-  }
+  std::for_each(pending_.rbegin(), pending_.rend(),
+                [](Pending& call) { call.now = call.scanner->progress(call.slot); });
   for (Pending& call : pending_) {
     if (call.now.scans == call.seen.scans) continue;
     const Coverage verified = call.now.partial ? Coverage::partly_verified : Coverage::verified;

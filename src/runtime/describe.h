@@ -32,7 +32,7 @@ Result<Struct> read_struct(const Struct* given, Struct defaults, const char* nam
 // That `value` is one of the constants 0 to `last`.
 Status check_enum(const char* name, int32_t value, int32_t last);
 
-Result<Problem> describe(const truegemm_problem& problem);
-Result<Call> describe(const Problem& problem, const truegemm_arguments& arguments);
+Result<Problem> describe(const truegemm_problem& given);
+Result<Call> describe(const Problem& p, const truegemm_arguments& given);
 
 }  // namespace tg

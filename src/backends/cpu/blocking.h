@@ -55,7 +55,7 @@ inline constexpr int kAlwaysPacked = 3;
 // f64 or f32.
 Type sum_type(const Problem& problem);
 
-Blocking make_blocking(const Problem& problem, const Processor& processor, int solution,
+Blocking make_blocking(const Problem& given, const Processor& processor, int solution,
                        bool uniform_order);
 
 }  // namespace tg::cpu

@@ -49,9 +49,9 @@ struct Multiplier {
   // By address, since it may lie outside the operand.
   template <int kLocality>
   static HWY_INLINE void prefetch(const T* base, int64_t offset) {
-    __builtin_prefetch(
-        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset * sizeof(T)), 0,
-        kLocality);
+    const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset * sizeof(T);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, kLocality);
   }
 
   template <int kVectors, int kColumns, bool kWhole, bool kReadsC>

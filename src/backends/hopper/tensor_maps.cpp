@@ -26,7 +26,8 @@ Status encode(TensorMap& map, const Problem& problem, const Matrix& matrix, int 
                                      batched ? operand.batch_stride * size : line_stride};
   void* address = const_cast<void*>(matrix.data);
   if (operand.indirect) {
-    address = reinterpret_cast<void*>(TensorMap::anchor(matrix.data));
+    address = static_cast<char*>(address) -
+              (reinterpret_cast<uint64_t>(address) - TensorMap::anchor(address));
     dimensions = {length, lines, TensorMap::kHighUnit / TensorMap::kLowUnit,
                   UINT64_MAX / TensorMap::kHighUnit + 1};
     strides = {line_stride, TensorMap::kLowUnit, TensorMap::kHighUnit};
