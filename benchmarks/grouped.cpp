@@ -4,14 +4,19 @@
 #include <numeric>
 
 #include "bench/case.h"
-#include "bench/workload.h"
 #include "benchmarks/program.h"
 #include "core/element.h"
+#include "measure/workload.h"
 #include "platform/cublas_abi.h"
 #include "select/choose.h"
 
 namespace tg::bench {
 namespace {
+
+using measure::Buffer;
+using measure::Launcher;
+using measure::Machine;
+using measure::Workload;
 
 constexpr int kExperts = 64;
 constexpr int kOutputs = 1408;

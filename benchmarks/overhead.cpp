@@ -4,13 +4,16 @@
 #include <truegemm/truegemm.hpp>
 
 #include "bench/case.h"
-#include "bench/workload.h"
 #include "benchmarks/program.h"
+#include "measure/workload.h"
 #include "select/choose.h"
 #include "select/router.h"
 
 namespace tg::bench {
 namespace {
+
+using measure::Machine;
+using measure::Workload;
 
 constexpr int kRounds = 21;
 
@@ -26,7 +29,8 @@ double ns_for_each(int count, Step step) {
 Status time_choosing() {
   constexpr int kProblems = 64;
   constexpr int kCalls = 100'000;
-  const auto router = std::make_unique<Router>(Limits());
+  Tuning tuning({.tuning = "off"});
+  const auto router = std::make_unique<Router>(Limits(), tuning);
   std::vector<Problem> problems;
   for (int i = 1; i <= kProblems; ++i)
     problems.push_back(Case{.m = i, .n = 16, .k = 100}.problem(Memory::host));
@@ -34,7 +38,7 @@ Status time_choosing() {
   std::vector<double> times(kRounds);
   for (double& time : times)
     time = ns_for_each(kCalls,
-                       [&](int i) { routed += router->route(problems[i % kProblems], 0) ? 1 : 0; });
+                       [&](int i) { routed += router->route({problems[i % kProblems]}) ? 1 : 0; });
   std::printf("%8.1f ns to choose among %d known problems (%d%% routed)\n", median(times),
               kProblems, routed / (kRounds * kCalls / 100));
   return {};
@@ -82,7 +86,7 @@ Status time_launching(Machine& machine) {
   return status;
 }
 
-Status measure() {
+Status time_all() {
   TG_TRY(time_choosing());
   const auto machine = Machine::device();
   return machine.ok() ? time_launching(**machine) : Status();
@@ -91,4 +95,4 @@ Status measure() {
 }  // namespace
 }  // namespace tg::bench
 
-int main() { return tg::bench::run_program(tg::bench::measure); }
+int main() { return tg::bench::run_program(tg::bench::time_all); }

@@ -1,6 +1,6 @@
 # Everything in libtruegemm.so. The command and the tests link it statically, to reach its insides.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-     core/*.cpp platform/*.cpp backends/*.cpp check/*.cpp record/*.cpp select/*.cpp runtime/*.cpp
+     core/*.cpp platform/*.cpp backends/*.cpp check/*.cpp measure/*.cpp record/*.cpp select/*.cpp runtime/*.cpp
      intercept/*.cpp)
 list(FILTER sources EXCLUDE REGEX "^intercept/preload/")
 set(simd_sources ${sources})

@@ -30,6 +30,8 @@ struct Limits {
   bool dynamic = false;  // Blocks take tiles from a queue, so that a late one holds nothing up.
   bool checked = false;  // Its results will be checked, which costs less where that is fused.
   std::string_view libraries;  // Paths to look in first, with colons between them.
+  std::string_view preferred;  // A backend's name.
+  std::string_view disabled;   // Names, with commas between them.
   int solution = -1;           // One of the backend's solutions, or -1 for its own choice.
 };
 

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <span>
+#include <tuple>
 
-#include "bench/csv.h"
+#include "core/csv.h"
 
 namespace tg::bench {
 namespace {
@@ -75,6 +76,7 @@ Result<Case> parse_row(const std::vector<std::string>& names,
     if (!value.empty() || name == "m" || name == "n" || name == "k")
       TG_TRY(parsed.set(name, value));
   }
+  TG_TRY(parsed.check());
   return parsed;
 }
 
@@ -82,7 +84,13 @@ Result<Case> parse_row(const std::vector<std::string>& names,
 
 Status Case::set(std::string_view field, std::string_view value) {
   const std::string word = lower_case(value);
-  for (const auto& [name, size] : {std::pair{"m", &m}, {"n", &n}, {"k", &k}, {"batch", &batch}}) {
+  for (const auto& [name, size] : {std::pair{"m", &m},
+                                   {"n", &n},
+                                   {"k", &k},
+                                   {"batch", &batch},
+                                   {"lda", &lda},
+                                   {"ldb", &ldb},
+                                   {"ldd", &ldd}}) {
     if (field == name) return set_size(*size, field, value);
   }
   if (field == "trans_a") return set_transpose(trans_a, field, word);
@@ -104,28 +112,43 @@ Status Case::set(std::string_view field, std::string_view value) {
     activation = found->activation;
   } else {
     return unsupported(
-        "column '{}' is not one of group, m, n, k, trans_a, trans_b, batch, type, epilogue", field);
+        "column '{}' is not one of group, m, n, k, trans_a, trans_b, batch, type, epilogue, lda, "
+        "ldb, ldd",
+        field);
+  }
+  return {};
+}
+
+Status Case::check() const {
+  for (const auto& [name, ld, least] :
+       {std::tuple{"lda", lda, trans_a ? k : m}, {"ldb", ldb, trans_b ? n : k}, {"ldd", ldd, m}}) {
+    if (ld != 0 && ld < least) return invalid("{} is {}, and must be at least {}", name, ld, least);
   }
   return {};
 }
 
 Problem Case::problem(Memory memory) const {
+  const auto stored = [](Type held, int64_t ld, int64_t rows, int64_t cols, bool row_major) {
+    ld = std::max(ld, row_major ? cols : rows);
+    return matrix(held, ld, row_major, ld * (row_major ? rows : cols));
+  };
   const Type output = is_fp8(type) ? Type::bf16 : type;
   Problem p{.m = m,
             .n = n,
             .k = k,
             .batch = batch,
             .memory = memory,
-            .a = matrix(type, trans_a ? k : m, trans_a, m * k),
-            .b = matrix(type, trans_b ? n : k, trans_b, k * n),
-            .c = matrix(output, m, false, m * n),
-            .d = matrix(output, m, false, m * n),
+            .a = stored(type, lda, m, k, trans_a),
+            .b = stored(type, ldb, k, n, trans_b),
+            .c = stored(output, ldd, m, n, false),
+            .d = stored(output, ldd, m, n, false),
             .activation = activation,
             .compute = type == Type::f64 ? Compute::f64 : Compute::f32,
             // As by default in cuBLAS, so that the peer has all its kernels.
             .narrow_reduction = memory == Memory::device && size_of(output) == 2,
             .scalar_type = type == Type::f64 ? Type::f64 : Type::f32};
   for (Operand* operand : {&p.a, &p.b, &p.c, &p.d}) operand->alignment = 256;
+  if (tf32) p.compute = Compute::tf32;
   if (bias) p.bias = per_row(output);
   if (is_fp8(type)) p.scale_a = p.scale_b = per_tensor(Type::f32);
   return p;

@@ -1,4 +1,4 @@
-// A problem to time, as a person or a shapes file states it: column-major, with no padding.
+// A problem to time, as a person or a shapes file states it: column-major.
 #pragma once
 
 #include <string>
@@ -21,15 +21,23 @@ struct Case {
   Type type = Type::f32;  // Of A and B. FP8 has bf16 output and per-tensor scales.
   bool bias = false;
   Activation activation = Activation::none;
+  bool tf32 = false;
+  int64_t lda = 0;  // 0 means no padding.
+  int64_t ldb = 0;
+  int64_t ldd = 0;
 
   // By the name of a shapes file's column.
   Status set(std::string_view field, std::string_view value);
 
+  // Whether the fields fit each other.
+  Status check() const;
+
   Problem problem(Memory memory) const;
   std::string label() const;
+  bool operator==(const Case&) const = default;
 };
 
-// A CSV file with a header. It needs m, n and k; docs/performance.md lists the other columns.
+// A CSV file with a header. It needs m, n and k; docs/formats.md lists the other columns.
 Result<std::vector<Case>> parse_shapes(std::string_view contents, const std::string& file_name);
 
 }  // namespace tg::bench

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "bench/workload.h"
 #include "check/gpu_check.h"
+#include "measure/workload.h"
 #include "select/choose.h"
 
 namespace tg::bench {
@@ -92,7 +92,9 @@ Result<Choice> prepare(const Machine& machine, const Problem& problem, const Ent
   limits.dynamic = entrant.dynamic;
   limits.checked = entrant.scan || entrant.verify;
   limits.solution = entrant.solution;
-  return choose(problem, limits, entrant.backend != nullptr ? entrant.backend->name : "");
+  if (entrant.backend != nullptr) return choose(problem, limits, entrant.backend->name);
+  return rules.tuning != nullptr ? rules.tuning->choose_for({problem, limits})
+                                 : choose(problem, limits, "");
 }
 
 }  // namespace

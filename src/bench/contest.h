@@ -1,9 +1,14 @@
 // Times backends against each other on one problem: interleaved, and only after each is checked.
 #pragma once
 
-#include "bench/machine.h"
+#include "measure/workload.h"
+#include "select/tuning.h"
 
 namespace tg::bench {
+
+using measure::Buffer;
+using measure::Machine;
+using measure::Workload;
 
 // BACKEND[:SOLUTION][+MODIFIER]...
 struct Entrant {
@@ -21,7 +26,8 @@ struct Entrant {
 Result<std::vector<Entrant>> parse_entrant(const std::string& label);
 
 struct Rules {
-  Limits limits;  // Before an entrant's modifiers.
+  Limits limits;             // Before an entrant's modifiers.
+  Tuning* tuning = nullptr;  // For `auto`.
   size_t scratch_bytes = 0;
   int rounds = 7;
   double round_ms = 10;  // For each entrant.

@@ -4,8 +4,7 @@
 
 #include "bench/contest.h"
 #include "bench/scoreboard.h"
-#include "cli/commands.h"
-#include "platform/file.h"
+#include "cli/cases.h"
 #include "platform/log.h"
 #include "runtime/runtime.h"
 
@@ -14,32 +13,7 @@ namespace {
 
 using bench::Case;
 using bench::Entrant;
-using bench::Machine;
-
-Result<std::vector<Case>> read_cases(const BenchOptions& options) {
-  if (options.from.empty()) {
-    Case single;
-    for (const auto& [field, value] : options.fields) TG_TRY(single.set(field, value));
-    if (single.m == 0 || single.n == 0 || single.k == 0)
-      return invalid("give -m, -n and -k, or --from FILE");
-    return std::vector{single};
-  }
-  const Result<std::string> contents = read_file(options.from, 64 * kMiB);
-  TG_TRY(contents);
-  Result<std::vector<Case>> cases = bench::parse_shapes(*contents, options.from);
-  if (!cases.ok() || options.groups.empty()) return cases;
-  for (const std::string& group : options.groups) {
-    if (std::none_of(cases->begin(), cases->end(),
-                     [&](const Case& each) { return each.group == group; })) {
-      return invalid("{} has no group '{}'", options.from, group);
-    }
-  }
-  std::erase_if(*cases, [&](const Case& each) {
-    return std::find(options.groups.begin(), options.groups.end(), each.group) ==
-           options.groups.end();
-  });
-  return cases;
-}
+using measure::Machine;
 
 Result<std::vector<Entrant>> read_entrants(const std::vector<std::string>& labels) {
   std::vector<Entrant> entrants;
@@ -59,7 +33,7 @@ Result<std::unique_ptr<Machine>> pick_machine(const BenchOptions& options,
       return entrant.backend != nullptr && !entrant.backend->serves(memory);
     });
   };
-  const bool needs_host = options.cpu || rules_out(Memory::device);
+  const bool needs_host = options.cases.cpu || rules_out(Memory::device);
   const bool needs_device = options.graph || rules_out(Memory::host);
   if (needs_host && needs_device) return invalid("the options ask for the CPU and the GPU at once");
   if (needs_host) return Machine::host();
@@ -77,9 +51,10 @@ std::vector<std::string> default_entrants(Memory memory) {
 }  // namespace
 
 Outcome bench(const BenchOptions& options) {
-  const ParsedSettings parsed = parse_settings(environ);
+  ParsedSettings parsed = parse_settings(environ);
+  add_backend_warnings(parsed);
   for (const std::string& warning : parsed.warnings) say(warning);
-  const Result<std::vector<Case>> cases = read_cases(options);
+  const Result<std::vector<Case>> cases = read_cases(options.cases);
   TG_TRY(cases);
   Result<std::vector<Entrant>> entrants = read_entrants(options.backends);
   TG_TRY(entrants);
@@ -88,11 +63,13 @@ Outcome bench(const BenchOptions& options) {
   Machine& machine = **picked;
   if (entrants->empty()) entrants = read_entrants(default_entrants(machine.memory()));
 
+  Tuning tuning(parsed.settings);
   bench::Rules rules{.limits = limits_from(parsed.settings),
+                     .tuning = &tuning,
                      .scratch_bytes = static_cast<size_t>(parsed.settings.scratch_mb * kMiB),
                      .rounds = options.rounds,
                      .round_ms = options.round_ms};
-  rules.limits.workspace_bytes = options.workspace_mb * kMiB;
+  rules.limits.workspace_bytes = options.cases.workspace_mb * kMiB;
   rules.limits.sm_count_target = options.sm_count_target;
   bench::Scoreboard board(*entrants, options.csv);
   print(board.heading(machine));

@@ -30,21 +30,31 @@ struct InfoOptions {
 };
 Outcome info(const InfoOptions& options);
 
-struct BenchOptions {
+struct CaseOptions {
   std::map<std::string, std::string> fields;  // Of one case, by column name.
   std::string from;
   std::vector<std::string> groups;
-  std::vector<std::string> backends;
   bool cpu = false;
+  int workspace_mb = 32;
+};
+
+struct BenchOptions {
+  CaseOptions cases;
+  std::vector<std::string> backends;
   bool graph = false;
   bool fast_accumulation = false;
   bool csv = false;
-  int workspace_mb = 32;
   int sm_count_target = 0;
   int rounds = 7;
   double round_ms = 10;
 };
 Outcome bench(const BenchOptions& options);
+
+struct TuneOptions {
+  CaseOptions cases;
+  std::string out;
+};
+Outcome tune(const TuneOptions& options);
 
 // One line on stdout.
 void print(std::string_view line);

@@ -79,7 +79,8 @@ Outcome info(const InfoOptions& options) {
     return 0;
   }
   print("truegemm " TG_VERSION "\n");
-  const ParsedSettings parsed = parse_settings(environ);
+  ParsedSettings parsed = parse_settings(environ);
+  add_backend_warnings(parsed);
   print_devices();
   print("\nBackends");
   for (const Backend& backend : backends()) {

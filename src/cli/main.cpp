@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdio>
 
 #include "cli/commands.h"
@@ -59,11 +60,17 @@ void add_info(CLI::App& app, Command& chosen) {
                    "Print the settings as a Markdown table");
 }
 
-void add_bench(CLI::App& app, Command& chosen) {
-  CLI::App& command =
-      *app.add_subcommand("bench", "Time backends side by side, and check what they compute");
-  BenchOptions& options = bind(command, chosen, bench);
-  CLI::Option* from = command.add_option("--from", options.from, "A CSV file of problems");
+template <typename Number>
+void add_number(CLI::App& command, const char* flag, Number& value, const char* help, int least) {
+  command.add_option(flag, value, help)
+      ->capture_default_str()
+      ->check(CLI::Range(static_cast<double>(least), 1e5).description(""));
+}
+
+void add_cases(CLI::App& command, CaseOptions& options) {
+  CLI::Option* from = command.add_option(
+      "--from", options.from,
+      "A CSV file of shapes, TunableOp's files, hipblaslt-bench lines or a cuBLASLt trace");
   const std::array<std::array<const char*, 3>, 8> fields = {{
       {"-m", "m", "Rows of D"},
       {"-n", "n", "Columns of D"},
@@ -83,25 +90,36 @@ void add_bench(CLI::App& app, Command& chosen) {
   command.add_option("--group", options.groups, "Only these groups of the file")
       ->delimiter(',')
       ->needs(from);
+  command.add_flag("--cpu", options.cpu, "Use the CPU even if there is a GPU");
+  add_number(command, "--workspace-mb", options.workspace_mb, "Workspace limit in MiB", 0);
+}
+
+void add_tune(CLI::App& app, Command& chosen) {
+  CLI::App& command =
+      *app.add_subcommand("tune", "Find the fastest right backend for each problem, and save it");
+  TuneOptions& options = bind(command, chosen, tune);
+  add_cases(command, options.cases);
+  command.add_option("--out", options.out, "The file to add results to [TRUEGEMM_TUNING_FILE]");
+}
+
+void add_bench(CLI::App& app, Command& chosen) {
+  CLI::App& command =
+      *app.add_subcommand("bench", "Time backends side by side, and check what they compute");
+  BenchOptions& options = bind(command, chosen, bench);
+  add_cases(command, options.cases);
   command
       .add_option("--backends", options.backends,
                   "BACKEND[:SOLUTION][+scan][+verify][+uniform][+dynamic][+scratch], with commas "
                   "between; the first "
                   "is the baseline")
       ->delimiter(',');
-  command.add_flag("--cpu", options.cpu, "Use the CPU even if there is a GPU");
   command.add_flag("--graph", options.graph, "Time replays of a CUDA graph");
   command.add_flag("--fast-accumulation", options.fast_accumulation, "Allow it for FP8");
   command.add_flag("--csv", options.csv, "Print a row for each problem and backend");
-  const auto add_number = [&](const char* flag, auto& value, const char* help, int least) {
-    command.add_option(flag, value, help)
-        ->capture_default_str()
-        ->check(CLI::Range(static_cast<double>(least), 1e5).description(""));
-  };
-  add_number("--workspace-mb", options.workspace_mb, "Workspace limit in MiB", 0);
-  add_number("--sm-count-target", options.sm_count_target, "SMs to plan for; 0 means all", 0);
-  add_number("--rounds", options.rounds, "Rounds, of which the median counts", 1);
-  add_number("--round-ms", options.round_ms, "Time for each backend in each round", 0);
+  add_number(command, "--sm-count-target", options.sm_count_target, "SMs to plan for; 0 means all",
+             0);
+  add_number(command, "--rounds", options.rounds, "Rounds, of which the median counts", 1);
+  add_number(command, "--round-ms", options.round_ms, "Time for each backend in each round", 0);
 }
 
 int parse_and_run(std::vector<std::string> arguments) {
@@ -122,6 +140,7 @@ int parse_and_run(std::vector<std::string> arguments) {
   add_run(app, chosen, after_dashes);
   add_report(app, chosen);
   add_bench(app, chosen);
+  add_tune(app, chosen);
   add_info(app, chosen);
   try {
     app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));

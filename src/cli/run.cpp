@@ -9,6 +9,7 @@
 #include "platform/library.h"
 #include "platform/log.h"
 #include "record/run_folder.h"
+#include "runtime/runtime.h"
 
 namespace tg::cli {
 namespace {
@@ -59,6 +60,7 @@ Outcome run(const RunOptions& options) {
     return invalid("no program was given\nusage: truegemm run [options] -- PROGRAM [ARGUMENTS]");
   for (const auto& [name, value] : options.settings) set_variable(name, value);
   ParsedSettings parsed = parse_settings(environ);
+  add_backend_warnings(parsed);
   for (const std::string& warning : parsed.warnings) say(warning);
   Settings& settings = parsed.settings;
   if (settings.out.empty()) settings.out = "truegemm-out";

@@ -20,6 +20,14 @@ struct Settings {
   bool no_check = false;
   bool quiet_exit = false;
   std::string stream_k = "auto";
+  bool deterministic = false;
+  bool explain = false;
+  std::string backend;
+  std::string disable;
+  std::string tuning = "use";
+  std::string tuning_file;
+  int64_t tuning_ms = 30;
+  int64_t tuning_calls = 100;
   std::string libraries;
   int64_t threads = 0;
   int64_t scratch_mb = 256;

@@ -1,5 +1,5 @@
 // sgemm and dgemm, in their Fortran and CBLAS forms.
-#include "backends/blas/blas_library.h"
+#include "backends/blas/blas.h"
 #include "intercept/translate.h"
 
 namespace tg {
@@ -56,6 +56,10 @@ class BlasTranslator final : public Translator {
   }
 
   Identity identity() const override { return blas::identify(library_, spelling_); }
+
+  Prepared stand_in(const Problem& problem, const Limits& limits) const override {
+    return blas::prepare_in({library_, spelling_, wide_}, problem, limits);
+  }
 
  private:
   int64_t integer(Arguments& in) const {

@@ -32,6 +32,9 @@ struct Target {
   std::shared_ptr<const Plan> native = std::make_shared<NativePlan>([this] {
     return translator.ok() ? (*translator)->identity() : Identity{"an unknown library", ""};
   });
+  StandIn stand_in = [this](const Problem& problem, const Limits& limits) {
+    return (*translator)->stand_in(problem, limits);
+  };
   const Target* next = nullptr;
 };
 
@@ -68,6 +71,7 @@ class InterceptedCall final : public OriginalCall {
                                                : Result<Call>(target.translator.status());
     if (call.ok()) {
       call->queue.original = this;
+      call->native = &target.stand_in;
       runtime.watch(*call, target.native);
       done_ = true;
       return;

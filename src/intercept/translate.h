@@ -4,6 +4,7 @@
 #include <cstring>
 #include <memory>
 
+#include "backends/cublas/cublaslt.h"
 #include "intercept/frame.h"
 #include "intercept/symbols.h"
 #include "platform/library.h"
@@ -40,6 +41,10 @@ class Translator {
   // it may well accept.
   virtual Result<Call> translate(Arguments arguments) const = 0;
   virtual Identity identity() const = 0;
+  // A plan that runs the same library on other operands.
+  virtual Prepared stand_in(const Problem& problem, const Limits& limits) const {
+    return cublas::prepare(problem, limits);
+  }
 };
 
 using MadeTranslator = Result<std::unique_ptr<Translator>>;

@@ -1,8 +1,10 @@
 #include "platform/file.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -59,6 +61,27 @@ Status replace_file(const std::string& path, std::string_view bytes) {
 
 Status append_to_file(const std::string& path, std::string_view bytes) {
   return write_file(path, O_APPEND, bytes) ? Status() : cannot_write(path);
+}
+
+Status append_row(const std::string& path, std::string_view header, std::string_view row) {
+  const int file = open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+  if (file < 0) return cannot_write(path);
+  // Where there are no locks, appending in one write is nearly as good.
+  flock(file, LOCK_EX);
+  const off_t size = lseek(file, 0, SEEK_END);
+  std::string start(header.size(), '\0');
+  start.resize(std::max<ssize_t>(pread(file, start.data(), start.size(), 0), 0));
+  char last = '\n';
+  const bool ended = size <= 0 || (pread(file, &last, 1, size - 1) == 1 && last == '\n');
+  Status status;
+  if (!header.starts_with(start)) {
+    status = invalid("{} does not start with '{}', so nothing is added to it", path, header);
+  } else if (!write_all(file, text("{}{}{}", header.substr(start.size()),
+                                   ended && start.size() == header.size() ? "" : "\n", row))) {
+    status = cannot_write(path);
+  }
+  close(file);
+  return status;
 }
 
 Result<bool> create_file(const std::string& path, std::string_view bytes) {

@@ -15,6 +15,10 @@ Status replace_file(const std::string& path, std::string_view bytes);
 
 Status append_to_file(const std::string& path, std::string_view bytes);
 
+// Under a lock, and on a line of its own even if the last writer was killed. An empty file first
+// gets `header`; one that starts with something else is left alone.
+Status append_row(const std::string& path, std::string_view header, std::string_view row);
+
 // Returns false if it exists already.
 Result<bool> create_file(const std::string& path, std::string_view bytes);
 

@@ -69,7 +69,8 @@ Result<Call> read_call(const Problem& problem, const truegemm_arguments* given) 
   return describe(problem, *arguments);
 }
 
-Result<truegemm_plan> make_plan(const Problem& problem, const truegemm_options& options) {
+Result<truegemm_plan> make_plan(const Problem& problem, const truegemm_options& options,
+                                bool may_measure = true) {
   Runtime& runtime = Runtime::get();
   truegemm_plan plan{.problem = problem, .choice = {}};
   plan.checks = options.checks == TRUEGEMM_CHECKS_DEFAULT
@@ -94,8 +95,11 @@ Result<truegemm_plan> make_plan(const Problem& problem, const truegemm_options& 
   limits.uniform_order = options.uniform_order != 0;
   limits.dynamic = options.dynamic_tiles != 0;
   limits.checked = plan.checks != CheckLevel::off;
+  const bool free_to_tune =
+      options.backend == nullptr && options.stream_k == TRUEGEMM_STREAM_K_AUTO;
   const Result<Choice> choice =
-      choose(problem, limits, options.backend != nullptr ? options.backend : "");
+      free_to_tune ? runtime.tuning().choose_for({problem, limits, nullptr, may_measure})
+                   : choose(problem, limits, options.backend != nullptr ? options.backend : "");
   TG_TRY(choice);
   plan.choice = *choice;
   return plan;
@@ -163,7 +167,9 @@ truegemm_status truegemm_matmul(const truegemm_problem* problem, const truegemm_
     TG_TRY(call);
     tg::measure_alignment(call->gemm);
     chosen->workspace_limit = std::min(chosen->workspace_limit, call->queue.workspace_bytes);
-    const auto plan = tg::make_plan(call->gemm.problem, *chosen);
+    const bool capturing = described->memory == tg::Memory::device &&
+                           tg::cuda::load_driver().ok() && tg::is_capturing(call->queue.stream);
+    const auto plan = tg::make_plan(call->gemm.problem, *chosen, !capturing);
     TG_TRY(plan);
     return tg::run(*plan, *call);
   });

@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "backends/backend.h"
 #include "core/finding.h"
+#include "select/tuning.h"
 
 namespace tg {
 
@@ -13,6 +13,7 @@ struct Call {
   Gemm gemm;
   Queue queue;
   int sm_count_target = 0;
+  const StandIn* native = nullptr;
 };
 
 // What must outlive a call in order to report on it.

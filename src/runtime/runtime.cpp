@@ -22,6 +22,7 @@ const Settings& process_settings() {
   static const Settings& settings = *[] {
     ParsedSettings parsed = parse_settings(environ);
     // `truegemm run` has given these warnings already.
+    add_backend_warnings(parsed);
     for (const std::string& warning : parsed.warnings) {
       if (!parsed.settings.quiet_exit) say(warning);
     }
@@ -33,10 +34,25 @@ const Settings& process_settings() {
 
 }  // namespace
 
+void add_backend_warnings(ParsedSettings& parsed) {
+  for (const auto& [variable, names] :
+       {std::pair{"TRUEGEMM_BACKEND", std::vector{parsed.settings.backend}},
+        {"TRUEGEMM_DISABLE", split(parsed.settings.disable, ',')}}) {
+    for (const std::string& name : names) {
+      const Result<const Backend*> backend = find_backend(trimmed(name));
+      if (!name.empty() && !backend.ok())
+        parsed.warnings.push_back(text("{}: {}", variable, backend.status().message()));
+    }
+  }
+}
+
 Limits limits_from(const Settings& settings) {
   Limits limits{.threads = static_cast<int>(settings.threads),
+                .deterministic = settings.deterministic,
                 .checked = !settings.no_check,
-                .libraries = settings.libraries};
+                .libraries = settings.libraries,
+                .preferred = settings.backend,
+                .disabled = settings.disable};
   if (settings.stream_k != "auto")
     limits.stream_k = settings.stream_k == "on" ? StreamK::on : StreamK::off;
   return limits;
@@ -62,7 +78,8 @@ Runtime::Runtime(Settings settings)
     : settings_(std::move(settings)),
       seed_(random_bits(wall_clock_ns(), getpid())),
       watching_(!settings_.out.empty()),
-      host_router_(limits_from(settings_)),
+      tuning_(settings_),
+      host_router_(limits_from(settings_), tuning_),
       recorder_(settings_),
       collector_(
           [this](const CallRecord& record, const ScanNews& news) { collected(record, news); }) {}
@@ -96,7 +113,7 @@ Result<GpuContext*> Runtime::gpu_context() {
   Limits limits = limits_from(settings_);
   limits.gpu = *gpu;
   limits.workspace_bytes = context.scratch ? context.scratch->bytes() : 0;
-  context.router = std::make_unique<Router>(limits);
+  context.router = std::make_unique<Router>(limits, tuning_);
   return &context;
 }
 
@@ -134,7 +151,8 @@ bool Runtime::try_faster(const Call& call, uint64_t number, GpuContext* gpu) {
   Router* router = gpu != nullptr ? gpu->router.get() : nullptr;
   if (call.gemm.problem.memory == Memory::host) router = &host_router_;
   if (router == nullptr) return false;
-  const std::shared_ptr<const Plan>& plan = router->route(call.gemm.problem, call.sm_count_target);
+  const std::shared_ptr<const Plan>& plan =
+      router->route({call.gemm.problem, call.sm_count_target, call.native, call.queue.stream});
   if (!plan) return false;
   const bool borrows = plan->workspace_bytes() > call.queue.workspace_bytes;
   const GpuScratch::Lease lease(borrows && gpu != nullptr ? gpu->scratch.get() : nullptr,
@@ -238,8 +256,17 @@ void Runtime::report(const CallRecord& record, const Fault& fault) {
                         std::string(info(p.d.type).name),
                         identity.library,
                         identity.details};
+  if (fault.kind == Kind::wrong_result) bar(record);
   recorder_.record(finding, watching());
   mailbox_.post(finding);
+}
+
+void Runtime::bar(const CallRecord& record) {
+  if (record.problem.memory == Memory::host) return host_router_.bar(record.plan.get());
+  const std::lock_guard lock(gpu_mutex_);
+  for (const auto& [gpu, context] : gpus_) {
+    if (context.router) context.router->bar(record.plan.get());
+  }
 }
 
 void Runtime::drain_at_exit() {

@@ -33,6 +33,7 @@ class Runtime {
   static Runtime& get();
 
   const Settings& settings() const { return settings_; }
+  Tuning& tuning() { return tuning_; }
   Mailbox& mailbox() { return mailbox_; }
 
   // Whether someone asked for this process to be watched: then findings are printed.
@@ -69,6 +70,7 @@ class Runtime {
 
   void collected(const CallRecord& record, const ScanNews& news);
   void report(const CallRecord& record, const Fault& fault);
+  void bar(const CallRecord& record);
   static void drain_at_exit();
   static void summarise_at_exit();
 
@@ -76,6 +78,7 @@ class Runtime {
   const uint64_t seed_;
   std::atomic<bool> watching_;
   std::atomic<bool> announced_ = false;
+  Tuning tuning_;
   Router host_router_;
   Recorder recorder_;
   Mailbox mailbox_;
@@ -84,6 +87,9 @@ class Runtime {
   std::mutex gpu_mutex_;
   std::map<const Gpu*, GpuContext> gpus_;
 };
+
+// For names that no backend has.
+void add_backend_warnings(ParsedSettings& parsed);
 
 // What the settings say of every plan. They must outlive it.
 Limits limits_from(const Settings& settings);

@@ -43,6 +43,10 @@ Result<Choice> prepare_with(const Backend& backend, const Problem& problem, cons
     return unsupported("{} does not work on {} memory", backend.name,
                        problem.memory == Memory::host ? "host" : "device");
   }
+  for (const std::string& name : split(limits.disabled, ',')) {
+    if (trimmed(name) == backend.name)
+      return unsupported("{} is switched off by TRUEGEMM_DISABLE", backend.name);
+  }
   Prepared plan = backend.prepare(problem, limits);
   TG_TRY(plan);
   return Choice{&backend, std::move(*plan)};
@@ -56,7 +60,13 @@ bool small_or_skinny(const Problem& p) {
   return has_vectors && (std::min(p.m, p.n) <= kSkinnySide || p.flops() <= kSmallFlops);
 }
 
-Choice own_kernels_if_faster(const Problem& problem, const Limits& limits) {
+}  // namespace
+
+Choice instead_of_vendor(const Problem& problem, const Limits& limits) {
+  if (!limits.preferred.empty()) {
+    if (const Result<Choice> choice = choose(problem, limits, limits.preferred); choice.ok())
+      return *choice;
+  }
   if (!may_beat_vendor(problem, limits)) return {};
   if (problem.memory == Memory::host) {
     const Result<Choice> ours = prepare_with(**find_backend("cpu"), problem, limits);
@@ -69,16 +79,10 @@ Choice own_kernels_if_faster(const Problem& problem, const Limits& limits) {
                                                                                   : Choice();
 }
 
-}  // namespace
-
 bool may_beat_vendor(const Problem& p, const Limits& limits) {
   if (p.empty()) return false;
   if (p.memory == Memory::host) return small_or_skinny(p);
   return size_of(p.a.type) == 2 && (misaligned(p) || second_reading_ns(p, limits) > kVendorLeadNs);
-}
-
-std::shared_ptr<const Plan> faster_than_vendor(const Problem& problem, const Limits& limits) {
-  return own_kernels_if_faster(problem, limits).plan;
 }
 
 Result<Choice> choose(const Problem& problem, const Limits& limits, std::string_view name) {
@@ -87,7 +91,7 @@ Result<Choice> choose(const Problem& problem, const Limits& limits, std::string_
     TG_TRY(backend);
     return prepare_with(**backend, problem, limits);
   }
-  if (Choice ours = own_kernels_if_faster(problem, limits); ours.plan) return ours;
+  if (Choice ours = instead_of_vendor(problem, limits); ours.plan) return ours;
   std::string reasons;
   for (const Backend& backend : backends()) {
     if (!backend.serves(problem.memory)) continue;

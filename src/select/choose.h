@@ -19,7 +19,7 @@ Result<Choice> choose(const Problem& problem, const Limits& limits, std::string_
 // would be far from its peak. Cheap enough for every call.
 bool may_beat_vendor(const Problem& problem, const Limits& limits);
 
-// A plan that should beat the vendor's library on the problem, or null.
-std::shared_ptr<const Plan> faster_than_vendor(const Problem& problem, const Limits& limits);
+// The preferred backend, or one of ours that should beat the vendor's library; or else none.
+Choice instead_of_vendor(const Problem& problem, const Limits& limits);
 
 }  // namespace tg

@@ -19,24 +19,49 @@ std::atomic<const Router::Decision*>& Router::place_of(const Problem& p, int sm_
   }
 }
 
-const std::shared_ptr<const Plan>& Router::route(const Problem& problem, int sm_count_target) {
+const std::shared_ptr<const Plan>& Router::Decision::plan() const {
+  static const auto& none = *new std::shared_ptr<const Plan>;
+  return barred.load(std::memory_order_relaxed) ? none : choice.plan;
+}
+
+const std::shared_ptr<const Plan>& Router::route(const Request& request) {
+  const auto& [problem, sm_count_target, native, stream] = request;
   const Decision* found = nullptr;
   place_of(problem, sm_count_target, found);
-  if (found != nullptr) return found->plan;
+  if (found != nullptr) return found->plan();
 
   const std::lock_guard lock(deciding_);
   std::atomic<const Decision*>& place = place_of(problem, sm_count_target, found);
-  if (found != nullptr) return found->plan;
+  if (found != nullptr) return found->plan();
   Limits limits = limits_;
   limits.sm_count_target = sm_count_target;
-  Decision decision{problem, sm_count_target, faster_than_vendor(problem, limits)};
-  if (kept_.size() == kMostKept) {
+  const Choice rule = instead_of_vendor(problem, limits);
+  const bool postponed =
+      tuning_.measures() && problem.memory == Memory::device && is_capturing(stream);
+  Candidate choice = tuning_.improve(
+      {problem, limits, native, !postponed},
+      rule.plan ? Candidate{std::string(rule.backend->name), -1, rule.plan} : Candidate());
+  if (postponed || kept_.size() == kMostKept) {
     // Never destroyed, since a call may come from a later destructor.
     static thread_local auto* passing = new std::shared_ptr<const Plan>;
-    return *passing = std::move(decision.plan);
+    return *passing = std::move(choice.plan);
   }
-  place.store(&kept_.emplace_back(std::move(decision)), std::memory_order_release);
-  return kept_.back().plan;
+  Decision& decision = kept_.emplace_back();
+  decision.problem = problem;
+  decision.sm_count_target = sm_count_target;
+  decision.choice = std::move(choice);
+  place.store(&decision, std::memory_order_release);
+  return decision.plan();
+}
+
+void Router::bar(const Plan* plan) {
+  const std::lock_guard lock(deciding_);
+  for (Decision& decision : kept_) {
+    if (decision.choice.plan.get() != plan || decision.barred.exchange(true)) continue;
+    Limits limits = limits_;
+    limits.sm_count_target = decision.sm_count_target;
+    tuning_.bar(TuningKey::of(decision.problem, limits), decision.choice);
+  }
 }
 
 }  // namespace tg

@@ -7,17 +7,27 @@
 #include <memory>
 #include <mutex>
 
-#include "backends/backend.h"
+#include "select/tuning.h"
 
 namespace tg {
 
 class Router {
  public:
-  explicit Router(const Limits& limits) : limits_(limits) {}
+  struct Request {
+    const Problem& problem;
+    int sm_count_target = 0;
+    const StandIn* native = nullptr;
+    cuda::Stream stream = nullptr;
+  };
+
+  Router(const Limits& limits, Tuning& tuning) : limits_(limits), tuning_(tuning) {}
 
   // Null leaves the call to the program's library. For a problem that it has kept, this takes no
   // lock and allocates nothing. The answer lasts until this thread's next question.
-  const std::shared_ptr<const Plan>& route(const Problem& problem, int sm_count_target);
+  const std::shared_ptr<const Plan>& route(const Request& request);
+
+  // If it chose this plan, which gave a wrong result, it does not do so again.
+  void bar(const Plan* plan);
 
  private:
   // A program with endless shapes has the rest decided anew, which takes microseconds.
@@ -25,8 +35,11 @@ class Router {
 
   struct Decision {
     Problem problem;
-    int sm_count_target;
-    std::shared_ptr<const Plan> plan;
+    int sm_count_target = 0;
+    Candidate choice;
+    std::atomic<bool> barred = false;
+
+    const std::shared_ptr<const Plan>& plan() const;
   };
 
   // The decision's place in the table, or else the empty one where it would go.
@@ -34,6 +47,7 @@ class Router {
                                          const Decision*& found);
 
   Limits limits_;
+  Tuning& tuning_;
   std::array<std::atomic<const Decision*>, 2 * kMostKept> table_{};
   std::mutex deciding_;
   std::deque<Decision> kept_;

@@ -25,7 +25,7 @@ TEST_F(DeviceApi, ReferenceAgreesWithTheHosts) {
     spec.scale_a = dice.pick({Operand(), per_row(Type::f32)});
     spec.scale_b = dice.pick({Operand(), per_tensor(Type::f32)});
     if (dice.one_in(2)) spec = dice.scatter(spec);
-    const auto result_on = [&](bench::Machine& where) {
+    const auto result_on = [&](measure::Machine& where) {
       Trial trial(where, spec);
       const auto plan = must(reference::prepare(trial.gemm().problem, {.gpu = where.gpu()}));
       return trial.result_of([&] { return plan->run(trial.gemm().operands, {where.stream()}); });
@@ -106,7 +106,7 @@ TEST_F(DeviceApi, ThreadsShareAPlanOnTheirOwnStreams) {
   for (uint64_t seed = 0; seed < 4; ++seed) {
     threads.emplace_back([&plan, spec, seed]() mutable {
       spec.seed = seed;
-      const auto own = must(bench::Machine::device());
+      const auto own = must(measure::Machine::device());
       Trial trial(*own, spec);
       const auto workspace = must(own->allocate(plan.workspace_bytes()));
       truegemm_arguments arguments = api_arguments(trial.gemm().operands, own->stream());
@@ -128,9 +128,9 @@ TEST_F(DeviceApi, NothingWaitsForABusyStream) {
   const truegemm::Plan plan(api_problem(trial.gemm().problem),
                             options_with(TRUEGEMM_CHECKS_VERIFY, "reference"));
   const auto scratch = must(GpuScratch::reserve(kMiB));
-  const auto other = must(bench::Machine::device());
+  const auto other = must(measure::Machine::device());
   must(launch(machine().gpu()->kernel("truegemm_bench_delay"), {}, machine().stream(),
-              bench::DelayParams{1'000'000'000}));
+              measure::DelayParams{1'000'000'000}));
 
   plan.launch(api_arguments(trial.gemm().operands, machine().stream()));
   EXPECT_EQ(truegemm_drain(0), TRUEGEMM_TIMED_OUT);

@@ -1,8 +1,9 @@
 #include "backends/hopper/hopper.h"
 
+#include <algorithm>
 #include "bench/case.h"
-#include "bench/workload.h"
 #include "gpu/on_gpu.h"
+#include "measure/workload.h"
 
 namespace tg::testing {
 namespace {
@@ -27,7 +28,7 @@ class Hopper : public OnHopper {
   static void expect_right_on_random_data(const Problem& problem, const Limits& given) {
     const auto plan = must(hopper::prepare(problem, given));
     const auto workspace = must(machine().allocate(plan->workspace_bytes()));
-    const auto workload = must(bench::Workload::create(machine(), problem));
+    const auto workload = must(measure::Workload::create(machine(), problem));
     const Queue queue{machine().stream(), workspace.get(), plan->workspace_bytes()};
     EXPECT_EQ(
         must(workload.judge([&](const Operands& operands) { return plan->run(operands, queue); })),
@@ -221,7 +222,7 @@ TEST_F(Hopper, GivesTheSameBits) {
   const bench::Case whole{.m = 1024, .n = 300, .k = 8192, .trans_a = true, .type = Type::bf16};
   Problem problem = whole.problem(Memory::device);
   problem.c.type = problem.d.type = Type::f32;
-  const auto workload = must(bench::Workload::create(machine(), problem));
+  const auto workload = must(measure::Workload::create(machine(), problem));
   const auto workspace = must(machine().allocate(32 * kMiB));
   const auto first_column = [&](int64_t n, const Limits& given) {
     problem.n = n;

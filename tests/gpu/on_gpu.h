@@ -13,7 +13,7 @@ class OnGpu : public ::testing::Test {
     if (!shared_machine().ok()) GTEST_SKIP() << shared_machine().status().message();
   }
 
-  static bench::Machine& machine() { return **shared_machine(); }
+  static measure::Machine& machine() { return **shared_machine(); }
   static Limits limits(size_t workspace_bytes = 32 * kMiB) {
     return {.gpu = machine().gpu(), .workspace_bytes = workspace_bytes};
   }
@@ -28,8 +28,8 @@ class OnGpu : public ::testing::Test {
   }
 
  private:
-  static Result<std::unique_ptr<bench::Machine>>& shared_machine() {
-    static auto& machine = *new auto(bench::Machine::device());
+  static Result<std::unique_ptr<measure::Machine>>& shared_machine() {
+    static auto& machine = *new auto(measure::Machine::device());
     return machine;
   }
 };

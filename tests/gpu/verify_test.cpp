@@ -2,10 +2,10 @@
 #include <cmath>
 
 #include "bench/case.h"
-#include "bench/workload.h"
 #include "check/gpu_check.h"
 #include "core/element.h"
 #include "gpu/on_gpu.h"
+#include "measure/workload.h"
 #include "select/choose.h"
 
 namespace tg::testing {
@@ -27,7 +27,7 @@ class Verify : public OnHopper {
   }
 
   static Outcome verify(const Gemm& gemm, const Plan& plan, const Runner& run = nullptr) {
-    static const bench::Buffer& workspace = *new auto(must(machine().allocate(32 * kMiB)));
+    static const measure::Buffer& workspace = *new auto(must(machine().allocate(32 * kMiB)));
     static uint64_t calls = 0;
     cuda::Stream stream = machine().stream();
     const GpuCheck check(scanner(), scanner().acquire(stream).value(), gemm, plan,
@@ -69,7 +69,7 @@ class Verify : public OnHopper {
     const Problem p =
         bench::Case{.m = kSide, .n = kSide, .k = kSide, .trans_a = true, .type = Type::bf16}
             .problem(Memory::device);
-    const auto workload = must(bench::Workload::create(machine(), p));
+    const auto workload = must(measure::Workload::create(machine(), p));
     const Operands& operands = workload.operands(0);
     const auto plan = must(choose(p, limits(), backend)).plan;
     // With the first term of every sum 0, setting one element of A and one of B alters one sum.
@@ -173,7 +173,7 @@ TEST_F(Verify, RandomDataPassesTheScreen) {
     if (dice.one_in(2) && random.type == Type::f32) p.compute = Compute::tf32;
     if (dice.one_in(2) && random.type == Type::e4m3) p.compute = Compute::fp8_fast;
     if (thinned_out()) continue;
-    const auto workload = must(bench::Workload::create(machine(), p));
+    const auto workload = must(measure::Workload::create(machine(), p));
     for (const char* backend : {"hopper", "cublaslt"}) {
       const Result<Choice> choice = choose(p, limits(), backend);
       if (!choice.ok()) continue;
@@ -262,7 +262,7 @@ TEST_F(Verify, LongSameSignSumsAreNoFinding) {
         bench::Case{.m = 200, .n = 136, .k = 65536, .trans_a = true, .type = Type::bf16}.problem(
             Memory::device);
     p.c.type = p.d.type = output;
-    const auto workload = must(bench::Workload::create(machine(), p));
+    const auto workload = must(measure::Workload::create(machine(), p));
     const Operands& operands = workload.operands(0);
     const std::vector<uint16_t> constant(p.m * p.k, encode_narrow(Type::bf16, 1.1));
     must(machine().copy(const_cast<void*>(operands.a), constant.data(), 2 * p.m * p.k));

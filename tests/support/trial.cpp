@@ -120,12 +120,12 @@ Position Dice::position_in(const Spec& spec) {
   return {place(spec.batch), place(spec.m), place(spec.n)};
 }
 
-bench::Machine& host() {
-  static const std::unique_ptr<bench::Machine> machine = bench::Machine::host();
+measure::Machine& host() {
+  static const std::unique_ptr<measure::Machine> machine = measure::Machine::host();
   return *machine;
 }
 
-Trial::Trial(bench::Machine& machine, const Spec& spec) : machine_(machine), spec_(spec) {
+Trial::Trial(measure::Machine& machine, const Spec& spec) : machine_(machine), spec_(spec) {
   Problem& p = gemm_.problem;
   Operands& operands = gemm_.operands;
   p = {.m = spec.m,
@@ -255,7 +255,7 @@ std::vector<char> Trial::result_of(const std::function<Status()>& run) {
 }
 
 ::testing::AssertionResult Trial::matches_reference(const Plan& plan, size_t workspace_bytes) {
-  const bench::Buffer workspace = must(machine_.allocate(workspace_bytes));
+  const measure::Buffer workspace = must(machine_.allocate(workspace_bytes));
   must(machine_.poison(workspace.get(), workspace_bytes));
   ::testing::AssertionResult result = matches_reference([&] {
     return plan.run(gemm_.operands, {machine_.stream(), workspace.get(), workspace_bytes});

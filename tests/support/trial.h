@@ -9,7 +9,7 @@
 
 #include <random>
 
-#include "bench/machine.h"
+#include "measure/machine.h"
 #include "support/checked.h"
 
 namespace tg::testing {
@@ -72,11 +72,11 @@ class Dice {
   std::mt19937_64 engine_;
 };
 
-bench::Machine& host();
+measure::Machine& host();
 
 class Trial {
  public:
-  Trial(bench::Machine& machine, const Spec& spec);
+  Trial(measure::Machine& machine, const Spec& spec);
 
   const Gemm& gemm() const { return gemm_; }
 
@@ -98,10 +98,10 @@ class Trial {
   // For an indirect operand, pointers to the matrices at `data`, last first.
   void* point_to(Operand& operand, const void* data);
 
-  bench::Machine& machine_;
+  measure::Machine& machine_;
   Spec spec_;
   Gemm gemm_;
-  std::vector<bench::Buffer> buffers_;
+  std::vector<measure::Buffer> buffers_;
   std::vector<char> first_d_;
   void* d_buffer_ = nullptr;
   std::vector<char> expected_;

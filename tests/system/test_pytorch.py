@@ -144,3 +144,33 @@ def test_fast_takes_the_misaligned_calls(work):
         (10, "nan", "A", 17),
     ]
     assert run.report["findings"][1]["library"].startswith("truegemm hopper")
+
+
+def test_tuning_leaves_the_results_and_a_capture_alone(work, tmp_path):
+    saved = tmp_path / "tuning.csv"
+    run = work.run(
+        script(
+            work,
+            """
+            import torch
+
+            def integers(*shape):
+                return torch.randint(-2, 3, shape, device="cuda").bfloat16()
+
+            x, w, c = integers(256, 64), integers(1000, 64), integers(256, 1000)
+            exact = (x.cpu().float() @ w.cpu().float().T).cuda()
+            assert torch.equal(c.clone().addmm_(x, w.T).float(), exact + c)
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph):
+                captured = x[:8] @ w.T
+            graph.replay()
+            assert torch.equal(captured.float(), exact[:8])
+        """,
+        ),
+        "--fast",
+        env={"TRUEGEMM_TUNING": "tune", "TRUEGEMM_TUNING_FILE": saved},
+    )
+    assert (run.report["calls"], run.report["findings"]) == (2, [])
+    assert [row.split(",")[4:7] for row in saved.read_text().splitlines()[1:]] == [
+        ["1000", "256", "64"]
+    ]

@@ -11,6 +11,7 @@ LAYERS = [
     ["platform"],
     ["backends"],
     ["check", "record"],
+    ["measure"],
     ["select"],
     ["runtime"],
     ["intercept", "bench"],

@@ -1,6 +1,6 @@
 #include "backends/reference/reference.h"
 #include "bench/case.h"
-#include "bench/workload.h"
+#include "measure/workload.h"
 #include "support/trial.h"
 
 namespace tg::testing {
@@ -39,7 +39,7 @@ TEST(Shapes, NamesTheLineAndTheCause) {
 
 TEST(Workload, RejectsAResultThatIsIncompleteOrShortOfATerm) {
   const Problem whole = bench::Case{.m = 30, .n = 20, .k = 500}.problem(Memory::host);
-  const auto workload = must(bench::Workload::create(host(), whole));
+  const auto workload = must(measure::Workload::create(host(), whole));
   const auto judge = [&](int64_t n, int64_t k) {
     Problem part = whole;
     part.n = n;

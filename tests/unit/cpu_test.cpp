@@ -4,14 +4,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <set>
 #include <thread>
 
 #include "bench/case.h"
-#include "bench/workload.h"
 #include "core/element.h"
+#include "measure/workload.h"
 #include "platform/threads.h"
 #include "select/choose.h"
 #include "support/trial.h"
@@ -20,15 +21,15 @@ namespace tg::testing {
 namespace {
 
 // Every buffer ends at a page that cannot be touched.
-class Fenced final : public bench::Machine {
+class Fenced final : public measure::Machine {
  public:
-  Result<bench::Buffer> allocate(size_t bytes) override {
+  Result<measure::Buffer> allocate(size_t bytes) override {
     const size_t size = round_up(bytes, kPage) + 2 * kPage;
     auto* mapping = static_cast<char*>(
         mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     mprotect(mapping + size - kPage, kPage, PROT_NONE);
     mappings_.emplace_back(mapping, size);
-    return bench::Buffer(mapping + size - kPage - bytes, [](void*) {});
+    return measure::Buffer(mapping + size - kPage - bytes, [](void*) {});
   }
   Fenced() = default;
   Fenced(const Fenced&) = delete;
@@ -43,14 +44,14 @@ class Fenced final : public bench::Machine {
     return testing::host().copy(to, from, bytes);
   }
   Status poison(void* data, size_t bytes) override { return testing::host().poison(data, bytes); }
-  Status fill_random(const bench::FillParams& fill) override {
+  Status fill_random(const measure::FillParams& fill) override {
     return testing::host().fill_random(fill);
   }
-  Result<std::vector<bench::Sample>> sample(const Gemm& gemm, int count) override {
+  Result<std::vector<measure::Sample>> sample(const Gemm& gemm, int count) override {
     return testing::host().sample(gemm, count);
   }
   Result<bool> all_finite(const Gemm& gemm) override { return testing::host().all_finite(gemm); }
-  Result<double> time(int count, const bench::Launcher& launch) override {
+  Result<double> time(int count, const measure::Launcher& launch) override {
     return testing::host().time(count, launch);
   }
 
@@ -116,7 +117,7 @@ TEST(Cpu, RoundsWithinTheErrorModel) {
                                           .activation = Activation::gelu}
                                   .problem(Memory::host);
       const auto plan = must(cpu::prepare_for(isa, problem, {}));
-      const auto workload = must(bench::Workload::create(host(), problem));
+      const auto workload = must(measure::Workload::create(host(), problem));
       EXPECT_EQ(
           must(workload.judge([&](const Operands& operands) { return plan->run(operands, {}); })),
           "")
@@ -149,7 +150,7 @@ class CpuBits {
  public:
   explicit CpuBits(const bench::Case& shape)
       : problem_(shape.problem(Memory::host)),
-        workload_(must(bench::Workload::create(host(), problem_))) {}
+        workload_(must(measure::Workload::create(host(), problem_))) {}
 
   std::vector<float> of(const Limits& limits, int64_t columns = 0) const {
     Problem problem = problem_;
@@ -163,7 +164,7 @@ class CpuBits {
 
  private:
   Problem problem_;
-  bench::Workload workload_;
+  measure::Workload workload_;
 };
 
 TEST(Cpu, GivesTheSameBitsOnAnyNumberOfThreads) {

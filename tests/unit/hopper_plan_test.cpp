@@ -1,4 +1,5 @@
 // The Hopper kernels' arithmetic, which needs no GPU.
+#include <algorithm>
 #include <map>
 #include <set>
 

@@ -4,8 +4,8 @@
 
 #include "backends/reference/reference.h"
 #include "bench/case.h"
-#include "bench/workload.h"
 #include "core/element.h"
+#include "measure/workload.h"
 #include "platform/cpu.h"
 #include "support/trial.h"
 
@@ -62,7 +62,7 @@ TEST(HostCheck, FindsOneWrongElementInAnyLayout) {
 TEST(HostCheck, SeesAThousandthOfRmsEvenInASmallColumn) {
   constexpr int kK = 64;
   const Problem p = bench::Case{.m = 48, .n = 200, .k = kK}.problem(Memory::host);
-  const auto workload = must(bench::Workload::create(host(), p));
+  const auto workload = must(measure::Workload::create(host(), p));
   const Gemm gemm{p, workload.operands(0)};
   for (int l = 0; l < kK; ++l) static_cast<float*>(const_cast<void*>(gemm.operands.b))[l] *= 1e-9F;
   for (int seed = 0; seed < 20; ++seed) {

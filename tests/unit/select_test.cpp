@@ -13,20 +13,21 @@ Problem skinny(int64_t m) { return bench::Case{.m = m, .n = 4, .k = 8}.problem(M
 
 TEST(Router, KeepsItsAnswersAcrossThreadsAndGoesOnWhenFull) {
   if (!may_beat_vendor(skinny(1), {})) GTEST_SKIP() << "no vector kernels";
-  const auto router = std::make_unique<Router>(Limits{.threads = 1});
+  Tuning tuning({.tuning = "off"});
+  const auto router = std::make_unique<Router>(Limits{.threads = 1}, tuning);
   std::array<std::vector<const Plan*>, 3> answers;
   std::vector<std::jthread> threads;
   threads.reserve(answers.size());
   for (auto& own : answers) {
     threads.emplace_back([&] {
-      for (int m = 1; m <= 1000; ++m) own.push_back(router->route(skinny(m), 0).get());
+      for (int m = 1; m <= 1000; ++m) own.push_back(router->route({skinny(m)}).get());
     });
   }
   threads.clear();
   EXPECT_TRUE(answers[0] == answers[1] && answers[0] == answers[2]);
-  for (int m = 1001; m <= 10000; ++m) ASSERT_TRUE(router->route(skinny(m), 0));
-  EXPECT_EQ(router->route(skinny(7), 0).get(), answers[0][6]);
-  EXPECT_FALSE(router->route(bench::Case{.m = 512, .n = 512, .k = 512}.problem(Memory::host), 0));
+  for (int m = 1001; m <= 10000; ++m) ASSERT_TRUE(router->route({skinny(m)}));
+  EXPECT_EQ(router->route({skinny(7)}).get(), answers[0][6]);
+  EXPECT_FALSE(router->route({bench::Case{.m = 512, .n = 512, .k = 512}.problem(Memory::host)}));
 }
 
 TEST(Choose, ChecksMakeAnAlignedProductWorthTaking) {

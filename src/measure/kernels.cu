@@ -1,8 +1,8 @@
 // Making and judging a benchmark's data on the device, where it is too large to copy.
-#include "bench/kernel_params.h"
 #include "core/exact.cuh"
+#include "measure/kernel_params.h"
 
-namespace tg::bench {
+namespace tg::measure {
 
 extern "C" __global__ void truegemm_bench_fill(const FillParams params) {
   const int64_t threads = int64_t{gridDim.x} * blockDim.x;
@@ -30,4 +30,4 @@ extern "C" __global__ void truegemm_bench_delay(const DelayParams params) {
   for (const int64_t start = now(); now() - start < params.nanoseconds;) __nanosleep(1000);
 }
 
-}  // namespace tg::bench
+}  // namespace tg::measure

@@ -1,28 +1,11 @@
-#include "bench/csv.h"
+#include "core/csv.h"
 
 #include <algorithm>
 
 #include "core/text.h"
 
-namespace tg::bench {
+namespace tg {
 namespace {
-
-// With "\n" for every line ending. Of UTF-16 only ASCII is kept, which covers all that we parse.
-std::string plain_text(std::string_view bytes) {
-  const bool little = bytes.starts_with("\xff\xfe");
-  const bool wide = little || bytes.starts_with("\xfe\xff");
-  const size_t width = wide ? 2 : 1;
-  std::string plain;
-  char previous = 0;
-  for (size_t i = wide ? 2 : (bytes.starts_with("\xef\xbb\xbf") ? 3 : 0); i + width <= bytes.size();
-       i += width) {
-    char c = bytes[wide && !little ? i + 1 : i];
-    if (wide && bytes[little ? i + 1 : i] != 0) c = '?';
-    if (c != '\n' || previous != '\r') plain += c == '\r' ? '\n' : c;
-    previous = c;
-  }
-  return plain;
-}
 
 char commonest_separator(const std::string& plain) {
   return std::max({',', ';', '\t', '|'}, [&](char x, char y) {
@@ -49,6 +32,22 @@ std::vector<std::string> cells_of(std::string_view line, char separator) {
 
 }  // namespace
 
+std::string plain_text(std::string_view bytes) {
+  const bool little = bytes.starts_with("\xff\xfe");
+  const bool wide = little || bytes.starts_with("\xfe\xff");
+  const size_t width = wide ? 2 : 1;
+  std::string plain;
+  char previous = 0;
+  for (size_t i = wide ? 2 : (bytes.starts_with("\xef\xbb\xbf") ? 3 : 0); i + width <= bytes.size();
+       i += width) {
+    char c = bytes[wide && !little ? i + 1 : i];
+    if (wide && bytes[little ? i + 1 : i] != 0) c = '?';
+    if (c != '\n' || previous != '\r') plain += c == '\r' ? '\n' : c;
+    previous = c;
+  }
+  return plain;
+}
+
 std::vector<CsvRow> parse_csv(std::string_view contents) {
   const std::string plain = plain_text(contents);
   const char separator = commonest_separator(plain);
@@ -63,4 +62,4 @@ std::vector<CsvRow> parse_csv(std::string_view contents) {
   return rows;
 }
 
-}  // namespace tg::bench
+}  // namespace tg

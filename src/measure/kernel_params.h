@@ -4,7 +4,7 @@
 #include "core/random.h"
 #include "core/scan_layout.h"
 
-namespace tg::bench {
+namespace tg::measure {
 
 struct FillParams {
   void* data;
@@ -41,4 +41,4 @@ TG_HOST_DEVICE constexpr Position sample_position(const Gemm& gemm, int index) {
   return at;
 }
 
-}  // namespace tg::bench
+}  // namespace tg::measure

@@ -1,9 +1,9 @@
 // Random operands for a problem, and the judgement of a result on them.
 #pragma once
 
-#include "bench/machine.h"
+#include "measure/machine.h"
 
-namespace tg::bench {
+namespace tg::measure {
 
 class Workload {
  public:
@@ -28,4 +28,4 @@ class Workload {
   std::vector<Operands> sets_;
 };
 
-}  // namespace tg::bench
+}  // namespace tg::measure

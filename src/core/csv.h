@@ -6,14 +6,17 @@
 #include <string_view>
 #include <vector>
 
-namespace tg::bench {
+namespace tg {
 
 struct CsvRow {
   int line;                        // From 1.
   std::vector<std::string> cells;  // Trimmed.
 };
 
+// With "\n" for every line ending. Of UTF-16 only ASCII is kept, which covers all that we parse.
+std::string plain_text(std::string_view bytes);
+
 // Leaves out empty rows, and lines that start with #.
 std::vector<CsvRow> parse_csv(std::string_view contents);
 
-}  // namespace tg::bench
+}  // namespace tg

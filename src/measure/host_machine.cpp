@@ -3,13 +3,13 @@
 #include <cstring>
 
 #include "backends/reference/reference.h"
-#include "bench/machine.h"
 #include "check/host_scan.h"
 #include "core/element.h"
+#include "measure/machine.h"
 #include "platform/cpu.h"
 #include "platform/threads.h"
 
-namespace tg::bench {
+namespace tg::measure {
 namespace {
 
 // A library's threads spin for a while after its last call, on the cores that the next one needs.
@@ -93,4 +93,4 @@ class HostMachine final : public Machine {
 
 std::unique_ptr<Machine> Machine::host() { return std::make_unique<HostMachine>(); }
 
-}  // namespace tg::bench
+}  // namespace tg::measure

@@ -1,11 +1,11 @@
-#include "bench/workload.h"
+#include "measure/workload.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/element.h"
 
-namespace tg::bench {
+namespace tg::measure {
 namespace {
 
 constexpr int kSamples = 512;
@@ -89,4 +89,4 @@ Result<std::string> Workload::judge(const std::function<Status(const Operands&)>
               model.typical_relative_error());
 }
 
-}  // namespace tg::bench
+}  // namespace tg::measure

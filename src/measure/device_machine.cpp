@@ -1,7 +1,7 @@
-#include "bench/machine.h"
 #include "check/gpu_scanner.h"
+#include "measure/machine.h"
 
-namespace tg::bench {
+namespace tg::measure {
 namespace {
 
 using cuda::check;
@@ -132,4 +132,4 @@ Result<std::unique_ptr<Machine>> Machine::device(bool graphs) {
   return machine;
 }
 
-}  // namespace tg::bench
+}  // namespace tg::measure

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "backends/backend.h"
-#include "bench/kernel_params.h"
+#include "measure/kernel_params.h"
 
-namespace tg::bench {
+namespace tg::measure {
 
 using Buffer = std::unique_ptr<void, void (*)(void*)>;
 
@@ -47,4 +47,4 @@ class Machine {
   virtual Result<double> time(int count, const Launcher& launch) = 0;
 };
 
-}  // namespace tg::bench
+}  // namespace tg::measure

@@ -1,0 +1,156 @@
+#include "bench/problem_list.h"
+
+#include <algorithm>
+#include <map>
+#include <regex>
+
+#include "core/csv.h"
+
+namespace tg::bench {
+namespace {
+
+using Fields = std::map<std::string, std::string>;
+
+// As TunableOp, hipBLASLt and cuBLASLt spell them, in lower case.
+constexpr std::pair<std::string_view, std::string_view> kTypeNames[] = {
+    {"f64", " double f64_r r_64f "},
+    {"f32", " float tf32 f32_r r_32f "},
+    {"f16", " half f16_r r_16f "},
+    {"bf16", " bfloat16 bf16_r r_16bf "},
+    {"e4m3", " float8_e4m3fn f8_r r_8f_e4m3 "},
+    {"e5m2", " float8_e5m2 bf8_r r_8f_e5m2 "},
+};
+
+Result<Case> make_case(Fields fields, bool tf32) {
+  const std::string type = text(" {} ", lower_case(fields["type"]));
+  const auto* known = std::find_if(
+      std::begin(kTypeNames), std::end(kTypeNames),
+      [&](const auto& row) { return row.second.find(type) != std::string_view::npos; });
+  if (known == std::end(kTypeNames)) return invalid("type '{}' is not supported", fields["type"]);
+  fields["type"] = known->first;
+  Case made{.tf32 = tf32};
+  for (const auto& [name, value] : fields) {
+    if (!value.empty() || name.size() == 1) TG_TRY(made.set(name, value));
+  }
+  TG_TRY(made.check());
+  return made;
+}
+
+// The first group of the first match, or `otherwise`.
+std::string find(const std::string& line, const std::string& pattern, const char* otherwise = "") {
+  static auto& compiled = *new std::map<std::string, std::regex>;
+  std::smatch match;
+  const std::regex& regex = compiled.try_emplace(pattern, pattern).first->second;
+  return std::regex_search(line, match, regex) ? match[1].str() : otherwise;
+}
+
+std::string epilogue_of(bool bias, const std::string& words) {
+  const std::string activation = find(lower_case(words), "(relu|gelu)");
+  if (!bias) return activation;
+  return activation.empty() ? "bias" : "bias_" + activation;
+}
+
+Result<Case> from_tunable_op(const std::string& line) {
+  static const std::regex kParams(
+      R"(([ntNT])([ntNT])_(\d+)_(\d+)_(\d+)(?:_B_(\d+))?(?:_ld_(\d+)_(\d+)_(\d+))?)");
+  std::smatch params;
+  if (!std::regex_search(line, params, kParams))
+    return invalid("it has no sizes such as tn_64_64_64");
+  const std::string type = find(line, R"(TunableOp_(Float8_[a-z0-9]+|[^_]+))");
+  const bool bias = line.find("GemmAndBias") != std::string::npos ||
+                    find(line, R"(_bias_(\w+))", "None") != "None";
+  return make_case({{"type", type},
+                    {"trans_a", params[1]},
+                    {"trans_b", params[2]},
+                    {"m", params[3]},
+                    {"n", params[4]},
+                    {"k", params[5]},
+                    {"batch", params[6]},
+                    {"lda", params[7]},
+                    {"ldb", params[8]},
+                    {"ldd", params[9]},
+                    {"epilogue", epilogue_of(bias, "")}},
+                   type == "tf32");
+}
+
+Result<Case> from_bench_line(const std::string& line) {
+  const auto flag = [&](const char* name, const char* otherwise = "") {
+    return find(line, text(R"(\s(?:{})[\s=]+([^\s"]+))", name), otherwise);
+  };
+  const bool bias = line.find("--bias_vector") != std::string::npos;
+  return make_case({{"type", flag("--a_type", flag("--precision|-r", "f16_r").c_str())},
+                    {"trans_a", flag("--transA")},
+                    {"trans_b", flag("--transB")},
+                    {"m", flag("-m")},
+                    {"n", flag("-n")},
+                    {"k", flag("-k")},
+                    {"batch", flag("--batch_count")},
+                    {"lda", flag("--lda")},
+                    {"ldb", flag("--ldb")},
+                    {"ldd", flag("--ldd")},
+                    {"epilogue", epilogue_of(bias, flag("--activation_type"))}},
+                   flag("--compute_type") == "xf32_r");
+}
+
+Result<Case> from_trace(const std::string& line) {
+  const auto of = [&](char matrix, const char* name) {
+    return find(line, text(R"({}desc=\[[^\]]*\b{}=(\w+))", matrix, name));
+  };
+  if (!find(line, R"(order=(\w*ROW\w*))").empty())
+    return invalid("row-major layouts are not supported");
+  const std::string trans_a = find(line, R"(transa=OP_(\w))", "N");
+  const std::string epilogue = find(line, R"(epilogue=(\w+))");
+  return make_case(
+      {{"type", of('A', "type")},
+       {"trans_a", trans_a},
+       {"trans_b", find(line, R"(transb=OP_(\w))")},
+       {"m", of('D', "rows")},
+       {"n", of('D', "cols")},
+       {"k", of('A', trans_a == "N" ? "cols" : "rows")},
+       {"batch", of('D', "batchCount")},
+       {"lda", of('A', "ld")},
+       {"ldb", of('B', "ld")},
+       {"ldd", of('D', "ld")},
+       {"epilogue", epilogue_of(epilogue.find("BIAS") != std::string::npos, epilogue)}},
+      line.find("FAST_TF32") != std::string::npos);
+}
+
+struct Tool {
+  std::string_view mark;  // Of a line that holds a problem.
+  Result<Case> (*parse)(const std::string&);
+};
+
+constexpr Tool kTools[] = {{"TunableOp_", from_tunable_op},
+                           {"hipblaslt-bench ", from_bench_line},
+                           {"Matmul] A=", from_trace}};
+
+}  // namespace
+
+Result<std::vector<Case>> parse_problem_list(std::string_view contents,
+                                             const std::string& file_name) {
+  // std::regex recurses for each character.
+  constexpr size_t kLongestLine = 4096;
+  std::vector<Case> cases;
+  int number = 0;
+  for (const std::string& line : split(plain_text(contents), '\n')) {
+    ++number;
+    const auto* tool = std::find_if(std::begin(kTools), std::end(kTools), [&](const Tool& row) {
+      return line.find(row.mark) != std::string::npos;
+    });
+    if (line.starts_with('#')) continue;
+    if (tool == std::end(kTools)) {
+      // A log may hold anything else, but TunableOp's files do not.
+      if (line.find("_ld_") == std::string::npos) continue;
+      return invalid("{}, line {}: it names no operation such as GemmTunableOp_float_NN", file_name,
+                     number);
+    }
+    const Result<Case> parsed = tool->parse(line.substr(0, kLongestLine));
+    if (!parsed.ok())
+      return invalid("{}, line {}: {}", file_name, number, parsed.status().message());
+    if (std::find(cases.begin(), cases.end(), *parsed) == cases.end()) cases.push_back(*parsed);
+  }
+  if (cases.empty()) return parse_shapes(contents, file_name);
+  return cases;
+}
+
+}  // namespace tg::bench

@@ -1,0 +1,38 @@
+#include "cli/cases.h"
+
+#include <algorithm>
+
+#include "bench/problem_list.h"
+#include "platform/file.h"
+
+namespace tg::cli {
+
+using bench::Case;
+
+Result<std::vector<Case>> read_cases(const CaseOptions& options) {
+  if (options.from.empty()) {
+    Case single;
+    for (const auto& [field, value] : options.fields) TG_TRY(single.set(field, value));
+    if (single.m == 0 || single.n == 0 || single.k == 0)
+      return invalid("give -m, -n and -k, or --from FILE");
+    TG_TRY(single.check());
+    return std::vector{single};
+  }
+  const Result<std::string> contents = read_file(options.from, 64 * kMiB);
+  TG_TRY(contents);
+  Result<std::vector<Case>> cases = bench::parse_problem_list(*contents, options.from);
+  if (!cases.ok() || options.groups.empty()) return cases;
+  for (const std::string& group : options.groups) {
+    if (std::none_of(cases->begin(), cases->end(),
+                     [&](const Case& each) { return each.group == group; })) {
+      return invalid("{} has no group '{}'", options.from, group);
+    }
+  }
+  std::erase_if(*cases, [&](const Case& each) {
+    return std::find(options.groups.begin(), options.groups.end(), each.group) ==
+           options.groups.end();
+  });
+  return cases;
+}
+
+}  // namespace tg::cli

@@ -1,0 +1,178 @@
+#include "select/tuning_file.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+
+#include "core/csv.h"
+#include "platform/cpu.h"
+#include "platform/file.h"
+#include "platform/threads.h"
+
+namespace tg {
+namespace {
+
+constexpr std::string_view kHeader =
+    "format,truegemm,device,kind,m,n,k,batch,backend,solution,library,us,default_us,verdict";
+constexpr std::string_view kFormat = "1";
+enum Column {
+  kFormatColumn,
+  kVersion,
+  kDevice,
+  kKind,
+  kSizes,
+  kBackend = kSizes + 4,
+  kSolution,
+  kLibrary,
+  kUs,
+  kDefaultUs,
+  kVerdict,
+  kColumns
+};
+
+// No cell then needs quotes, so a line that was cut short cannot swallow the next.
+std::string plain_cell(std::string cell) {
+  std::replace_if(
+      cell.begin(), cell.end(),
+      [](char c) { return std::string_view(",;|\"\t\r\n").find(c) != std::string_view::npos; },
+      ' ');
+  return std::string(trimmed(cell));
+}
+
+std::string line_of(const TuningEntry& entry) {
+  const auto [m, n, k, batch] = entry.key.sizes;
+  return text("{},{},{},{},{},{},{},{},{},{},{},{:.4g},{:.4g},{}\n", kFormat, TG_VERSION,
+              entry.key.device, entry.key.kind, m, n, k, batch, entry.backend, entry.solution,
+              plain_cell(entry.library), entry.us, entry.default_us,
+              entry.barred ? "barred" : "best");
+}
+
+Result<TuningEntry> entry_in(const std::vector<std::string>& cells) {
+  if (cells[kFormatColumn] != kFormat)
+    return invalid("its format is '{}', and this truegemm reads format {}", cells[kFormatColumn],
+                   kFormat);
+  if (cells.size() < kColumns || (cells[kVerdict] != "best" && cells[kVerdict] != "barred"))
+    return invalid("it is incomplete");
+  TuningEntry entry{.key = {cells[kDevice], cells[kKind]},
+                    .backend = cells[kBackend],
+                    .library = cells[kLibrary],
+                    .us = std::strtod(cells[kUs].c_str(), nullptr),
+                    .default_us = std::strtod(cells[kDefaultUs].c_str(), nullptr),
+                    .barred = cells[kVerdict] == "barred"};
+  for (size_t i = 0; i < entry.key.sizes.size(); ++i) {
+    entry.key.sizes[i] = parse_integer(cells[kSizes + i]).value_or(0);
+    if (entry.key.sizes[i] < 1) return invalid("'{}' is not a size", cells[kSizes + i]);
+  }
+  const std::optional<int64_t> solution = parse_integer(cells[kSolution]);
+  if (!solution || *solution < -1 || *solution > INT32_MAX)
+    return invalid("'{}' is not a solution", cells[kSolution]);
+  entry.solution = static_cast<int>(*solution);
+  return entry;
+}
+
+std::string kind_of(const Problem& p) {
+  constexpr std::array kComputes = {"f64",        "f32", "tf32",    "f32-as-bf16",
+                                    "f32-as-f16", "f16", "fp8-fast"};
+  constexpr std::array kActivations = {"", " relu", " gelu"};
+  std::string kind;
+  for (const Operand* operand : {&p.a, &p.b, &p.d}) {
+    const bool misaligned = p.memory == Memory::device && !lines_aligned(*operand, p.batch);
+    kind += text("{}:{}{} ", info(operand->type).name, operand->column_major() ? 'N' : 'T',
+                 misaligned ? ":misaligned" : "");
+  }
+  kind += text("in {}", kComputes[static_cast<size_t>(p.compute)]);
+  if (p.scale_a.present() || p.scale_b.present())
+    kind += p.scale_a.row_stride + p.scale_b.col_stride != 0 ? " row-scales" : " scales";
+  return kind + (p.bias.present() ? " bias" : "") + kActivations[static_cast<size_t>(p.activation)];
+}
+
+}  // namespace
+
+TuningKey TuningKey::of(const Problem& problem, const Limits& limits) {
+  const Problem p = problem.d.column_major() ? problem : transposed(problem);
+  static const std::string& cpu =
+      *new std::string(text("{} {}", cpu_name(), kIsaNames[static_cast<size_t>(best_isa())]));
+  std::string device;
+  if (p.memory == Memory::host) {
+    device = text("{} on {}", cpu,
+                  counted(limits.threads > 0 ? limits.threads : default_thread_count(), "thread"));
+  } else {
+    const GpuProperties& gpu = limits.gpu->properties();
+    device = text(
+        "{} on {} SMs", gpu.name,
+        limits.sm_count_target > 0 ? std::min(limits.sm_count_target, gpu.sm_count) : gpu.sm_count);
+  }
+  return {plain_cell(device), kind_of(p), {p.m, p.n, p.k, p.batch}};
+}
+
+TuningFile::TuningFile(std::string path) : path_(std::move(path)) {
+  if (access(path_.c_str(), F_OK) != 0) return;
+  const Result<std::string> contents = read_file(path_, 64 * kMiB);
+  if (!contents.ok()) notes_.push_back(contents.status().message());
+  int stale = 0;
+  for (const CsvRow& row : parse_csv(contents.ok() ? *contents : "")) {
+    if (row.cells[0] == "format") continue;
+    const Result<TuningEntry> entry = entry_in(row.cells);
+    if (!entry.ok()) {
+      constexpr size_t kMostNotes = 5;
+      if (notes_.size() < kMostNotes)
+        notes_.push_back(
+            text("{}, line {} is ignored: {}", path_, row.line, entry.status().message()));
+    } else if (row.cells[kVersion] != TG_VERSION) {
+      ++stale;
+    } else {
+      entries_.push_back(*entry);
+    }
+  }
+  if (stale > 0)
+    notes_.push_back(
+        text("{}: ignoring {} from another version of truegemm", path_, counted(stale, "result")));
+}
+
+const TuningEntry* TuningFile::nearest(const TuningKey& key) const {
+  const TuningEntry* found = nullptr;
+  double least = 1;
+  for (const TuningEntry& entry : entries_) {
+    if (entry.barred || entry.key.kind != key.kind || entry.key.device != key.device) continue;
+    double distance = 0;
+    for (size_t i = 0; i < key.sizes.size(); ++i) {
+      distance += std::abs(
+          std::log2(static_cast<double>(entry.key.sizes[i]) / static_cast<double>(key.sizes[i])));
+    }
+    if (distance > least || barred(entry.key, entry.backend, entry.solution)) continue;
+    least = distance;
+    found = &entry;
+  }
+  return found;
+}
+
+bool TuningFile::barred(const TuningKey& key, std::string_view backend, int solution) const {
+  // A backend's own choice may be any of its solutions.
+  return std::any_of(entries_.begin(), entries_.end(), [&](const TuningEntry& entry) {
+    return entry.barred && entry.key == key && entry.backend == backend &&
+           (entry.solution == solution || entry.solution < 0 || solution < 0);
+  });
+}
+
+Status TuningFile::add(const TuningEntry& entry) {
+  entries_.push_back(entry);
+  if (path_.empty())
+    return invalid("there is no cache folder for tuning results; set TRUEGEMM_TUNING_FILE");
+  std::error_code ignored;  // Writing gives the better message.
+  std::filesystem::create_directories(std::filesystem::path(path_).parent_path(), ignored);
+  return append_row(path_, kHeader, line_of(entry));
+}
+
+std::string default_tuning_path() {
+  for (const auto& [name, below] : {std::pair{"XDG_CACHE_HOME", ""}, {"HOME", "/.cache"}}) {
+    const char* folder = std::getenv(name);
+    if (folder != nullptr && *folder != '\0')
+      return text("{}{}/truegemm/tuning.csv", folder, below);
+  }
+  return "";
+}
+
+}  // namespace tg

@@ -1,0 +1,178 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <regex>
+
+#include "bench/problem_list.h"
+#include "platform/file.h"
+#include "select/choose.h"
+#include "select/router.h"
+#include "support/trial.h"
+
+namespace tg::testing {
+namespace {
+
+Problem square(int64_t side) {
+  return bench::Case{.m = side, .n = side, .k = side}.problem(Memory::host);
+}
+
+// Runs a backend `repeats` times, on the first `terms` terms only.
+class Handicapped final : public Plan {
+ public:
+  Handicapped(Problem problem, int repeats, int64_t terms) : repeats_(repeats) {
+    problem.k = terms;
+    plan_ = must(choose(problem, {}, "cpu")).plan;
+  }
+  Status run(const Operands& operands, const Queue& queue) const override {
+    ++calls;
+    for (int i = 0; i < repeats_; ++i) TG_TRY(plan_->run(operands, queue));
+    return {};
+  }
+  Identity identity() const override { return {"handicapped", ""}; }
+
+  mutable int calls = 0;
+
+ private:
+  int repeats_;
+  std::shared_ptr<const Plan> plan_;
+};
+
+TEST(Tuner, AFastButWrongCandidateNeverWins) {
+  const Problem problem = square(48);
+  const auto slow = std::make_shared<Handicapped>(problem, 300, 48);
+  const auto right = std::make_shared<Handicapped>(problem, 2, 48);
+  const Candidate skips_a_term{"x", 0, std::make_shared<Handicapped>(problem, 1, 47)};
+  const Candidate writes_nothing{"y", 0, std::make_shared<Handicapped>(problem, 0, 48)};
+  const Tuned tuned = must(
+      tune(host(), problem, {{"slow", 0, slow}, skips_a_term, {"right", 0, right}, writes_nothing},
+           {1000, 40}));
+  EXPECT_TRUE(tuned.winner == 0 || tuned.winner == 2);
+  EXPECT_EQ(tuned.wrong.size(), 2U);
+  EXPECT_LE(std::max(slow->calls, right->calls), 40);
+  EXPECT_EQ(must(tune(host(), problem, {skips_a_term, {"slow", 0, slow}}, {})).winner, 1U);
+  EXPECT_FALSE(tune(host(), problem, {skips_a_term}, {}).ok());
+}
+
+class Saved : public ::testing::Test {
+ protected:
+  ~Saved() override { std::filesystem::remove_all(folder); }
+
+  static TuningEntry entry(int64_t side, const char* backend = "cpu", int solution = 3) {
+    return {TuningKey::of(square(side), {}), backend, solution, "truegemm cpu " TG_VERSION, 1, 2};
+  }
+
+  std::string folder = text("{}tuning-{}", ::testing::TempDir(), getpid());
+  std::string path = folder + "/below/tuning.csv";
+};
+
+TEST_F(Saved, SixteenProcessesLoseNoEntry) {
+  for (int process = 0; process < 16; ++process) {
+    if (fork() != 0) continue;
+    TuningFile file(path);
+    bool saved = true;
+    for (int i = 1; i <= 50; ++i) saved = file.add(entry(50 * process + i)).ok() && saved;
+    _exit(saved ? 0 : 1);
+  }
+  for (int status = 0; wait(&status) > 0;) EXPECT_EQ(status, 0);
+  const TuningFile file(path);
+  EXPECT_TRUE(file.notes().empty());
+  for (int side = 1; side <= 800; ++side)
+    ASSERT_EQ(file.nearest(entry(side).key)->key, entry(side).key);
+}
+
+TEST_F(Saved, AWriteCutShortAnywhereLosesOnlyItself) {
+  must(TuningFile(path).add(entry(10)));
+  const size_t first_end = must(read_file(path, kMiB)).size();
+  must(TuningFile(path).add(entry(100)));
+  const std::string whole = must(read_file(path, kMiB));
+  for (size_t kept = 0; kept + 1 < whole.size(); ++kept) {
+    must(replace_file(path, whole.substr(0, kept)));
+    must(TuningFile(path).add(entry(1000)));
+    const TuningFile file(path);
+    ASSERT_NE(file.nearest(entry(1000).key), nullptr) << kept;
+    ASSERT_EQ(file.nearest(entry(10).key) != nullptr, kept + 1 >= first_end) << kept;
+    ASSERT_EQ(file.nearest(entry(100).key), nullptr) << kept;
+  }
+}
+
+TEST_F(Saved, Format1OpensWhole) {
+  const std::string contents = must(read_file(
+      std::filesystem::path(__FILE__).parent_path() / "../fixtures/tuning-format-1.csv", kMiB));
+  std::filesystem::create_directories(folder + "/below");
+  // Rows from another version would be ignored.
+  std::ofstream(path) << std::regex_replace(contents, std::regex("\n1,0.1.0,"),
+                                            "\n1," TG_VERSION ",");
+  const TuningFile file(path);
+  const TuningKey key{
+      "AMD EPYC avx512 on 2 threads", "f32:T f32:N f32:N in f32 bias", {3072, 512, 768, 1}};
+  EXPECT_TRUE(file.notes().empty());
+  ASSERT_NE(file.nearest(key), nullptr);
+  EXPECT_EQ(std::pair(file.nearest(key)->solution, file.nearest(key)->us), std::pair(1, 6709.0));
+  EXPECT_TRUE(file.barred(key, "blis", 0));
+}
+
+TEST_F(Saved, AnotherFileIsLeftAlone) {
+  std::filesystem::create_directories(folder + "/below");
+  std::ofstream(path) << "Validator,PT_VERSION,2.11.0\n";
+  EXPECT_FALSE(TuningFile(path).add(entry(10)).ok());
+  EXPECT_EQ(must(read_file(path, kMiB)), "Validator,PT_VERSION,2.11.0\n");
+}
+
+TEST_F(Saved, AResultServesItsNeighboursUntilItIsBarred) {
+  must(TuningFile(path).add(entry(200)));
+  TuningEntry stale = entry(400);
+  stale.library = "truegemm cpu 0.0.1";
+  must(TuningFile(path).add(stale));
+  const auto routes = [&](int64_t side, int threads = 0, bool then_bar = false) {
+    Tuning tuning({.tuning_file = path});
+    const auto router = std::make_unique<Router>(Limits{.threads = threads}, tuning);
+    const Plan* plan = router->route({square(side)}).get();
+    if (then_bar) router->bar(plan);
+    EXPECT_EQ(router->route({square(side)}).get(), then_bar ? nullptr : plan);
+    return plan != nullptr;
+  };
+  EXPECT_TRUE(routes(200) && routes(220));
+  EXPECT_FALSE(routes(300) || routes(400) || routes(200, 999));
+  EXPECT_TRUE(routes(200, 0, true));
+  EXPECT_FALSE(routes(200) || routes(220));
+}
+
+TEST(ProblemList, ReadsOtherToolsLines) {
+  const auto labels = [](const std::string& contents) {
+    std::vector<std::string> all;
+    for (const bench::Case& each : must(bench::parse_problem_list(contents, "f")))
+      all.push_back(text("{} {}{}", each.label(), each.lda, each.tf32 ? " tf32" : ""));
+    return all;
+  };
+  using Labels = std::vector<std::string>;
+  EXPECT_EQ(labels("\xef\xbb\xbfValidator,PT_VERSION,9\r\n"
+                   "GemmAndBiasTunableOp_Half_TN;tn_30_5_7_ld_8_7_30;Default;0,01\r\n"
+                   "\"GemmStridedBatchedTunableOp_tf32_NT\",\"nt_3_4_5_B_6_ld_3_4_3\"\r\n"
+                   "GemmTunableOp_double_NN,nn_1_2_3\r\nGemmTunableOp_double_NN,nn_1_2_3\r\n"
+                   "ScaledGemmTunableOp_Float8_e4m3fn_Float8_e5m2_BFloat16_TN,tn_16_32_64_ld_64_64_"
+                   "16_rw_0_bias_None"),
+            (Labels{"30x5x7 TN f16 bias 8", "3x4x5 (batch of 6) NT f32 3 tf32", "1x2x3 NN f64 0",
+                    "16x32x64 TN e4m3 64"}));
+  EXPECT_EQ(labels("step 1\nhipblaslt-bench --api_method c -m 9  -n 8 -k 7 --lda 16 --transA T "
+                   "--a_type bf16_r --bias_vector --activation_type gelu\n"),
+            Labels{"9x8x7 TN bf16 bias_gelu 16"});
+  EXPECT_EQ(labels("[Trace][cublasLtMatmul] A=0X1 Adesc=[type=R_32F rows=9 cols=7 ld=12] "
+                   "Bdesc=[type=R_32F rows=8 cols=7 ld=8] Ddesc=[type=R_32F rows=9 cols=8 ld=9 "
+                   "batchCount=2] computeDesc=[transb=OP_T epilogue=EPILOGUE_RELU] beta=?"),
+            Labels{"9x8x7 (batch of 2) NT f32 relu 12"});
+  EXPECT_EQ(bench::parse_problem_list("\nGemmTunableOp_c10::complex<float>_NN,nn_1_2_3", "f")
+                .status()
+                .message(),
+            "f, line 2: type 'c10::complex<float>' is not supported");
+  EXPECT_FALSE(
+      bench::parse_problem_list("GemmTunableOp_float_NN,nn_1_2_3\nGemm,nn_4_5_6_ld_4_6_4", "f")
+          .ok());
+  EXPECT_EQ(
+      bench::parse_problem_list("hipblaslt-bench -m 9 -n 8 -k 7 --lda 3", "f").status().message(),
+      "f, line 1: lda is 3, and must be at least 9");
+}
+
+}  // namespace
+}  // namespace tg::testing
