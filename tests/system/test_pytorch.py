@@ -158,7 +158,7 @@ def test_tuning_leaves_the_results_and_a_capture_alone(work, tmp_path):
                 return torch.randint(-2, 3, shape, device="cuda").bfloat16()
 
             x, w, c = integers(256, 64), integers(1000, 64), integers(256, 1000)
-            exact = (x.cpu().float() @ w.cpu().float().T).cuda()
+            exact = (x.cpu().long() @ w.cpu().long().T).cuda().float()
             assert torch.equal(c.clone().addmm_(x, w.T).float(), exact + c)
             graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(graph):
