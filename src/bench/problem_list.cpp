@@ -45,7 +45,7 @@ std::string find(const std::string& line, const std::string& pattern, const char
 }
 
 std::string epilogue_of(bool bias, const std::string& words) {
-  const std::string activation = find(lower_case(words), "(relu|gelu)");
+  std::string activation = find(lower_case(words), "(relu|gelu)");
   if (!bias) return activation;
   return activation.empty() ? "bias" : "bias_" + activation;
 }

@@ -120,9 +120,12 @@ std::string value_text(const Setting& setting, const Settings& settings) {
 
 ParsedSettings parse_settings(const char* const* environment) {
   ParsedSettings parsed;
+  bool vendor_is_deterministic = false;
   for (; environment != nullptr && *environment != nullptr; ++environment) {
     const std::string_view entry = *environment;
     const size_t equals = entry.find('=');
+    // PyTorch has its users set this when they want the same bits on every run.
+    if (entry.starts_with("CUBLAS_WORKSPACE_CONFIG=:")) vendor_is_deterministic = true;
     if (!entry.starts_with(kSettingPrefix) || equals == std::string_view::npos) continue;
     const std::string_view name = entry.substr(0, equals);
     const std::string_view value = entry.substr(equals + 1);
@@ -138,6 +141,7 @@ ParsedSettings parse_settings(const char* const* environment) {
         parsed.warnings.push_back(text("{} is ignored: {}", entry, status.message()));
     }
   }
+  parsed.settings.deterministic = parsed.settings.deterministic || vendor_is_deterministic;
   return parsed;
 }
 

@@ -52,6 +52,12 @@ Result<Choice> prepare_with(const Backend& backend, const Problem& problem, cons
   return Choice{&backend, std::move(*plan)};
 }
 
+Result<Choice> prepare_named(std::string_view name, const Problem& problem, const Limits& limits) {
+  const Result<const Backend*> backend = find_backend(name);
+  TG_TRY(backend);
+  return prepare_with(**backend, problem, limits);
+}
+
 // Libraries are tuned for large products, and on those only a measurement can tell.
 bool small_or_skinny(const Problem& p) {
   constexpr int64_t kSkinnySide = 32;
@@ -64,15 +70,15 @@ bool small_or_skinny(const Problem& p) {
 
 Choice instead_of_vendor(const Problem& problem, const Limits& limits) {
   if (!limits.preferred.empty()) {
-    if (const Result<Choice> choice = choose(problem, limits, limits.preferred); choice.ok())
-      return *choice;
+    const Result<Choice> preferred = prepare_named(limits.preferred, problem, limits);
+    if (preferred.ok()) return *preferred;
   }
   if (!may_beat_vendor(problem, limits)) return {};
   if (problem.memory == Memory::host) {
-    const Result<Choice> ours = prepare_with(**find_backend("cpu"), problem, limits);
+    const Result<Choice> ours = prepare_named("cpu", problem, limits);
     return ours.ok() ? *ours : Choice();
   }
-  const Result<Choice> ours = prepare_with(**find_backend("hopper"), problem, limits);
+  const Result<Choice> ours = prepare_named("hopper", problem, limits);
   if (!ours.ok()) return {};
   const double our_ns = ours->plan->predicted_ns();
   return our_ns < vendor_ns(problem, our_ns) + second_reading_ns(problem, limits) ? *ours
@@ -86,11 +92,7 @@ bool may_beat_vendor(const Problem& p, const Limits& limits) {
 }
 
 Result<Choice> choose(const Problem& problem, const Limits& limits, std::string_view name) {
-  if (!name.empty()) {
-    const Result<const Backend*> backend = find_backend(name);
-    TG_TRY(backend);
-    return prepare_with(**backend, problem, limits);
-  }
+  if (!name.empty()) return prepare_named(name, problem, limits);
   if (Choice ours = instead_of_vendor(problem, limits); ours.plan) return ours;
   std::string reasons;
   for (const Backend& backend : backends()) {

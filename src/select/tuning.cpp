@@ -140,7 +140,7 @@ std::optional<Candidate> Tuning::consult(const Question& question, const Candida
     const Result<TuningEntry> entry = measure(question, untuned);
     if (!entry.ok()) say_once(text("tuning: {}", entry.status().message()));
   }
-  const std::optional<Candidate> tuned = saved(false);
+  std::optional<Candidate> tuned = saved(false);
   const bool barred = untuned.plan && file->barred(key, untuned.backend, -1);
   if (!tuned && (!barred || native == nullptr)) return std::nullopt;
   if (!tuned) {

@@ -48,6 +48,9 @@ def test_an_offline_result_routes_a_program(work, saved):
         == 0
     )
 
+    fixed = env | {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
+    assert work.run(work.script(PROGRAM), "--fast", env=fixed).report["routed_calls"] == 0
+
     saved.write_text(saved.read_text().replace("\n1,", "\n1,0."))
     run = work.run(work.script(PROGRAM), "--fast", env=env)
     assert run.report["routed_calls"] == 0

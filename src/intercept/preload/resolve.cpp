@@ -93,7 +93,7 @@ void* resolve(int symbol, const void* return_address) {
     *site = {return_address, function, list.load()};
     while (!list.compare_exchange_weak(site->next, site)) continue;
   }
-  errno = error;
+  errno = error;  // NOLINT(clang-analyzer-unix.Malloc): the list holds the site.
   return function;
 }
 
