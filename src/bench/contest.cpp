@@ -93,8 +93,7 @@ Result<Choice> prepare(const Machine& machine, const Problem& problem, const Ent
   limits.checked = entrant.scan || entrant.verify;
   limits.solution = entrant.solution;
   if (entrant.backend != nullptr) return choose(problem, limits, entrant.backend->name);
-  return rules.tuning != nullptr ? rules.tuning->choose_for({problem, limits})
-                                 : choose(problem, limits, "");
+  return rules.tuning.choose_for({problem, limits});
 }
 
 }  // namespace

@@ -26,8 +26,8 @@ struct Entrant {
 Result<std::vector<Entrant>> parse_entrant(const std::string& label);
 
 struct Rules {
-  Limits limits;             // Before an entrant's modifiers.
-  Tuning* tuning = nullptr;  // For `auto`.
+  Limits limits;   // Before an entrant's modifiers.
+  Tuning& tuning;  // For `auto`.
   size_t scratch_bytes = 0;
   int rounds = 7;
   double round_ms = 10;  // For each entrant.

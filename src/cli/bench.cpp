@@ -51,8 +51,7 @@ std::vector<std::string> default_entrants(Memory memory) {
 }  // namespace
 
 Outcome bench(const BenchOptions& options) {
-  ParsedSettings parsed = parse_settings(environ);
-  add_backend_warnings(parsed);
+  const ParsedSettings parsed = environment_settings();
   for (const std::string& warning : parsed.warnings) say(warning);
   const Result<std::vector<Case>> cases = read_cases(options.cases);
   TG_TRY(cases);
@@ -65,7 +64,7 @@ Outcome bench(const BenchOptions& options) {
 
   Tuning tuning(parsed.settings);
   bench::Rules rules{.limits = limits_from(parsed.settings),
-                     .tuning = &tuning,
+                     .tuning = tuning,
                      .scratch_bytes = static_cast<size_t>(parsed.settings.scratch_mb * kMiB),
                      .rounds = options.rounds,
                      .round_ms = options.round_ms};

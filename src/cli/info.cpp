@@ -79,8 +79,7 @@ Outcome info(const InfoOptions& options) {
     return 0;
   }
   print("truegemm " TG_VERSION "\n");
-  ParsedSettings parsed = parse_settings(environ);
-  add_backend_warnings(parsed);
+  const ParsedSettings parsed = environment_settings();
   print_devices();
   print("\nBackends");
   for (const Backend& backend : backends()) {

@@ -59,8 +59,7 @@ Outcome run(const RunOptions& options) {
   if (options.command.empty())
     return invalid("no program was given\nusage: truegemm run [options] -- PROGRAM [ARGUMENTS]");
   for (const auto& [name, value] : options.settings) set_variable(name, value);
-  ParsedSettings parsed = parse_settings(environ);
-  add_backend_warnings(parsed);
+  ParsedSettings parsed = environment_settings();
   for (const std::string& warning : parsed.warnings) say(warning);
   Settings& settings = parsed.settings;
   if (settings.out.empty()) settings.out = "truegemm-out";

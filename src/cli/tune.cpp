@@ -8,8 +8,7 @@
 namespace tg::cli {
 
 Outcome tune(const TuneOptions& options) {
-  ParsedSettings parsed = parse_settings(environ);
-  add_backend_warnings(parsed);
+  ParsedSettings parsed = environment_settings();
   for (const std::string& warning : parsed.warnings) say(warning);
   Settings& settings = parsed.settings;
   settings.tuning = "tune";

@@ -47,4 +47,10 @@ inline void* advanced(void* data, Type type, int64_t elements) {
   return static_cast<char*>(data) + elements * size_of(type);
 }
 
+template <typename Void>
+Void* address_of(const Operand& operand, Void* data, const Position& at) {
+  return advanced(operand.base(data, at.batch), operand.type,
+                  operand.index(at.batch, at.row, at.col));
+}
+
 }  // namespace tg

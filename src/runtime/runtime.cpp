@@ -20,9 +20,8 @@ std::mutex creating;
 // Read once, so that a forked child joins its parent's run.
 const Settings& process_settings() {
   static const Settings& settings = *[] {
-    ParsedSettings parsed = parse_settings(environ);
+    ParsedSettings parsed = environment_settings();
     // `truegemm run` has given these warnings already.
-    add_backend_warnings(parsed);
     for (const std::string& warning : parsed.warnings) {
       if (!parsed.settings.quiet_exit) say(warning);
     }
@@ -34,7 +33,8 @@ const Settings& process_settings() {
 
 }  // namespace
 
-void add_backend_warnings(ParsedSettings& parsed) {
+ParsedSettings environment_settings() {
+  ParsedSettings parsed = parse_settings(environ);
   for (const auto& [variable, names] :
        {std::pair{"TRUEGEMM_BACKEND", std::vector{parsed.settings.backend}},
         {"TRUEGEMM_DISABLE", split(parsed.settings.disable, ',')}}) {
@@ -44,6 +44,7 @@ void add_backend_warnings(ParsedSettings& parsed) {
         parsed.warnings.push_back(text("{}: {}", variable, backend.status().message()));
     }
   }
+  return parsed;
 }
 
 Limits limits_from(const Settings& settings) {

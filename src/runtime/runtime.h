@@ -88,8 +88,8 @@ class Runtime {
   std::map<const Gpu*, GpuContext> gpus_;
 };
 
-// For names that no backend has.
-void add_backend_warnings(ParsedSettings& parsed);
+// This process's variables, with warnings also for names that no backend has.
+ParsedSettings environment_settings();
 
 // What the settings say of every plan. They must outlive it.
 Limits limits_from(const Settings& settings);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/finish.h"
+#include "core/element.h"
 
 namespace tg::blas {
 
@@ -57,12 +58,11 @@ Status LibraryPlan::run_member(const Gemm& gemm, int64_t batch) const {
     cpu::finish<T>(lines, gemm, patch, nullptr, 0, beta);
     return {};
   }
-  const auto at = [batch](const Operand& operand, const void* data, const Range& rows,
+  const auto at = [batch](const Operand& operand, auto* data, const Range& rows,
                           const Range& cols) {
-    return static_cast<const T*>(operand.base(data, batch)) +
-           operand.index(batch, rows.begin, cols.begin);
+    return address_of(operand, data, {batch, rows.begin, cols.begin});
   };
-  T* d = const_cast<T*>(at(p.d, operands.d, patch.rows, patch.cols));
+  T* d = static_cast<T*>(at(p.d, operands.d, patch.rows, patch.cols));
   const bool in_place = beta != 0 && at(p.c, operands.c, patch.rows, patch.cols) == d;
   TG_TRY(
       multiply(shape_of(p, patch.rows.size(), patch.cols.size(), terms.size()),

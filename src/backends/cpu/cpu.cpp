@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "backends/cpu/task.h"
+#include "core/element.h"
 #include "platform/host_scratch.h"
 #include "platform/threads.h"
 
@@ -132,13 +133,12 @@ class CpuPlan final : public Plan {
     const Range terms = gemm.range(Axis::k, patch.batch);
     if (terms.size() == 0 || operands.alpha.value == 0)
       return finish<T>(engine_.lines, gemm, patch, nullptr, 0, static_cast<T>(operands.beta.value));
-    const auto at = [&](const Operand& operand, const void* data, int64_t row, int64_t col) {
-      return static_cast<const T*>(operand.base(data, patch.batch)) +
-             operand.index(patch.batch, row, col);
+    const auto at = [&](const Operand& operand, auto* data, int64_t row, int64_t col) {
+      return address_of(operand, data, {patch.batch, row, col});
     };
     const int64_t row = patch.rows.begin;
     const int64_t col = patch.cols.begin;
-    T* d = const_cast<T*>(at(p.d, operands.d, row, col));
+    T* d = static_cast<T*>(at(p.d, operands.d, row, col));
     run_small({patch.rows.size(), patch.cols.size(), terms.size()},
               at(p.a, operands.a, row, terms.begin), at(p.b, operands.b, terms.begin, col),
               operands.beta.value != 0 ? at(p.c, operands.c, row, col) : nullptr, d, operands);

@@ -19,8 +19,7 @@ void finish(const LineKernels<T>& kernels, const Gemm& gemm, const Patch& patch,
     for (int64_t row = patch.rows.begin; row < patch.rows.end; row += kLength) {
       const int64_t count = std::min(kLength, patch.rows.end - row);
       const auto start = [&](const Operand& operand, auto* data) {
-        return advanced(operand.base(data, patch.batch), operand.type,
-                        operand.index(patch.batch, row, col));
+        return address_of(operand, data, {patch.batch, row, col});
       };
       const auto read = [&](const Operand& operand, const void* data) {
         kernels.widen(operand.type, start(operand, data), operand.row_stride, count, other.data());

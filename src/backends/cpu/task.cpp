@@ -45,8 +45,7 @@ class Task {
   template <typename Void>
   auto* at(const Operand& operand, Void* data, int64_t row, int64_t col) const {
     using Element = std::conditional_t<std::is_const_v<Void>, const T, T>;
-    return static_cast<Element*>(advanced(operand.base(data, patch_.batch), operand.type,
-                                          operand.index(patch_.batch, row, col)));
+    return static_cast<Element*>(address_of(operand, data, {patch_.batch, row, col}));
   }
 
   // Part of an operand as T: in place, or else converted to `room`, which it must fit.
@@ -58,8 +57,7 @@ class Task {
     }
     const bool by_columns = operand.column_major();
     const int64_t length = by_columns ? rows.size() : cols.size();
-    const void* first = advanced(operand.base(data, patch_.batch), operand.type,
-                                 operand.index(patch_.batch, rows.begin, cols.begin));
+    const void* first = address_of(operand, data, {patch_.batch, rows.begin, cols.begin});
     for (int64_t line = 0; line < (by_columns ? cols.size() : rows.size()); ++line) {
       engine_.lines.widen(operand.type,
                           advanced(first, operand.type, line * operand.leading_dimension()), 1,
