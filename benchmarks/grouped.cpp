@@ -129,7 +129,7 @@ Result<Contestant> ours(const Setting& setting) {
   const Result<Choice> choice = choose(setting.problem, setting.limits(), "hopper");
   TG_TRY(choice);
   return Contestant{
-      choice->plan->identity().details,
+      choice->plan->identity().details(),
       1,
       [&setting, plan = choice->plan](int) { return plan->run(setting.operands, setting.queue); },
       {}};

@@ -1,4 +1,4 @@
-"""Runs a training example plainly and under `truegemm run --fast`, in turns, and compares."""
+"""Runs a training example plainly and under `truegemm run`, in turns, and compares."""
 
 import argparse
 import json
@@ -11,6 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 LOSS_TOLERANCE = 0.01
+MODES = {"fast": ["--fast"], "watched": [], "budget": ["--budget", "1%"], "repair": ["--repair"]}
 
 
 @dataclass
@@ -30,14 +31,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", choices=["gpt2", "llama"])
     parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--watched", action="store_true", help="also run without --fast")
+    parser.add_argument(
+        "--modes", nargs="+", choices=MODES, default=["fast"], help="beside the plain run"
+    )
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as out:
         run = [str(ROOT / "build/bin/truegemm"), "run", "--out", out]
-        prefixes = {"plain": [], "run --fast": [*run, "--fast", "--"]}
-        if args.watched:
-            prefixes["run"] = [*run, "--"]
+        prefixes = {"plain": [], **{mode: [*run, *MODES[mode], "--"] for mode in args.modes}}
         rounds = [
             {name: train(args.model, prefix) for name, prefix in prefixes.items()}
             for _ in range(args.rounds)

@@ -1,7 +1,8 @@
 # libtruegemm_cuda.so: each .cu file as a fatbin, which the host code loads through the driver. So
 # nothing links against CUDA, and nvcc is the only part of the toolkit that the product needs.
 
-set(TRUEGEMM_PORTABLE_KERNELS check/scan check/weigh backends/reference/reference measure/kernels)
+set(TRUEGEMM_PORTABLE_KERNELS check/gpu/scan check/gpu/weigh backends/general/general
+                              backends/reference/reference measure/kernels)
 set(TRUEGEMM_HOPPER_KERNELS backends/hopper/gemm backends/hopper/fixup backends/hopper/repack)
 
 # Machine code for the data-centre GPUs, and PTX for all others.

@@ -37,12 +37,13 @@ need_python_packages() {
   build/venv/bin/python -m pip install --quiet --disable-pip-version-check "$@"
 }
 
-# Sets $python to an interpreter with pytest and PyPI's NumPy: the user's own, if it has both.
+# Sets $python to an interpreter with pytest, safetensors and PyPI's NumPy: the user's own, if it
+# has them.
 # shellcheck disable=SC2034
 need_numpy() {
   python=python3
-  python3 -c 'import numpy, os, pytest; os.stat(numpy.__path__[0] + ".libs")' 2>/dev/null && return
-  need_python_packages numpy pytest
+  python3 -c 'import numpy, os, pytest, safetensors; os.stat(numpy.__path__[0] + ".libs")' 2>/dev/null && return
+  need_python_packages numpy pytest safetensors
   python=$PWD/build/venv/bin/python
 }
 

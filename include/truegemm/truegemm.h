@@ -39,7 +39,11 @@ enum {
   TRUEGEMM_F16 = 3,
   TRUEGEMM_BF16 = 4,
   TRUEGEMM_E4M3 = 5,
-  TRUEGEMM_E5M2 = 6
+  TRUEGEMM_E5M2 = 6,
+  TRUEGEMM_C128 = 7, /* Two f64, the real part first. */
+  TRUEGEMM_C64 = 8,
+  TRUEGEMM_I8 = 9,
+  TRUEGEMM_I32 = 10
 };
 
 typedef int32_t truegemm_memory;
@@ -49,9 +53,10 @@ typedef int32_t truegemm_order;
 enum { TRUEGEMM_COLUMN_MAJOR = 0, TRUEGEMM_ROW_MAJOR = 1 };
 
 typedef int32_t truegemm_op;
-enum { TRUEGEMM_OP_N = 0, TRUEGEMM_OP_T = 1 };
+enum { TRUEGEMM_OP_N = 0, TRUEGEMM_OP_T = 1, TRUEGEMM_OP_C = 2 /* Conjugated too. */ };
 
-/* GELU is the tanh form. Both let a NaN through, except where cuBLASLt's ReLU runs. */
+/* GELU is the tanh form. Both let a NaN through, except where cuBLASLt's ReLU runs. The parts of a
+ * complex number go through them one by one. */
 typedef int32_t truegemm_activation;
 enum { TRUEGEMM_NO_ACTIVATION = 0, TRUEGEMM_RELU = 1, TRUEGEMM_GELU = 2 };
 
@@ -146,17 +151,24 @@ typedef struct truegemm_arguments {
   const float* scale_b;
   double alpha; /* 1 by default. */
   double beta;
-  /* If set, read in stream order in place of alpha or beta: f64 for f64 inputs, otherwise f32. */
+  /* If set, read in stream order in place of alpha or beta: of the inputs' type if that is f64 or
+   * complex, i32 for an i32 D, and otherwise f32. */
   const void* device_alpha;
   const void* device_beta;
   void* stream;    /* A cudaStream_t. */
   void* workspace; /* Device memory that no other launch in flight uses, aligned to 256 bytes. */
   size_t workspace_bytes;
   const int32_t* group_ends; /* `batch` of them, never decreasing, in the same memory as D. */
+  double alpha_imaginary, beta_imaginary;
 } truegemm_arguments;
 
 typedef int32_t truegemm_kind;
-enum { TRUEGEMM_WRONG_RESULT = 0, TRUEGEMM_NAN = 1, TRUEGEMM_INF = 2 };
+enum {
+  TRUEGEMM_WRONG_RESULT = 0,
+  TRUEGEMM_NAN = 1,
+  TRUEGEMM_INF = 2,
+  TRUEGEMM_PRECISION_SUSPECT = 3
+};
 
 typedef int32_t truegemm_origin;
 enum {

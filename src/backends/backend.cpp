@@ -3,6 +3,7 @@
 #include "backends/blas/blas.h"
 #include "backends/cpu/cpu.h"
 #include "backends/cublas/cublaslt.h"
+#include "backends/general/general.h"
 #include "backends/hopper/hopper.h"
 #include "backends/onednn/onednn.h"
 #include "backends/reference/reference.h"
@@ -19,10 +20,49 @@ constexpr Backend kBackends[] = {
     {"mkl", "Intel's MKL", true, false, 1, blas::prepare<blas::Vendor::mkl>},
     {"blas", "any other BLAS", true, false, 1, blas::prepare<blas::Vendor::other>},
     {"onednn", "oneDNN", true, false, onednn::kSolutions, onednn::prepare},
+    {"general", "our GPU kernel for any type, without tensor cores", false, true, 1,
+     general::prepare},
     {"reference", "slow, in higher precision", true, true, 1, reference::prepare},
 };
 
 }  // namespace
+
+std::string Identity::details() const {
+  if (threads == 0) return kernel;
+  return text("{}{}{}", kernel, kernel.empty() ? "" : ", ", counted(threads, "thread"));
+}
+
+const char* Plan::name_kernel() const {
+  // Lock-free, so that a fork cannot strand it. There are as many as there are kernels.
+  struct Name {
+    std::string text;
+    const Name* next;
+  };
+  static std::atomic<const Name*> names = nullptr;
+  const Identity own = identity();
+  const std::string name =
+      own.kernel.empty() ? own.library : text("{} ({})", own.library, own.kernel);
+  const Name* known = names.load();
+  while (known != nullptr && known->text != name) known = known->next;
+  if (known == nullptr) {
+    auto* added = new Name{name, names.load()};
+    while (!names.compare_exchange_weak(added->next, added)) continue;
+    known = added;
+  }
+  return kernel_name_ = known->text.c_str();
+}
+
+Status require_no_side_outputs(const Problem& problem, std::string_view backend) {
+  if (!problem.extras.amax && !problem.extras.aux) return {};
+  return unsupported("{} has no {}", backend, problem.extras.amax ? "amax" : "auxiliary output");
+}
+
+Status require_ordinary(const Problem& problem, std::string_view backend) {
+  if (problem.ordinary()) return {};
+  if (problem.real())
+    return unsupported("{} has no scale of C or D, amax or auxiliary output", backend);
+  return unsupported("{} has no complex or integer types, and no triangles", backend);
+}
 
 std::span<const Backend> backends() { return kBackends; }
 

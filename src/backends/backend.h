@@ -42,7 +42,8 @@ struct Queue {
   cuda::Stream stream = nullptr;
   void* workspace = nullptr;
   size_t workspace_bytes = 0;
-  uint32_t* suspect = nullptr;  // Device flag that a plan with fused checks sets on a NaN or Inf.
+  // On the device. A plan with fused checks raises it to the magnitude_bits() of what it stores.
+  uint32_t* largest = nullptr;
   Probe probe;  // For such a plan too. Its D is column-major, or else stands transposed.
   OriginalCall* original = nullptr;  // For the native backend.
 };
@@ -50,7 +51,11 @@ struct Queue {
 // What ran, for findings and benchmarks.
 struct Identity {
   std::string library;
-  std::string details;
+  std::string kernel;
+  int threads = 0;  // On the host, if it is known.
+
+  // "Haswell, 4 threads"
+  std::string details() const;
 };
 
 // A prepared way to run one problem. Threads may share it, and run() allocates nothing.
@@ -61,10 +66,16 @@ class Plan {
   virtual Status run(const Operands& operands, const Queue& queue) const = 0;
   virtual Identity identity() const = 0;
   virtual size_t workspace_bytes() const { return 0; }
-  // Whether it fills in Queue::suspect and Queue::probe.
+  // Whether it fills in Queue::largest and Queue::probe.
   virtual bool fuses_checks() const { return false; }
   // 0 if the backend has no cost model.
   virtual double predicted_ns() const { return 0; }
+
+  // Its library and kernel, as a text that lasts as long as the process.
+  const char* kernel_name() const {
+    const char* name = kernel_name_.load(std::memory_order_acquire);
+    return name != nullptr ? name : name_kernel();
+  }
 
   // How many of its runs were verified before this one.
   uint64_t count_verified_run() const {
@@ -72,6 +83,9 @@ class Plan {
   }
 
  private:
+  const char* name_kernel() const;
+
+  mutable std::atomic<const char*> kernel_name_ = nullptr;
   mutable std::atomic<uint64_t> verified_runs_ = 0;
 };
 
@@ -87,6 +101,11 @@ struct Backend {
 
   bool serves(Memory memory) const { return memory == Memory::host ? on_host : on_device; }
 };
+
+// For a backend that has only real floating-point types and whole matrices.
+Status require_ordinary(const Problem& problem, std::string_view backend);
+
+Status require_no_side_outputs(const Problem& problem, std::string_view backend);
 
 // Most preferred first.
 std::span<const Backend> backends();

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "core/csv.h"
+#include "platform/cublas_abi.h"
 
 namespace tg::bench {
 namespace {
@@ -34,10 +35,54 @@ Status set_size(int64_t& size, std::string_view field, std::string_view value) {
   return {};
 }
 
-Status set_transpose(bool& transposed, std::string_view field, const std::string& word) {
-  if (word != "n" && word != "t") return invalid("{} is '{}', not N or T", field, word);
-  transposed = word == "t";
+Status set_transpose(bool& transposed, bool& conjugate, std::string_view field,
+                     const std::string& word) {
+  if (word != "n" && word != "t" && word != "c")
+    return invalid("{} is '{}', not N, T or C", field, word);
+  transposed = word != "n";
+  conjugate = word == "c";
   return {};
+}
+
+// Besides our names and hipBLASLt's: TunableOp's and cuBLASLt's, in lower case and by Type.
+constexpr std::array<std::string_view, kTypes.size()> kOtherTypeNames = {
+    "",
+    " double r_64f ",
+    " float tf32 r_32f ",
+    " half r_16f ",
+    " bfloat16 r_16bf ",
+    " float8_e4m3fn r_8f_e4m3 ",
+    " float8_e5m2 r_8f_e5m2 ",
+    " c10::complex<double> c_64f ",
+    " c10::complex<float> c_32f ",
+    " r_8i ",
+    " r_32i "};
+
+Status set_type(Type& type, std::string_view field, std::string_view value) {
+  const std::string word = lower_case(value);
+  for (size_t i = 1; i < kTypes.size(); ++i) {
+    if (word != kTypes[i].name && word != kTypes[i].bench_name &&
+        kOtherTypeNames[i].find(text(" {} ", word)) == std::string_view::npos)
+      continue;
+    type = static_cast<Type>(i);
+    return {};
+  }
+  return invalid("{} is '{}', not one of {}", field, value, names_in(std::span(kTypes).subspan(1)));
+}
+
+Status set_compute(std::optional<Compute>& compute, const std::string& word) {
+  for (size_t i = 0; i < kComputeNames.size(); ++i) {
+    if (word != kComputeNames[i] && word != kComputeBenchNames[i]) continue;
+    compute = static_cast<Compute>(i);
+    return {};
+  }
+  return invalid("compute is '{}', not one of f64, f32, tf32, f16 and i32", word);
+}
+
+Status set_scale(std::optional<int64_t>& mode, std::string_view field, std::string_view value) {
+  mode = parse_integer(value);
+  if (mode && *mode >= 0 && *mode <= 2) return {};
+  return invalid("{} is '{}', not 0 for none, 1 for a scalar or 2 for a vector", field, value);
 }
 
 std::string column_name(std::string_view heading) {
@@ -93,16 +138,17 @@ Status Case::set(std::string_view field, std::string_view value) {
                                    {"ldd", &ldd}}) {
     if (field == name) return set_size(*size, field, value);
   }
-  if (field == "trans_a") return set_transpose(trans_a, field, word);
-  if (field == "trans_b") return set_transpose(trans_b, field, word);
+  if (field == "trans_a") return set_transpose(trans_a, conjugate_a, field, word);
+  if (field == "trans_b") return set_transpose(trans_b, conjugate_b, field, word);
+  for (const auto& [name, own] :
+       {std::pair{"type", &type}, {"b_type", &b_type}, {"d_type", &d_type}}) {
+    if (field == name) return set_type(*own, field, value);
+  }
+  if (field == "compute") return set_compute(compute, word);
+  if (field == "scale_a") return set_scale(scale_a, field, value);
+  if (field == "scale_b") return set_scale(scale_b, field, value);
   if (field == "group") {
     group = value;
-  } else if (field == "type") {
-    const std::span types = std::span(kTypes).subspan(1);
-    const auto found = std::find_if(types.begin(), types.end(),
-                                    [&](const TypeInfo& row) { return row.name == word; });
-    if (found == types.end()) return invalid("type is '{}', not one of {}", value, names_in(types));
-    type = static_cast<Type>(1 + (found - types.begin()));
   } else if (field == "epilogue") {
     const auto* found = std::find_if(std::begin(kEpilogues), std::end(kEpilogues),
                                      [&](const Epilogue& row) { return row.name == word; });
@@ -113,7 +159,7 @@ Status Case::set(std::string_view field, std::string_view value) {
   } else {
     return unsupported(
         "column '{}' is not one of group, m, n, k, trans_a, trans_b, batch, type, epilogue, lda, "
-        "ldb, ldd",
+        "ldb, ldd, b_type, d_type, compute, scale_a, scale_b",
         field);
   }
   return {};
@@ -124,6 +170,8 @@ Status Case::check() const {
        {std::tuple{"lda", lda, trans_a ? k : m}, {"ldb", ldb, trans_b ? n : k}, {"ldd", ldd, m}}) {
     if (ld != 0 && ld < least) return invalid("{} is {}, and must be at least {}", name, ld, least);
   }
+  if (!problem(Memory::host).of_one_field())
+    return invalid("its types are not all complex or all real");
   return {};
 }
 
@@ -132,25 +180,35 @@ Problem Case::problem(Memory memory) const {
     ld = std::max(ld, row_major ? cols : rows);
     return matrix(held, ld, row_major, ld * (row_major ? rows : cols));
   };
-  const Type output = is_fp8(type) ? Type::bf16 : type;
+  Type output = is_fp8(type) ? Type::bf16 : type;
+  if (type == Type::i8) output = Type::i32;
+  if (d_type != Type::none) output = d_type;
+  Compute full = part_type(type) == Type::f64 ? Compute::f64 : Compute::f32;
+  if (is_integer(output)) full = Compute::i32;
   Problem p{.m = m,
             .n = n,
             .k = k,
             .batch = batch,
             .memory = memory,
             .a = stored(type, lda, m, k, trans_a),
-            .b = stored(type, ldb, k, n, trans_b),
+            .b = stored(b_type != Type::none ? b_type : type, ldb, k, n, trans_b),
             .c = stored(output, ldd, m, n, false),
             .d = stored(output, ldd, m, n, false),
             .activation = activation,
-            .compute = type == Type::f64 ? Compute::f64 : Compute::f32,
+            .compute = compute.value_or(full),
             // As by default in cuBLAS, so that the peer has all its kernels.
-            .narrow_reduction = memory == Memory::device && size_of(output) == 2,
-            .scalar_type = type == Type::f64 ? Type::f64 : Type::f32};
+            .narrow_reduction = memory == Memory::device && size_of(output) == 2};
+  p.scalar_type = cublas::scalar_type_of(p);
+  p.a.conjugate = conjugate_a && is_complex(type);
+  p.b.conjugate = conjugate_b && is_complex(type);
   for (Operand* operand : {&p.a, &p.b, &p.c, &p.d}) operand->alignment = 256;
-  if (tf32) p.compute = Compute::tf32;
   if (bias) p.bias = per_row(output);
-  if (is_fp8(type)) p.scale_a = p.scale_b = per_tensor(Type::f32);
+  const auto scale = [this](std::optional<int64_t> mode, const Operand& vector) {
+    return std::array{Operand(), per_tensor(Type::f32),
+                      vector}[mode.value_or(is_fp8(type) ? 1 : 0)];
+  };
+  p.scale_a = scale(scale_a, per_row(Type::f32));
+  p.scale_b = scale(scale_b, per_column(Type::f32));
   return p;
 }
 

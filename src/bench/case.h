@@ -1,6 +1,7 @@
 // A problem to time, as a person or a shapes file states it: column-major.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,10 +19,15 @@ struct Case {
   int64_t batch = 1;
   bool trans_a = false;
   bool trans_b = false;
-  Type type = Type::f32;  // Of A and B. FP8 has bf16 output and per-tensor scales.
+  Type type = Type::f32;     // FP8 has bf16 output and per-tensor scales, and i8 has i32 output.
+  Type b_type = Type::none;  // These two, where they are not as above.
+  Type d_type = Type::none;
   bool bias = false;
   Activation activation = Activation::none;
-  bool tf32 = false;
+  std::optional<Compute> compute;           // Or else the full precision of the types.
+  std::optional<int64_t> scale_a, scale_b;  // 0 for none, 1 for a scalar and 2 for a vector.
+  bool conjugate_a = false;
+  bool conjugate_b = false;
   int64_t lda = 0;  // 0 means no padding.
   int64_t ldb = 0;
   int64_t ldd = 0;

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "check/gpu_check.h"
+#include "check/gpu/check.h"
 #include "measure/workload.h"
 #include "select/choose.h"
 
@@ -34,7 +34,7 @@ class Runner {
 
   Status add_checks(CheckLevel level) {
     if (machine_.gpu() == nullptr) return invalid("+scan and +verify are for GPU backends");
-    static const auto& scanner = *new auto(GpuScanner::create(*machine_.gpu()));
+    static const auto& scanner = *new auto(GpuScanner::create(*machine_.gpu(), {}));
     TG_TRY(scanner);
     scanner_ = scanner->get();
     level_ = level;
@@ -46,10 +46,8 @@ class Runner {
     // Every launch reports to the same slot, which nobody reads.
     static uint64_t calls = 0;
     const Gemm gemm{problem_, operands};
-    const GpuCheck check(*scanner_, {0, is_capturing(queue_.stream)}, gemm, *plan_, queue_, level_,
-                         random_bits(0, calls++));
-    if (level_ == CheckLevel::verify && !check.slot().verified)
-      return unsupported("it cannot be verified");
+    const GpuCheck check(*scanner_, {.index = 0, .lane = {0, capture_id(queue_.stream)}}, gemm,
+                         *plan_, queue_, {.level = level_, .seed = random_bits(0, calls++)});
     TG_TRY(check.before_call());
     TG_TRY(plan_->run(operands, check.queue()));
     return check.after_call();

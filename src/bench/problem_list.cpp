@@ -9,28 +9,10 @@
 namespace tg::bench {
 namespace {
 
-using Fields = std::map<std::string, std::string>;
-
-// As TunableOp, hipBLASLt and cuBLASLt spell them, in lower case.
-constexpr std::pair<std::string_view, std::string_view> kTypeNames[] = {
-    {"f64", " double f64_r r_64f "},
-    {"f32", " float tf32 f32_r r_32f "},
-    {"f16", " half f16_r r_16f "},
-    {"bf16", " bfloat16 bf16_r r_16bf "},
-    {"e4m3", " float8_e4m3fn f8_r r_8f_e4m3 "},
-    {"e5m2", " float8_e5m2 bf8_r r_8f_e5m2 "},
-};
-
-Result<Case> make_case(Fields fields, bool tf32) {
-  const std::string type = text(" {} ", lower_case(fields["type"]));
-  const auto* known = std::find_if(
-      std::begin(kTypeNames), std::end(kTypeNames),
-      [&](const auto& row) { return row.second.find(type) != std::string_view::npos; });
-  if (known == std::end(kTypeNames)) return invalid("type '{}' is not supported", fields["type"]);
-  fields["type"] = known->first;
-  Case made{.tf32 = tf32};
+Result<Case> make_case(const Fields& fields) {
+  Case made;
   for (const auto& [name, value] : fields) {
-    if (!value.empty() || name.size() == 1) TG_TRY(made.set(name, value));
+    if (!value.empty() || name.size() == 1 || name == "type") TG_TRY(made.set(name, value));
   }
   TG_TRY(made.check());
   return made;
@@ -69,27 +51,21 @@ Result<Case> from_tunable_op(const std::string& line) {
                     {"lda", params[7]},
                     {"ldb", params[8]},
                     {"ldd", params[9]},
-                    {"epilogue", epilogue_of(bias, "")}},
-                   type == "tf32");
+                    {"epilogue", epilogue_of(bias, "")},
+                    {"compute", type == "tf32" ? "tf32" : ""}});
 }
 
 Result<Case> from_bench_line(const std::string& line) {
-  const auto flag = [&](const char* name, const char* otherwise = "") {
-    return find(line, text(R"(\s(?:{})[\s=]+([^\s"]+))", name), otherwise);
-  };
-  const bool bias = line.find("--bias_vector") != std::string::npos;
-  return make_case({{"type", flag("--a_type", flag("--precision|-r", "f16_r").c_str())},
-                    {"trans_a", flag("--transA")},
-                    {"trans_b", flag("--transB")},
-                    {"m", flag("-m")},
-                    {"n", flag("-n")},
-                    {"k", flag("-k")},
-                    {"batch", flag("--batch_count")},
-                    {"lda", flag("--lda")},
-                    {"ldb", flag("--ldb")},
-                    {"ldd", flag("--ldd")},
-                    {"epilogue", epilogue_of(bias, flag("--activation_type"))}},
-                   flag("--compute_type") == "xf32_r");
+  Fields flags = {{"--type", "f16"}};
+  for (const BenchFlag& flag : kBenchFlags) {
+    std::string names(flag.names);
+    std::ranges::replace(names, ',', '|');
+    const std::string value =
+        find(line, flag.takes_value ? text(R"(\s(?:{})[\s=]+([^\s"]+))", names)
+                                    : text(R"(\s({})\b)", names));
+    if (!value.empty()) flags[std::string(flag.names)] = value;
+  }
+  return case_from_flags(flags);
 }
 
 Result<Case> from_trace(const std::string& line) {
@@ -100,19 +76,20 @@ Result<Case> from_trace(const std::string& line) {
     return invalid("row-major layouts are not supported");
   const std::string trans_a = find(line, R"(transa=OP_(\w))", "N");
   const std::string epilogue = find(line, R"(epilogue=(\w+))");
-  return make_case(
-      {{"type", of('A', "type")},
-       {"trans_a", trans_a},
-       {"trans_b", find(line, R"(transb=OP_(\w))")},
-       {"m", of('D', "rows")},
-       {"n", of('D', "cols")},
-       {"k", of('A', trans_a == "N" ? "cols" : "rows")},
-       {"batch", of('D', "batchCount")},
-       {"lda", of('A', "ld")},
-       {"ldb", of('B', "ld")},
-       {"ldd", of('D', "ld")},
-       {"epilogue", epilogue_of(epilogue.find("BIAS") != std::string::npos, epilogue)}},
-      line.find("FAST_TF32") != std::string::npos);
+  return make_case({{"type", of('A', "type")},
+                    {"b_type", of('B', "type")},
+                    {"d_type", of('D', "type")},
+                    {"trans_a", trans_a},
+                    {"trans_b", find(line, R"(transb=OP_(\w))")},
+                    {"m", of('D', "rows")},
+                    {"n", of('D', "cols")},
+                    {"k", of('A', trans_a == "N" ? "cols" : "rows")},
+                    {"batch", of('D', "batchCount")},
+                    {"lda", of('A', "ld")},
+                    {"ldb", of('B', "ld")},
+                    {"ldd", of('D', "ld")},
+                    {"epilogue", epilogue_of(epilogue.find("BIAS") != std::string::npos, epilogue)},
+                    {"compute", line.find("FAST_TF32") != std::string::npos ? "tf32" : ""}});
 }
 
 struct Tool {
@@ -122,9 +99,27 @@ struct Tool {
 
 constexpr Tool kTools[] = {{"TunableOp_", from_tunable_op},
                            {"hipblaslt-bench ", from_bench_line},
+                           {"truegemm bench --", from_bench_line},
                            {"Matmul] A=", from_trace}};
 
 }  // namespace
+
+Result<Case> case_from_flags(const Fields& flags) {
+  Fields fields = {{"m", ""}, {"n", ""}, {"k", ""}};
+  for (const BenchFlag& flag : kBenchFlags) {
+    const auto given = flags.find(std::string(flag.names));
+    if (given != flags.end() && !flag.column.empty())
+      fields[std::string(flag.column)] = given->second;
+  }
+  const auto activation = flags.find("--activation_type");
+  if (activation != flags.end() && activation->second != "none" &&
+      epilogue_of(false, activation->second).empty())
+    return invalid("activation '{}' is not none, relu or gelu", activation->second);
+  if (!fields.contains("epilogue"))
+    fields["epilogue"] = epilogue_of(flags.contains("--bias_vector"),
+                                     activation != flags.end() ? activation->second : "");
+  return make_case(fields);
+}
 
 Result<std::vector<Case>> parse_problem_list(std::string_view contents,
                                              const std::string& file_name) {

@@ -1,12 +1,74 @@
-// Reads the problems out of a shapes file, or out of another tool's log. docs/formats.md lists
-// them.
+// Lists of problems that other tools write, and the flags that give one problem.
 #pragma once
+
+#include <map>
 
 #include "bench/case.h"
 
 namespace tg::bench {
 
-// A problem that comes again is kept once, except in a shapes file.
+using Fields = std::map<std::string, std::string>;
+
+struct BenchFlag {
+  std::string_view names;   // With commas between them.
+  std::string_view column;  // Of a shapes file. A later flag for the same one wins.
+  std::string_view help;    // Without any, it is there only so that a logged line replays.
+  bool takes_value = true;
+};
+
+// Ours, and hipblaslt-bench's.
+inline constexpr BenchFlag kBenchFlags[] = {
+    {"-m", "m", "Rows of D"},
+    {"-n", "n", "Columns of D"},
+    {"-k", "k", "Terms in each sum"},
+    {"--transA", "trans_a", "N, T or C"},
+    {"--transB", "trans_b", "N, T or C"},
+    {"--batch_count", "batch", "Matrices in a strided batch"},
+    {"--type", "type", "f32 (the default), f64, f16, bf16, e4m3, e5m2, c64, c128 or i8"},
+    {"--epilogue", "epilogue", "none, bias, relu, gelu, bias_relu or bias_gelu"},
+    {"--precision,-r", "type"},
+    {"--a_type", "type"},
+    {"--b_type", "b_type"},
+    {"--d_type", "d_type"},
+    {"--compute_type", "compute"},
+    {"--lda", "lda"},
+    {"--ldb", "ldb"},
+    {"--ldd", "ldd"},
+    {"--scaleA", "scale_a"},
+    {"--scaleB", "scale_b"},
+    {"--activation_type"},
+    {"--bias_vector", "", "", false},
+    {"--any_stride", "", "", false},
+    {"--verify,-v", "", "", false},
+    {"--api_method"},
+    {"--ldc"},
+    {"--stride_a"},
+    {"--stride_b"},
+    {"--stride_c"},
+    {"--stride_d"},
+    {"--alpha"},
+    {"--alphai"},
+    {"--beta"},
+    {"--betai"},
+    {"--batch_mode"},
+    {"--bias_source"},
+    {"--c_type"},
+    {"--scale_type"},
+    {"--bias_type"},
+    {"--algo_method"},
+    {"--solution_index"},
+    {"--rotating"},
+    {"--cold_iters,-j"},
+    {"--iters,-i"},
+    {"--initialization"},
+    {"--workspace"},
+};
+
+// By BenchFlag::names.
+Result<Case> case_from_flags(const Fields& flags);
+
+// TunableOp's two files, bench lines, a cuBLASLt trace, or else a shapes file. The problems of the
+// first three come once each.
 Result<std::vector<Case>> parse_problem_list(std::string_view contents,
                                              const std::string& file_name);
 

@@ -17,7 +17,7 @@ std::string quoted(const std::string& cell) {
 }
 
 std::string library_text(const Identity& identity) {
-  return identity.library + (identity.details.empty() ? "" : text(" ({})", identity.details));
+  return identity.library + (identity.details().empty() ? "" : text(" ({})", identity.details()));
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "check/explain.h"
 
-#include <cmath>
+#include <algorithm>
 #include <utility>
 
 namespace tg {
@@ -18,37 +18,34 @@ Origin origin_of(const Taints& taints) {
       if ((taint & classes) != 0) return origin;
     }
   }
-  return Origin::none;
+  return Origin::overflow;
 }
 
 }  // namespace
 
-Fault explain(const Problem& problem, const Evidence& evidence) {
-  if (evidence.wrong_lines > 0) {
-    return {.kind = Kind::wrong_result,
-            .at = evidence.at,
-            .elements = evidence.elements,
-            .got = evidence.got,
-            .expected = evidence.exact.value,
-            .bound = evidence.bound,
-            .suspect_rows = evidence.suspect_lines,
-            .confirmed_rows = evidence.wrong_lines};
-  }
-  Fault fault{.kind = std::isnan(evidence.got) ? Kind::nan : Kind::inf,
-              .origin = origin_of(evidence.taints),
-              .at = evidence.at,
-              .elements = evidence.elements,
-              .got = evidence.got};
-  if (fault.origin != Origin::none) return fault;
-  const ErrorModel model(problem);
-  if (model.may_overflow(evidence.exact)) {
-    fault.origin = Origin::overflow;
-  } else {
-    fault.kind = Kind::wrong_result;
-    fault.expected = evidence.exact.value;
-    fault.bound = model.bound(evidence.exact);
-  }
+Fault explain(const ErrorModel& model, const Evidence& evidence) {
+  Fault fault = evidence.fault;
+  if (evidence.unexplained(model)) fault.kind = Kind::wrong_result;
+  if (!is_non_finite(fault.kind)) return fault;
+  fault.origin = origin_of(evidence.taints);
+  fault.overflow_like = evidence.overflow_like();
   return fault;
+}
+
+Coverage blame_change(const Gemm& gemm) {
+  const auto& [p, operands] = gemm;
+  const auto bytes = [&](const Operand& operand, const void* data, int64_t rows, int64_t cols) {
+    const auto first = reinterpret_cast<int64_t>(data);
+    const int64_t last =
+        first + (extent(operand, rows, cols, gemm.problem.batch) - 1) * size_of(operand.type);
+    return Range{std::min(first, last), std::max(first, last) + size_of(operand.type)};
+  };
+  if (p.d.indirect) return Coverage::inputs_changed;
+  const Range d = bytes(p.d, operands.d, p.m, p.n);
+  for (const Range& input : {bytes(p.a, operands.a, p.m, p.k), bytes(p.b, operands.b, p.k, p.n)}) {
+    if (input.begin < d.end && d.begin < input.end) return Coverage::output_overlaps;
+  }
+  return Coverage::inputs_changed;
 }
 
 }  // namespace tg

@@ -6,7 +6,8 @@
 #include "bench/scoreboard.h"
 #include "cli/cases.h"
 #include "platform/log.h"
-#include "runtime/runtime.h"
+#include "runtime/environment.h"
+#include "select/tuning.h"
 
 namespace tg::cli {
 namespace {

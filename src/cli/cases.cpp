@@ -11,12 +11,12 @@ using bench::Case;
 
 Result<std::vector<Case>> read_cases(const CaseOptions& options) {
   if (options.from.empty()) {
-    Case single;
-    for (const auto& [field, value] : options.fields) TG_TRY(single.set(field, value));
-    if (single.m == 0 || single.n == 0 || single.k == 0)
+    if (!options.flags.contains("-m") || !options.flags.contains("-n") ||
+        !options.flags.contains("-k"))
       return invalid("give -m, -n and -k, or --from FILE");
-    TG_TRY(single.check());
-    return std::vector{single};
+    const Result<Case> single = bench::case_from_flags(options.flags);
+    TG_TRY(single);
+    return std::vector{*single};
   }
   const Result<std::string> contents = read_file(options.from, 64 * kMiB);
   TG_TRY(contents);

@@ -31,7 +31,7 @@ struct InfoOptions {
 Outcome info(const InfoOptions& options);
 
 struct CaseOptions {
-  std::map<std::string, std::string> fields;  // Of one case, by column name.
+  std::map<std::string, std::string> flags;  // Of one case.
   std::string from;
   std::vector<std::string> groups;
   bool cpu = false;

@@ -5,7 +5,7 @@
 #include "core/settings.h"
 #include "platform/cpu.h"
 #include "platform/log.h"
-#include "runtime/runtime.h"
+#include "runtime/environment.h"
 
 namespace tg::cli {
 namespace {
@@ -63,7 +63,9 @@ void print_settings_reference() {
   for (const Setting& setting : setting_table()) {
     std::string choices;
     for (const std::string& choice : split(setting.choices, '|')) {
-      if (!choice.empty()) choices += (choices.empty() ? " One of " : ", ") + code(choice);
+      const std::vector<std::string> spellings = split(choice, '=');
+      if (!choice.empty()) choices += (choices.empty() ? " One of " : ", ") + code(spellings[0]);
+      for (size_t i = 1; i < spellings.size(); ++i) choices += " or " + code(spellings[i]);
     }
     print(text("| `{}` | {} | {} | {}{} |", setting.name, code(setting.flag),
                code(value_text(setting, Settings())), setting.help,

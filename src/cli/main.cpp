@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "bench/problem_list.h"
 #include "cli/commands.h"
 #include "core/settings.h"
 #include "platform/log.h"
@@ -71,22 +72,17 @@ void add_cases(CLI::App& command, CaseOptions& options) {
   CLI::Option* from = command.add_option(
       "--from", options.from,
       "A CSV file of shapes, TunableOp's files, hipblaslt-bench lines or a cuBLASLt trace");
-  const std::array<std::array<const char*, 3>, 8> fields = {{
-      {"-m", "m", "Rows of D"},
-      {"-n", "n", "Columns of D"},
-      {"-k", "k", "Terms in each sum"},
-      {"--transA", "trans_a", "N or T"},
-      {"--transB", "trans_b", "N or T"},
-      {"--batch_count", "batch", "Matrices in a strided batch"},
-      {"--type", "type", "f32 (the default), f64, f16, bf16, e4m3 or e5m2"},
-      {"--epilogue", "epilogue", "none, bias, relu, gelu, bias_relu or bias_gelu"},
-  }};
-  for (const auto& [flag, column, help] : fields) {
-    const auto set = [&options, name = column](const std::string& value) {
-      options.fields[name] = value;
-    };
-    command.add_option_function<std::string>(flag, set, help)->excludes(from);
+  for (const bench::BenchFlag& flag : bench::kBenchFlags) {
+    const std::string names(flag.names);
+    const std::string help(flag.help);
+    const auto set = [&options, names](const std::string& value) { options.flags[names] = value; };
+    CLI::Option* option = flag.takes_value
+                              ? command.add_option_function<std::string>(names, set, help)
+                              : command.add_flag_callback(
+                                    names, [set] { set("1"); }, help);
+    help.empty() ? option->group("") : option->excludes(from);
   }
+  command.footer("It also takes the flags of hipblaslt-bench, so that a logged line replays.");
   command.add_option("--group", options.groups, "Only these groups of the file")
       ->delimiter(',')
       ->needs(from);

@@ -9,7 +9,7 @@
 #include "platform/library.h"
 #include "platform/log.h"
 #include "record/run_folder.h"
-#include "runtime/runtime.h"
+#include "runtime/environment.h"
 
 namespace tg::cli {
 namespace {
@@ -45,12 +45,17 @@ std::string shell_word(const std::string& word) {
   return quoted + "'";
 }
 
-void summarise(const std::filesystem::path& folder, const std::string& out) {
+// Returns whether --fail has ended one of the processes.
+bool summarise(const std::filesystem::path& folder, const std::string& out) {
   const Result<Report> report = read_run(folder);
-  if (!report.ok()) return say(report.status().message());
+  if (!report.ok()) {
+    say(report.status().message());
+    return false;
+  }
   for (const std::string& warning : report->warnings) say(warning);
   say(summary_text(*report) +
       (report->faults() > 0 ? "\nnext: truegemm report " + shell_word(out) : ""));
+  return report->total(Tally::failed) > 0;
 }
 
 }  // namespace
@@ -58,7 +63,14 @@ void summarise(const std::filesystem::path& folder, const std::string& out) {
 Outcome run(const RunOptions& options) {
   if (options.command.empty())
     return invalid("no program was given\nusage: truegemm run [options] -- PROGRAM [ARGUMENTS]");
-  for (const auto& [name, value] : options.settings) set_variable(name, value);
+  for (const Setting& setting : setting_table()) {
+    const auto given = options.settings.find(std::string(setting.name));
+    if (given == options.settings.end()) continue;
+    Settings unused;
+    const Status status = assign(setting, given->second, unused);
+    if (!status.ok()) return invalid("{} {}: {}", setting.flag, given->second, status.message());
+    set_variable(given->first, given->second);
+  }
   ParsedSettings parsed = environment_settings();
   for (const std::string& warning : parsed.warnings) say(warning);
   Settings& settings = parsed.settings;
@@ -76,8 +88,9 @@ Outcome run(const RunOptions& options) {
   const Ending ending = run_child(options.command);
   if (ending.start_error != 0) {
     say(text("cannot run {}: {}", options.command[0], std::strerror(ending.start_error)));
-  } else if (folder.ok()) {
-    summarise(*folder, settings.out);
+  } else if (folder.ok() && summarise(*folder, settings.out)) {
+    // It may have been a worker, whose parent made something else of its end.
+    return kFailStatus;
   }
   return end_like(ending);
 }

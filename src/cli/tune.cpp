@@ -2,8 +2,9 @@
 
 #include "cli/cases.h"
 #include "platform/log.h"
-#include "runtime/runtime.h"
+#include "runtime/environment.h"
 #include "select/choose.h"
+#include "select/tuning.h"
 
 namespace tg::cli {
 

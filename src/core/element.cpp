@@ -48,4 +48,35 @@ uint32_t encode_narrow(Type type, double value) {
   return sign | std::min((binade << format.fraction_bits) + steps, first_non_finite(type));
 }
 
+int32_t saturated(Type type, double value) {
+  const double largest = info(type).largest;
+  return static_cast<int32_t>(std::fmin(std::fmax(std::nearbyint(value), -largest - 1), largest));
+}
+
+Gemm part_of(const Gemm& gemm, int64_t batch, const Range& rows, const Range& cols) {
+  const Range terms = gemm.range(Axis::k, batch);
+  Gemm member = gemm;
+  auto& [p, operands] = member;
+  const auto move = [batch](Operand& operand, auto*& data, bool read, const Range& down,
+                            const Range& across) {
+    if (data != nullptr && read)
+      data = address_of(operand, data, {batch, down.begin, across.begin});
+    operand.indirect = false;
+  };
+  const bool product = operands.alpha.may_be_nonzero() && p.k > 0;
+  move(p.a, operands.a, product, rows, terms);
+  move(p.b, operands.b, product, terms, cols);
+  move(p.c, operands.c, operands.beta.may_be_nonzero(), rows, cols);
+  move(p.d, operands.d, true, rows, cols);
+  move(p.bias, operands.bias, true, rows, cols);
+  move(p.scale_a, operands.scale_a, true, rows, cols);
+  move(p.scale_b, operands.scale_b, true, rows, cols);
+  p.m = rows.size();
+  p.n = cols.size();
+  p.k = terms.size();
+  p.batch = 1;
+  p.grouped = Axis::none;
+  return member;
+}
+
 }  // namespace tg

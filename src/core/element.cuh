@@ -1,4 +1,4 @@
-// Reading and writing one element of any type on the device.
+// Reading and writing one element of any real type on the device. Integers need load() or store().
 #pragma once
 
 #include <cuda_bf16.h>
@@ -57,6 +57,19 @@ __device__ void store_as(Type type, void* data, int64_t index, Real value) {
       static_cast<__nv_fp8_storage_t*>(data)[index] =
           __nv_cvt_double_to_fp8(value, __NV_NOSAT, type == Type::e4m3 ? __NV_E4M3 : __NV_E5M2);
   }
+}
+
+__device__ inline double load(Type type, const void* data, int64_t index) {
+  if (type == Type::i8) return static_cast<const int8_t*>(data)[index];
+  if (type == Type::i32) return static_cast<const int32_t*>(data)[index];
+  return load_as<double>(type, data, index);
+}
+
+__device__ inline void store(Type type, void* data, int64_t index, double value) {
+  if (!is_integer(type)) return store_as(type, data, index, value);
+  const int nearest = __double2int_rn(value);
+  if (type == Type::i32) static_cast<int32_t*>(data)[index] = nearest;
+  if (type == Type::i8) static_cast<int8_t*>(data)[index] = clamped(nearest, INT8_MIN, INT8_MAX);
 }
 
 // alpha and the scales that multiply the product at one element of D.

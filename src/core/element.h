@@ -1,4 +1,4 @@
-// Reading and writing one element of any type on the host.
+// Reading and writing one element of any real type on the host.
 #pragma once
 
 #include <cstdint>
@@ -12,9 +12,14 @@ double decode_narrow(Type type, uint32_t bits);
 // Rounds to nearest, ties to even. Overflow gives Inf, or NaN in e4m3, which has no Inf.
 uint32_t encode_narrow(Type type, double value);
 
+// The nearest that an integer type has.
+int32_t saturated(Type type, double value);
+
 inline double load(Type type, const void* data, int64_t index) {
   if (type == Type::f64) return static_cast<const double*>(data)[index];
   if (type == Type::f32) return static_cast<const float*>(data)[index];
+  if (type == Type::i8) return static_cast<const int8_t*>(data)[index];
+  if (type == Type::i32) return static_cast<const int32_t*>(data)[index];
   if (is_fp8(type)) return decode_narrow(type, static_cast<const uint8_t*>(data)[index]);
   return decode_narrow(type, static_cast<const uint16_t*>(data)[index]);
 }
@@ -24,6 +29,10 @@ inline void store(Type type, void* data, int64_t index, double value) {
     static_cast<double*>(data)[index] = value;
   } else if (type == Type::f32) {
     static_cast<float*>(data)[index] = static_cast<float>(value);
+  } else if (type == Type::i8) {
+    static_cast<int8_t*>(data)[index] = static_cast<int8_t>(saturated(type, value));
+  } else if (type == Type::i32) {
+    static_cast<int32_t*>(data)[index] = saturated(type, value);
   } else if (is_fp8(type)) {
     static_cast<uint8_t*>(data)[index] = static_cast<uint8_t>(encode_narrow(type, value));
   } else {
@@ -51,6 +60,13 @@ template <typename Void>
 Void* address_of(const Operand& operand, Void* data, const Position& at) {
   return advanced(operand.base(data, at.batch), operand.type,
                   operand.index(at.batch, at.row, at.col));
+}
+
+// Part of one member of a batch in host memory, or all of it, as a product of its own.
+Gemm part_of(const Gemm& gemm, int64_t batch, const Range& rows, const Range& cols);
+
+inline Gemm member_of(const Gemm& gemm, int64_t batch) {
+  return part_of(gemm, batch, gemm.range(Axis::m, batch), gemm.range(Axis::n, batch));
 }
 
 }  // namespace tg

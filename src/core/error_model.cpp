@@ -17,7 +17,7 @@ constexpr Arithmetic kArithmetic[] = {
     {Type::f64, 0, Type::f64},       {Type::f32, 0, Type::f32},
     {Type::f32, 0x1p-10, Type::f32}, {Type::f32, 0x1p-8, Type::bf16},
     {Type::f32, 0x1p-11, Type::f16}, {Type::f16, 0, Type::f16},
-    {Type::f32, 0, Type::f32},
+    {Type::f32, 0, Type::f32},       {Type::i32, 0, Type::i32},
 };
 
 // Hopper's FP8 instructions keep 13 fraction bits of a running sum. Without fast accumulation the
@@ -38,8 +38,9 @@ ErrorModel::ErrorModel(const Problem& problem) {
   const auto k = static_cast<double>(problem.k);
 
   // Besides the sum: alpha, beta, the bias and the scales.
-  steps_ = k + 2 + (problem.bias.present() ? 1 : 0) + (problem.scale_a.present() ? 1 : 0) +
-           (problem.scale_b.present() ? 1 : 0);
+  const double parts = parts_of(problem.a.type);
+  steps_ = parts * (k + 2) + (problem.bias.present() ? 1 : 0) +
+           (problem.scale_a.present() ? 1 : 0) + (problem.scale_b.present() ? 1 : 0);
   // Tensor cores round toward zero.
   accumulator_roundoff_ = info(arithmetic.accumulator).unit_roundoff * (device ? 2 : 1);
   output_roundoff_ = output.unit_roundoff;
@@ -49,8 +50,18 @@ ErrorModel::ErrorModel(const Problem& problem) {
   const double fp8_steps = device && is_fp8(problem.a.type) ? fp8_terms : 0;
   narrow_parts_ =
       problem.narrow_reduction ? std::min(std::ceil(k / kFewestNarrowTerms), kMostNarrowParts) : 0;
-  product_error_ = std::expm1(steps_ * accumulator_roundoff_ + 2 * arithmetic.input_roundoff) +
-                   fp8_steps * kFp8Roundoff;
+  input_error_ = std::expm1(2 * arithmetic.input_roundoff) + fp8_steps * kFp8Roundoff;
+  // An integer sum may be scaled in f32.
+  integer_ = is_integer(problem.d.type);
+  if (problem.compute == Compute::i32 && problem.scalar_type != Type::i32)
+    input_error_ += 4 * info(Type::f32).unit_roundoff;
+  product_error_ = input_error_ + (1 + input_error_) * std::expm1(steps_ * accumulator_roundoff_);
+
+  // Repeated terms and tensor cores both round with a bias, which stays below this on random-like
+  // sums. The floor is a tenth of what TF32 does to f32.
+  const double roundoff = parts * info(arithmetic.accumulator).unit_roundoff;
+  peak_error_ = roundoff * k / 4;
+  norm_error_ = roundoff * 512;
 
   // GELU's slope peaks at 1.13, and the GPU's tanh instruction is good to 2^-11.
   const bool gelu = problem.activation == Activation::gelu;
@@ -66,7 +77,9 @@ ErrorModel::ErrorModel(const Problem& problem) {
   largest_output_ = output.largest;
 
   // Truncation drifts, by a roundoff for each instruction of 16 terms or more; rounding walks.
-  const double drift = device ? steps_ / 16 : 0;
+  const bool tensor_cores =
+      device && (problem.compute != Compute::f32 || part_type(problem.a.type) != Type::f32);
+  const double drift = tensor_cores ? steps_ / 16 : 0;
   typical_sum_ = 2 * arithmetic.input_roundoff +
                  (2 * std::sqrt(steps_) + drift) * accumulator_roundoff_ +
                  (std::sqrt(fp8_steps) + fp8_steps / 32) * kFp8Roundoff;

@@ -1,9 +1,7 @@
-// One element of D in f64, computed by a warp: the oracle on the device.
+// One element of D in twice the precision of f64, computed by a warp: the oracle on the device.
 #pragma once
 
-#include "core/activation.h"
-#include "core/element.cuh"
-#include "core/scan_layout.h"
+#include "core/four.cuh"
 
 namespace tg {
 
@@ -23,54 +21,88 @@ __device__ inline uint32_t warp_or(uint32_t bits) {
   return bits;
 }
 
-// Every lane calls it with the same arguments, and gets the same answer.
-__device__ inline ExactElement exact_element(const Gemm& gemm, const Position& at, Taints& taints) {
-  const auto& [problem, operands] = gemm;
-  ExactElement exact;
-  taints = {};
-  const double alpha = value_of<double>(operands.alpha, problem.scalar_type);
-  const double beta = value_of<double>(operands.beta, problem.scalar_type);
-  if (alpha != 0 && problem.k > 0) {
-    const Range terms = gemm.range(Axis::k, at.batch);
-    double peak = 0;
-    for (int64_t first = terms.begin; first < terms.end; first += 32) {
-      const int64_t l = first + threadIdx.x % 32;
-      const double a =
-          l < terms.end ? load_as<double>(problem.a, operands.a, {at.batch, at.row, l}) : 0;
-      const double b =
-          l < terms.end ? load_as<double>(problem.b, operands.b, {at.batch, l, at.col}) : 0;
-      exact.value += a * b;
-      exact.products += fabs(a * b);
-      exact.inputs += fabs(a) + fabs(b);
-      taints.a |= taint_of(a);
-      taints.b |= taint_of(b);
-      if (problem.narrow_reduction) peak = fmax(peak, fabs(warp_sum(exact.value)));
+// A sum that keeps what each rounding drops. The intrinsics are never fused or reordered.
+class CompensatedSum {
+ public:
+  __device__ void add_product(double x, double y) {
+    const double product = __dmul_rn(x, y);
+    add(product, __fma_rn(x, y, -product));
+  }
+
+  // Every lane gets the same.
+  __device__ double of_warp() {
+    for (int distance = 16; distance > 0; distance /= 2) {
+      add(__shfl_xor_sync(kWholeWarp, high_, distance),
+          __shfl_xor_sync(kWholeWarp, low_, distance));
     }
-    const auto scale = product_scale<double>(gemm, at);
-    // Adding 0 turns -0 into 0, as on the host.
-    exact = {scale * warp_sum(exact.value) + 0,
-             warp_sum(exact.products),
-             warp_sum(exact.inputs),
-             fabs(scale),
-             0,
-             peak};
-    taints = {warp_or(taints.a), warp_or(taints.b)};
+    return __shfl_sync(kWholeWarp, isfinite(high_) ? high_ + low_ : high_, 0);
   }
-  taints.scale = taint_of(exact.scale) | taint_of(alpha) | taint_of(beta);
-  if (beta != 0 && operands.c != nullptr) {
-    const auto c = load_as<double>(problem.c, operands.c, at);
-    exact.value += beta * c;
-    exact.addends += fabs(beta * c);
-    taints.c = taint_of(c);
+
+ private:
+  __device__ void add(double high, double low) {
+    const double sum = __dadd_rn(high_, high);
+    const double taken = __dsub_rn(sum, high_);
+    low_ += low + __dadd_rn(__dsub_rn(high_, __dsub_rn(sum, taken)), __dsub_rn(high, taken));
+    high_ = sum;
   }
-  if (problem.bias.present()) {
-    const auto bias = load_as<double>(problem.bias, operands.bias, at);
-    exact.value += bias;
-    exact.addends += fabs(bias);
-    taints.bias = taint_of(bias);
+
+  double high_ = 0;
+  double low_ = 0;
+};
+
+// Calls visit(a, b) for this lane's terms, with zeros where the last rounds have none for it.
+template <typename Visit>
+__device__ void for_each_term(const Gemm& gemm, const Position& at, Visit visit) {
+  const auto& [p, operands] = gemm;
+  const Range terms = terms_of(gemm, at.batch);
+  for (int64_t first = terms.begin; first < terms.end; first += 4 * 32) {
+    const int64_t l = first + threadIdx.x % 32;
+    const Four a = load_four(p.a, operands.a, {at.batch, at.row, l}, 0, 32, terms.end - l);
+    const Four b = load_four(p.b, operands.b, {at.batch, l, at.col}, 32, 0, terms.end - l);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) visit(a.at[i], b.at[i]);
   }
-  exact.value = activate(problem.activation, exact.value);
+}
+
+// Every lane calls it with the same arguments, and gets the same answer. So too for the next.
+__device__ __noinline__ inline ExactElement exact_element(const Gemm& gemm, const Position& at) {
+  const bool complex = is_complex(gemm.problem.a.type);
+  Product<double> product;
+  CompensatedSum re;
+  CompensatedSum im;
+  double running = 0;
+  double peak = 0;
+  for_each_term(gemm, at, [&](const Number& a, const Number& b) {
+    re.add_product(a.re, b.re);
+    if (complex) {
+      re.add_product(-a.im, b.im);
+      im.add_product(a.re, b.im);
+      im.add_product(a.im, b.re);
+    }
+    product.add_sizes(a, b);
+    if (gemm.problem.narrow_reduction) peak = fmax(peak, fabs(warp_sum(running += a.re * b.re)));
+  });
+  ExactElement exact = complete(gemm, at,
+                                Product<double>{{re.of_warp(), complex ? im.of_warp() : 0},
+                                                warp_sum(product.products),
+                                                warp_sum(product.inputs)});
+  exact.peak = peak;
   return exact;
+}
+
+// Of the products of one part of A with one part of B.
+__device__ __noinline__ inline Walk walk_of(const Gemm& gemm, const Position& at, int a_part,
+                                            int b_part) {
+  Walk walk;
+  double running = 0;
+  for_each_term(gemm, at, [&](const Number& a, const Number& b) {
+    const double term = a.part(a_part) * b.part(b_part);
+    running += term;
+    walk.squares += term * term;
+    walk.strided_peaks = fmax(walk.strided_peaks, fabs(running));
+    walk.peak = fmax(walk.peak, fabs(warp_sum(running)));
+  });
+  return {warp_sum(walk.squares), walk.peak, warp_sum(walk.strided_peaks)};
 }
 
 }  // namespace tg

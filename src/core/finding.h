@@ -6,14 +6,20 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/problem.h"
 
 namespace tg {
 
 // The names below are stored in run folders: add to them, never rename them.
-enum class Kind : uint8_t { wrong_result, nan, inf };
-inline constexpr std::array<std::string_view, 3> kKindNames = {"wrong_result", "nan", "inf"};
+enum class Kind : uint8_t { wrong_result, nan, inf, precision_suspect };
+inline constexpr std::array<std::string_view, 4> kKindNames = {"wrong_result", "nan", "inf",
+                                                               "precision_suspect"};
+
+TG_HOST_DEVICE constexpr bool is_non_finite(Kind kind) {
+  return kind == Kind::nan || kind == Kind::inf;
+}
 
 enum class Origin : uint8_t { none, a, b, c, bias, scale, overflow };
 inline constexpr std::array<std::string_view, 7> kOriginNames = {"",     "A",     "B",       "C",
@@ -21,6 +27,13 @@ inline constexpr std::array<std::string_view, 7> kOriginNames = {"",     "A",   
 
 constexpr std::string_view name(Kind kind) { return kKindNames[static_cast<size_t>(kind)]; }
 constexpr std::string_view name(Origin origin) { return kOriginNames[static_cast<size_t>(origin)]; }
+
+// Only these types are narrow enough in range for training to scale its loss, and so to overflow on
+// purpose.
+TG_HOST_DEVICE constexpr bool may_be_loss_scaled(const Problem& p) {
+  const auto narrow = [](Type type) { return type == Type::f16 || type == Type::e5m2; };
+  return narrow(p.a.type) || narrow(p.b.type) || narrow(p.d.type);
+}
 
 // In the order of truegemm_checks.
 enum class CheckLevel : uint8_t { off, scan, verify };
@@ -36,6 +49,9 @@ enum class Coverage : uint8_t {
   inputs_changed,
   no_gpu_support,
   no_memory,
+  not_sampled,
+  not_applicable,
+  output_overlaps,
 };
 
 struct CoverageInfo {
@@ -44,17 +60,19 @@ struct CoverageInfo {
   std::string_view meaning;
 };
 
-inline constexpr std::array<CoverageInfo, 9> kCoverage = {{
+inline constexpr std::array<CoverageInfo, 12> kCoverage = {{
     {"verified", true, "verified"},
     {"partly_verified", true, "verified in part"},
     {"scanned", true, "scanned for NaN and Inf only"},
     {"checks_off", false, "checks were off"},
     {"not_understood", false, "a type, an attribute or an argument that truegemm does not handle"},
     {"call_failed", false, "the library returned an error"},
-    {"inputs_changed", false,
-     "an input changed during the call: the output overlaps it, or another thread wrote it"},
+    {"inputs_changed", false, "another thread or stream wrote an input during the call"},
     {"no_gpu_support", false, "truegemm's GPU code could not be used"},
     {"no_memory", false, "no memory was left for the check"},
+    {"not_sampled", false, "left out by the budget or the scanner's settings"},
+    {"not_applicable", false, "packed FP4 or FP6, which cannot hold a NaN"},
+    {"output_overlaps", false, "the output overlaps an input, which is the caller's error"},
 }};
 
 constexpr const CoverageInfo& info(Coverage coverage) {
@@ -64,19 +82,55 @@ constexpr const CoverageInfo& info(Coverage coverage) {
 struct Fault {
   Kind kind = Kind::wrong_result;
   Origin origin = Origin::none;
-  Position at;           // The first NaN or Inf, or the element that is furthest wrong.
-  int64_t elements = 0;  // Bad elements found. For a wrong result, in the confirmed rows alone.
+  Position at;             // The first NaN or Inf, or the element that is furthest wrong.
+  bool imaginary = false;  // Which part of it the values below are of.
+  int64_t elements = 0;    // Bad ones found. For the other kinds, among those recomputed.
   double got = 0;
-  // For a wrong result:
+  // For a NaN or an Inf:
+  bool overflow_like = false;
+  // For the other kinds:
   double expected = 0;
-  double bound = 0;
+  double bound = 0;            // For a suspect precision, the limit of the usual error.
   int64_t suspect_rows = 0;    // Rows whose checksum is off.
   int64_t confirmed_rows = 0;  // Those recomputed and found wrong.
+  Range rows, cols;            // That hold all the wrong elements found.
+};
+
+// The largest magnitude in each matrix, or 0 if the check did not read it.
+struct Magnitudes {
+  double a = 0;
+  double b = 0;
+  double d = 0;
 };
 
 struct Verdict {
   Coverage coverage = Coverage::checks_off;
   std::optional<Fault> fault;
+  Magnitudes largest;
+  bool needed_c = false;  // A suspect could not be confirmed, since the call had overwritten C.
+  bool repaired = false;
+};
+
+// How the program asked cuBLAS to compute a call.
+struct Algorithm {
+  int16_t id = -1;  // -1 leaves it to the library.
+  int16_t tile = 0;
+  int16_t stages = 0;
+  int16_t splits = 0;
+};
+
+std::string algorithm_text(const Algorithm& algorithm);
+// A plan's kernel_name(), with the algorithm if there is one.
+std::string kernel_text(const char* kernel, const Algorithm& algorithm);
+
+// The exit status under --fail.
+inline constexpr int kFailStatus = 3;
+
+// The calls of one kind in a stretch that sampling left out.
+struct WindowEntry {
+  std::string problem;
+  std::string kernel;
+  uint64_t calls = 0;
 };
 
 // A fault, and the call that had it.
@@ -91,7 +145,16 @@ struct Finding {
   int64_t batch = 1;
   std::string type;  // Of D.
   std::string library;
-  std::string library_details;  // Its kernel and threads, or the GPU.
+  std::string library_details;  // Its kernel and threads, or the GPU and the algorithm.
+  bool repaired = false;
+  bool may_recover = false;      // Part of an f16 overflow that no clean step has followed yet.
+  uint64_t last_clean_call = 0;  // 0 if there was none.
+  // If the call before it was not checked: the last that was, and the calls since, commonest first.
+  std::optional<uint64_t> sampled_after;
+  std::vector<WindowEntry> window;
+  // Paths, where there are such files.
+  std::string capture;
+  std::string history;
 };
 
 }  // namespace tg

@@ -5,8 +5,11 @@
 
 #ifdef __CUDACC__
 #define TG_HOST_DEVICE __host__ __device__
+// For shared code that reads elements, which each side does in its own way.
+#define TG_DEVICE __device__
 #else
 #define TG_HOST_DEVICE
+#define TG_DEVICE
 #endif
 
 namespace tg {

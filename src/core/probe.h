@@ -28,6 +28,11 @@ TG_HOST_DEVICE constexpr float random_weight(uint32_t seed, uint32_t row) {
   return weight_from(seed, row / 64 * 4 + row % 8 / 2);
 }
 
+// x(row)
+TG_HOST_DEVICE constexpr float weight_of(uint32_t seed, uint32_t row) {
+  return fixed_weight(row) * random_weight(seed, row);
+}
+
 struct Seed {
   uint32_t first = 0;
   const uint32_t* replays = nullptr;  // On the device, so that a graph's replays differ.

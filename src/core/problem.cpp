@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <utility>
 
 #include "core/text.h"
 
@@ -17,42 +16,39 @@ int alignment_of(const void* address) {
 }  // namespace
 
 double Problem::flops() const {
-  return 2.0 * static_cast<double>(m) * static_cast<double>(n) * static_cast<double>(k) *
-         static_cast<double>(grouped == Axis::none ? batch : 1);
+  return (is_complex(a.type) ? 8.0 : 2.0) * static_cast<double>(m) * static_cast<double>(n) *
+         static_cast<double>(k) * static_cast<double>(grouped == Axis::none ? batch : 1);
 }
 
-Operand matrix(Type type, int64_t ld, bool row_major, int64_t batch_stride) {
-  return {type, row_major ? ld : 1, row_major ? 1 : ld, batch_stride};
+double Problem::bytes_of(const Operand& operand, Axis rows, Axis cols) const {
+  const bool shared = grouped == rows || grouped == cols;
+  return static_cast<double>(size(rows)) * static_cast<double>(size(cols)) *
+         static_cast<double>((shared ? 1 : batch) * size_of(operand.type));
+}
+
+double Problem::bytes() const {
+  return bytes_of(a, Axis::m, Axis::k) + bytes_of(b, Axis::k, Axis::n) +
+         bytes_of(d, Axis::m, Axis::n);
 }
 
 Operand per_row(Type type, int64_t batch_stride) { return {type, 1, 0, batch_stride}; }
 Operand per_column(Type type, int64_t batch_stride) { return {type, 0, 1, batch_stride}; }
 Operand per_tensor(Type type) { return {type, 0, 0, 0}; }
 
-Operand transposed(Operand operand) {
-  std::swap(operand.row_stride, operand.col_stride);
-  return operand;
-}
-
-Problem transposed(const Problem& problem) {
-  Problem p = problem;
-  std::swap(p.m, p.n);
-  std::swap(p.a, p.b);
-  std::swap(p.scale_a, p.scale_b);
-  if (p.shares_d()) p.grouped = p.grouped == Axis::m ? Axis::n : Axis::m;
-  for (Operand* operand : {&p.a, &p.b, &p.c, &p.d, &p.bias, &p.scale_a, &p.scale_b}) {
-    *operand = transposed(*operand);
-  }
-  return p;
-}
-
-Operands transposed(Operands operands) {
-  std::swap(operands.a, operands.b);
-  std::swap(operands.scale_a, operands.scale_b);
-  return operands;
+Problem transposed(Problem problem) {
+  transpose(problem);
+  return problem;
 }
 
 Gemm transposed(const Gemm& gemm) { return {transposed(gemm.problem), transposed(gemm.operands)}; }
+
+Problem with_column_major_d(const Problem& problem) {
+  return problem.d.column_major() ? problem : transposed(problem);
+}
+
+Gemm with_column_major_d(const Gemm& gemm) {
+  return gemm.problem.d.column_major() ? gemm : transposed(gemm);
+}
 
 int64_t extent(const Operand& operand, int64_t rows, int64_t cols, int64_t batch) {
   if (!operand.present() || rows == 0 || cols == 0 || batch == 0) return 0;
@@ -73,6 +69,11 @@ bool lines_aligned(const Operand& operand, int64_t batch) {
   const int64_t per_16_bytes = 16 / size_of(operand.type);
   return operand.alignment >= 16 && operand.leading_dimension() % per_16_bytes == 0 &&
          (batch <= 1 || operand.batch_stride % per_16_bytes == 0);
+}
+
+bool misaligned(const Problem& p) {
+  return !(lines_aligned(p.a, p.batch) && lines_aligned(p.b, p.batch) &&
+           lines_aligned(p.d, p.batch));
 }
 
 std::string shape_text(int64_t m, int64_t n, int64_t k, int64_t batch) {

@@ -11,20 +11,32 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <string>
+#include <utility>
 
+#include "core/number.h"
 #include "core/type.h"
 
 namespace tg {
 
 enum class Memory : uint8_t { host, device };
 enum class Activation : uint8_t { none, relu, gelu };
+inline constexpr std::array<std::string_view, 3> kActivationNames = {"none", "relu", "gelu"};
 enum class Axis : uint8_t { none, m, n, k };
 
 // The cheapest arithmetic that the caller allows. A backend may always do better.
-enum class Compute : uint8_t { f64, f32, tf32, f32_as_bf16, f32_as_f16, f16, fp8_fast };
+enum class Compute : uint8_t { f64, f32, tf32, f32_as_bf16, f32_as_f16, f16, fp8_fast, i32 };
+inline constexpr std::array<std::string_view, 8> kComputeNames = {
+    "f64", "f32", "tf32", "f32-as-bf16", "f32-as-f16", "f16", "fp8-fast", "i32"};
+// As hipblaslt-bench has them.
+inline constexpr std::array<std::string_view, 8> kComputeBenchNames = {
+    "f64_r", "f32_r", "xf32_r", "f32_bf16_r", "f32_f16_r", "f16_r", "f32_r", "i32_r"};
 
-// Strides count elements.
+// What is stored of a matrix. The other triangle mirrors it, and is never touched.
+enum class Fill : uint8_t { full, upper, lower };
+
+// Strides count elements. Only that of a BLAS vector may be negative.
 struct Operand {
   Type type = Type::none;
   int64_t row_stride = 0;
@@ -32,7 +44,13 @@ struct Operand {
   int64_t batch_stride = 0;
   int alignment = 16;     // Bytes that the base address is a multiple of.
   bool indirect = false;  // Its data is an array of pointers, one for each member of the batch.
+  bool conjugate = false;
+  Fill fill = Fill::full;
+  bool hermitian = false;  // The mirror is conjugated, and the diagonal is real.
 
+  TG_HOST_DEVICE constexpr bool stores(int64_t row, int64_t col) const {
+    return fill == Fill::full || (fill == Fill::upper ? row <= col : row >= col);
+  }
   TG_HOST_DEVICE constexpr bool present() const { return type != Type::none; }
   TG_HOST_DEVICE constexpr int64_t index(int64_t batch, int64_t row, int64_t col) const {
     return batch * batch_stride + row * row_stride + col * col_stride;
@@ -50,6 +68,19 @@ struct Operand {
   bool operator==(const Operand&) const = default;
 };
 
+// What only cuBLASLt offers, mostly for FP8 outputs.
+struct Extras {
+  bool scale_c = false;
+  bool scale_d = false;  // Applied last.
+  bool amax = false;     // An output: the largest magnitude before scale_d.
+  bool aux = false;  // An output: GELU's input, or a bit for each element that ReLU let through.
+  int64_t aux_ld = 0;
+  int64_t aux_batch_stride = 0;
+
+  constexpr bool any() const { return scale_c || scale_d || amax || aux; }
+  bool operator==(const Extras&) const = default;
+};
+
 struct Problem {
   int64_t m = 0;
   int64_t n = 0;
@@ -63,7 +94,13 @@ struct Problem {
   bool narrow_reduction = false;  // Partial sums may be rounded to D's type.
   Type scalar_type = Type::f32;   // Of an alpha or beta on the device.
   Axis grouped = Axis::none;
+  Extras extras;
 
+  TG_HOST_DEVICE constexpr int64_t size(Axis axis) const {
+    if (axis == Axis::none) return 1;
+    if (axis == Axis::k) return k;
+    return axis == Axis::m ? m : n;
+  }
   // Whether strides alone say where every member of the batch lies.
   TG_HOST_DEVICE constexpr bool strided() const {
     return grouped == Axis::none && !a.indirect && !b.indirect && !c.indirect && !d.indirect;
@@ -72,16 +109,36 @@ struct Problem {
   TG_HOST_DEVICE constexpr bool shares_d() const {
     return grouped == Axis::m || grouped == Axis::n;
   }
+  // Whether it is of real floating-point types and whole matrices.
+  constexpr bool real() const {
+    const auto plain = [](const Operand& operand) {
+      return operand.type <= Type::e5m2 && operand.fill == Fill::full &&
+             operand.leading_dimension() >= 0;
+    };
+    return plain(a) && plain(b) && plain(c) && plain(d) && plain(bias);
+  }
+  // Whether its matrices are all complex or all real.
+  constexpr bool of_one_field() const {
+    const bool complex = is_complex(d.type);
+    return is_complex(a.type) == complex && is_complex(b.type) == complex &&
+           is_complex(c.type) == complex && (complex || !is_complex(bias.type));
+  }
+  // Whether it is what the tuned kernels are for.
+  constexpr bool ordinary() const { return real() && !extras.any(); }
   bool empty() const { return m == 0 || n == 0 || batch == 0; }
   double flops() const;
+  double bytes_of(const Operand& operand, Axis rows, Axis cols) const;
+  // Of A, B and D.
+  double bytes() const;
   bool operator==(const Problem&) const = default;
 };
 
 struct Scalar {
   double value = 0;
   const void* device = nullptr;  // If set, read in stream order in place of `value`.
+  double imaginary = 0;
 
-  bool may_be_nonzero() const { return device != nullptr || value != 0; }
+  bool may_be_nonzero() const { return device != nullptr || value != 0 || imaginary != 0; }
 };
 
 // What changes from one launch of a problem to the next. C is never read when beta is 0, nor A and
@@ -97,6 +154,10 @@ struct Operands {
   Scalar alpha{1};
   Scalar beta{0};
   const int32_t* group_ends = nullptr;  // Each group starts where the one before it ends.
+  const float* scale_c = nullptr;
+  const float* scale_d = nullptr;
+  float* amax = nullptr;
+  void* aux = nullptr;
 };
 
 struct Range {
@@ -120,7 +181,7 @@ struct Gemm {
 
   // What one member of the batch covers of an axis.
   TG_HOST_DEVICE constexpr Range range(Axis axis, int64_t batch) const {
-    const int64_t size = axis == Axis::m ? problem.m : (axis == Axis::n ? problem.n : problem.k);
+    const int64_t size = problem.size(axis);
     return axis == problem.grouped ? group_range(operands.group_ends, batch, size) : Range{0, size};
   }
 };
@@ -132,19 +193,45 @@ struct Position {
 };
 
 // A matrix stored with leading dimension `ld`, whose rows are contiguous if `row_major`.
-Operand matrix(Type type, int64_t ld, bool row_major, int64_t batch_stride = 0);
+constexpr Operand matrix(Type type, int64_t ld, bool row_major, int64_t batch_stride = 0) {
+  return {type, row_major ? ld : 1, row_major ? 1 : ld, batch_stride};
+}
 
 // One value for each row of D, for each column, or for the whole of it.
 Operand per_row(Type type, int64_t batch_stride = 0);
 Operand per_column(Type type, int64_t batch_stride = 0);
 Operand per_tensor(Type type);
 
-Operand transposed(Operand operand);
+TG_HOST_DEVICE constexpr Operand transposed(Operand operand) {
+  std::swap(operand.row_stride, operand.col_stride);
+  if (operand.fill != Fill::full)
+    operand.fill = operand.fill == Fill::upper ? Fill::lower : Fill::upper;
+  return operand;
+}
 
-// The same product written as D' = B' A', over the same memory.
-Problem transposed(const Problem& problem);
-Operands transposed(Operands operands);
+// Rewrites a product as D' = B' A', over the same memory.
+TG_HOST_DEVICE constexpr void transpose(Problem& p) {
+  std::swap(p.m, p.n);
+  std::swap(p.a, p.b);
+  std::swap(p.scale_a, p.scale_b);
+  if (p.shares_d()) p.grouped = p.grouped == Axis::m ? Axis::n : Axis::m;
+  for (Operand* operand : {&p.a, &p.b, &p.c, &p.d, &p.bias, &p.scale_a, &p.scale_b}) {
+    *operand = transposed(*operand);
+  }
+}
+
+TG_HOST_DEVICE constexpr Operands transposed(Operands operands) {
+  std::swap(operands.a, operands.b);
+  std::swap(operands.scale_a, operands.scale_b);
+  return operands;
+}
+
+Problem transposed(Problem problem);
 Gemm transposed(const Gemm& gemm);
+
+// As it is or transposed, whichever makes D column-major.
+Problem with_column_major_d(const Problem& problem);
+Gemm with_column_major_d(const Gemm& gemm);
 
 // Elements from the first of a rows x cols x batch operand to its last, inclusive.
 int64_t extent(const Operand& operand, int64_t rows, int64_t cols, int64_t batch);
@@ -154,6 +241,23 @@ void measure_alignment(Gemm& gemm);
 
 // Whether every line of the operand starts on a multiple of 16 bytes.
 bool lines_aligned(const Operand& operand, int64_t batch);
+
+// Whether a line of A, B or D does not.
+bool misaligned(const Problem& problem);
+
+// Tells problems apart by their sizes, types and leading dimensions.
+inline uint64_t hash_of(const Problem& p) {
+  const auto layout = [](const Operand& operand) {
+    return (operand.row_stride * 3 + operand.col_stride) * 16 + static_cast<int64_t>(operand.type);
+  };
+  // The products do not wait for each other.
+  const uint64_t sum = p.m * 0x9e3779b97f4a7c15U + p.n * 0xbf58476d1ce4e5b9U +
+                       p.k * 0x94d049bb133111ebU + p.batch * 0xd1342543de82ef95U +
+                       layout(p.a) * 0xff51afd7ed558ccdU + layout(p.b) * 0xc4ceb9fe1a85ec53U +
+                       layout(p.d) * 0x2545f4914f6cdd1dU + static_cast<uint64_t>(p.compute);
+  const uint64_t mixed = (sum ^ sum >> 32) * 0xd6e8feb86659fd93U;
+  return mixed ^ mixed >> 32;
+}
 
 // "1024x512x64", with the batch if there is one.
 std::string shape_text(int64_t m, int64_t n, int64_t k, int64_t batch);

@@ -1,6 +1,8 @@
 #include "core/settings.h"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <numeric>
 
 namespace tg {
@@ -13,6 +15,12 @@ const Setting kTable[] = {
      "Send a call to another backend where that is faster than the program's library."},
     {"TRUEGEMM_NO_CHECK", "--no-check", &Settings::no_check, "",
      "Count calls, but do not check them."},
+    {"TRUEGEMM_REPAIR", "--repair", &Settings::repair, "",
+     "Replace a wrong result before the program reads it."},
+    {"TRUEGEMM_FAIL", "--fail", &Settings::fail, "",
+     "End the program with status 3 at the first wrong result or lasting NaN."},
+    {"TRUEGEMM_BUDGET", "--budget", &Settings::budget, "",
+     "Share of the run time, such as 1%, to which sampling holds the cost of the checks."},
     {"TRUEGEMM_DETERMINISTIC", "--deterministic", &Settings::deterministic, "",
      "Choose by rule alone, and only backends that give the same bits on every run."},
     {"TRUEGEMM_BACKEND", "", &Settings::backend, "",
@@ -31,26 +39,55 @@ const Setting kTable[] = {
     {"TRUEGEMM_LIBRARIES", "", &Settings::libraries, "",
      "Paths of BLAS libraries or of oneDNN to use as backends, with colons between them."},
     {"TRUEGEMM_THREADS", "", &Settings::threads, "",
-     "Threads of the `cpu` backend. 0 follows the affinity, the cgroup's quota and OMP_NUM_THREADS "
+     "Threads of the `cpu` backend and the CPU checks. 0 follows the affinity, the cgroup's quota "
+     "and OMP_NUM_THREADS "
      "and its kin."},
     {"TRUEGEMM_STREAM_K", "", &Settings::stream_k, "auto|on|off",
      "Whether the Hopper kernels divide a tile's k-steps among blocks."},
     {"TRUEGEMM_SCRATCH_MB", "", &Settings::scratch_mb, "",
      "GPU memory that --fast reserves in each context, in MiB."},
     {"TRUEGEMM_COPY_LIMIT_MB", "", &Settings::copy_limit_mb, "",
-     "Largest C, in MiB, that the CPU check copies before a call overwrites it."},
+     "Largest C, in MiB, that is copied before a call overwrites it."},
+    {"TRUEGEMM_CAPTURES", "", &Settings::captures, "",
+     "Captures that a process writes for each kind of finding."},
+    {"TRUEGEMM_CAPTURE_MB", "", &Settings::capture_mb, "",
+     "Size of a capture, in MiB. Of a larger call it keeps the rows and columns around the fault."},
+    {"TRUEGEMM_GPU_CAPTURE_MB", "", &Settings::gpu_capture_mb, "",
+     "A further limit on that for a GPU call. Twice this much host memory is pinned."},
+    {"TRUEGEMM_GPU_CHECK_MB", "", &Settings::gpu_check_mb, "",
+     "GPU memory that the checks reserve in each context, in MiB."},
+    {"TRUEGEMM_GPU_HOLD_MS", "", &Settings::gpu_hold_ms, "",
+     "Milliseconds for which a stream may wait, behind a bad call, until the finding is written."},
     {"TRUEGEMM_EXIT_WAIT_S", "", &Settings::exit_wait_s, "",
      "Seconds to wait at exit for the GPU's last verdicts."},
+    {"TRUEGEMM_CHECK_NUMERICS", "", &Settings::check_numerics, "off=none=0|info=1|warn=2|fail=4",
+     "Write the scanner's line for each finding; `info` for a clean window too, and `fail` is "
+     "--fail.",
+     true},
+    {"TRUEGEMM_CHECK_NUMERICS_SCAN_EVERY", "", &Settings::scan_every, "",
+     "Check only the calls whose number is a multiple of this.", true},
+    {"TRUEGEMM_CHECK_NUMERICS_SCAN_FROM", "", &Settings::scan_from, "", "The first call to check.",
+     true},
+    {"TRUEGEMM_CHECK_NUMERICS_SCAN_UNTIL", "", &Settings::scan_until, "",
+     "The last call to check; 0 means no end.", true},
+    {"TRUEGEMM_CHECK_NUMERICS_STOP_ON_FIRST", "", &Settings::stop_on_first, "",
+     "Stop checking at the first NaN.", true},
+    {"TRUEGEMM_LOG_MASK", "", &Settings::log_mask, "",
+     "A sum of 1 errors, 2 trace, 4 hints, 8 info, 16 API, 32 bench lines, 64 profile, 128 profile "
+     "with kernel names.",
+     true},
+    {"TRUEGEMM_LOG_FILE", "", &Settings::log_file, "",
+     "Where that log goes in place of stderr. %i is the process id, %r the rank and %h the host.",
+     true},
     {"TRUEGEMM_RUN_ID", "", &Settings::run_id, "",
      "Name of this run's folder. Processes that are given the same one make one run."},
     {"TRUEGEMM_QUIET_EXIT", "", &Settings::quiet_exit, "",
      "Print no summary when a process exits. `run` sets it, and prints one for all processes."},
 };
 
-// Keeps MiB and seconds far from overflow when they are scaled.
-constexpr int64_t kLargestNumber = 1'000'000;
+constexpr std::string_view kHipblasltPrefix = "HIPBLASLT_";
 
-Status parse_into(std::string_view value, std::string_view /*choices*/, bool& field) {
+Status parse_into(std::string_view value, const Setting& /*setting*/, bool& field) {
   const std::string word = lower_case(value);
   const bool on = word == "1" || word == "on" || word == "true" || word == "yes";
   const bool off = word == "0" || word == "off" || word == "false" || word == "no";
@@ -59,25 +96,54 @@ Status parse_into(std::string_view value, std::string_view /*choices*/, bool& fi
   return {};
 }
 
-Status parse_into(std::string_view value, std::string_view /*choices*/, int64_t& field) {
-  const std::optional<int64_t> number = parse_integer(value);
-  if (!number || *number < 0 || *number > kLargestNumber) {
-    return invalid("expected a whole number from 0 to {}", kLargestNumber);
+Status parse_into(std::string_view value, const Setting& setting, int64_t& field) {
+  // The first keeps MiB and seconds far from overflow when they are scaled.
+  const int64_t largest = setting.of_scanner ? INT64_MAX : 1'000'000;
+  std::optional<int64_t> number = parse_integer(value);
+  if (int64_t mask = 0; value.starts_with("0x") && value.size() > 2 &&
+                        std::from_chars(&value[2], value.end(), mask, 16).ptr == value.end())
+    number = mask;
+  if (!number || *number < 0 || *number > largest) {
+    return invalid("expected a whole number from 0 {}",
+                   setting.of_scanner ? "up" : text("to {}", largest));
   }
   field = *number;
   return {};
 }
 
-Status parse_into(std::string_view value, std::string_view choices, std::string& field) {
-  if (choices.empty()) {
+Status parse_into(std::string_view value, const Setting& /*setting*/, Fraction& field) {
+  const bool percent = value.ends_with('%');
+  const std::string_view digits = trimmed(value.substr(0, value.size() - (percent ? 1 : 0)));
+  double number = 0;
+  const bool read = std::from_chars(digits.begin(), digits.end(), number).ptr == digits.end();
+  const double parts = number * (percent ? 1e4 : 1e6);
+  // A bare 1 could mean 1% or all of it.
+  if (!read || !(parts >= 1 && parts <= 1e6) || (!percent && number >= 1))
+    return invalid("expected a share above 0 and up to 100%, such as 1% or 0.01");
+  field = {std::llround(parts)};
+  return {};
+}
+
+Status parse_into(std::string_view value, const Setting& setting, std::string& field) {
+  if (setting.choices.empty()) {
     field = value;
     return {};
   }
-  const std::vector<std::string> words = split(choices, '|');
-  const auto word = std::find(words.begin(), words.end(), lower_case(value));
-  if (word == words.end()) return invalid("expected {}", choices);
-  field = *word;
-  return {};
+  for (const std::string& choice : split(setting.choices, '|')) {
+    const std::vector<std::string> spellings = split(choice, '=');
+    if (std::ranges::find(spellings, lower_case(value)) == spellings.end()) continue;
+    field = spellings[0];
+    return {};
+  }
+  return invalid("expected {}", setting.choices);
+}
+
+std::string text_of(bool flag) { return flag ? "1" : "0"; }
+std::string text_of(int64_t number) { return text("{}", number); }
+std::string text_of(const std::string& word) { return word; }
+std::string text_of(Fraction fraction) {
+  const auto parts = static_cast<double>(fraction.parts_per_million);
+  return parts > 0 ? text("{}%", parts / 1e4) : "";
 }
 
 size_t edit_distance(std::string_view from, std::string_view to) {
@@ -94,55 +160,90 @@ size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
-std::string unknown_setting(std::string_view name, const Setting& nearest) {
+// `name` has our prefix, and was given with `prefix`.
+std::string unknown_setting(std::string_view prefix, std::string_view name) {
   constexpr size_t kPlausibleTypos = 3;
-  return text("{} is not a setting; {}", name,
+  const Setting& nearest = *std::ranges::min_element(
+      kTable, {}, [&](const Setting& setting) { return edit_distance(name, setting.name); });
+  return text("{}{} is not a setting; {}", prefix, name.substr(kSettingPrefix.size()),
               edit_distance(name, nearest.name) <= kPlausibleTypos
                   ? text("did you mean {}?", nearest.name)
                   : "`truegemm info` lists them");
 }
+
+class Parser {
+ public:
+  void read(const char* const* environment, std::string_view prefix) {
+    for (; environment != nullptr && *environment != nullptr; ++environment) {
+      const std::string_view entry = *environment;
+      const size_t equals = entry.find('=');
+      // PyTorch has its users set this when they want the same bits on every run.
+      if (entry.starts_with("CUBLAS_WORKSPACE_CONFIG=:")) vendor_is_deterministic_ = true;
+      if (entry.starts_with(prefix) && equals != std::string_view::npos)
+        take(prefix, entry.substr(prefix.size(), equals - prefix.size()), entry.substr(equals + 1));
+    }
+  }
+
+  ParsedSettings finish() {
+    Settings& settings = parsed_.settings;
+    settings.deterministic = settings.deterministic || vendor_is_deterministic_;
+    // As in hipBLASLt, the scanner's other variables do not turn it on.
+    if (any_of_scanner_ && !any_other_ && settings.check_numerics == "off")
+      settings.no_check = true;
+    if (settings.scan_until != 0 && settings.scan_until < settings.scan_from) {
+      parsed_.warnings.push_back(text("SCAN_FROM is {} and SCAN_UNTIL {}, so no call is checked",
+                                      settings.scan_from, settings.scan_until));
+    }
+    return parsed_;
+  }
+
+ private:
+  void take(std::string_view prefix, std::string_view stem, std::string_view value) {
+    const std::string name = text("{}{}", kSettingPrefix, stem);
+    const bool foreign = prefix != kSettingPrefix;
+    const auto* setting = std::ranges::find(kTable, name, &Setting::name);
+    if (setting == std::end(kTable) || (foreign && !setting->of_scanner)) {
+      if (!foreign) any_other_ = true;
+      // hipBLASLt has many more variables, which are none of our business.
+      if (!foreign || stem.starts_with("CHECK_NUMERICS"))
+        parsed_.warnings.push_back(unknown_setting(prefix, name));
+      return;
+    }
+    (setting->of_scanner ? any_of_scanner_ : any_other_) = true;
+    if (value.empty()) return;
+    if (foreign) parsed_.settings.hipblaslt_words = true;
+    const Status status = assign(*setting, value, parsed_.settings);
+    if (!status.ok()) {
+      parsed_.warnings.push_back(
+          text("{}{}={} is ignored: {}", prefix, stem, value, status.message()));
+    }
+  }
+
+  ParsedSettings parsed_;
+  bool vendor_is_deterministic_ = false;
+  bool any_of_scanner_ = false;
+  bool any_other_ = false;
+};
 
 }  // namespace
 
 std::span<const Setting> setting_table() { return kTable; }
 
 Status assign(const Setting& setting, std::string_view value, Settings& settings) {
-  return std::visit([&](auto field) { return parse_into(value, setting.choices, settings.*field); },
+  return std::visit([&](auto field) { return parse_into(value, setting, settings.*field); },
                     setting.field);
 }
 
 std::string value_text(const Setting& setting, const Settings& settings) {
-  if (const auto* flag = std::get_if<bool Settings::*>(&setting.field)) {
-    return settings.**flag ? "1" : "0";
-  }
-  return std::visit([&](auto field) { return text("{}", settings.*field); }, setting.field);
+  return std::visit([&](auto field) { return text_of(settings.*field); }, setting.field);
 }
 
-ParsedSettings parse_settings(const char* const* environment) {
-  ParsedSettings parsed;
-  bool vendor_is_deterministic = false;
-  for (; environment != nullptr && *environment != nullptr; ++environment) {
-    const std::string_view entry = *environment;
-    const size_t equals = entry.find('=');
-    // PyTorch has its users set this when they want the same bits on every run.
-    if (entry.starts_with("CUBLAS_WORKSPACE_CONFIG=:")) vendor_is_deterministic = true;
-    if (!entry.starts_with(kSettingPrefix) || equals == std::string_view::npos) continue;
-    const std::string_view name = entry.substr(0, equals);
-    const std::string_view value = entry.substr(equals + 1);
-    const Setting& nearest = *std::min_element(
-        std::begin(kTable), std::end(kTable), [&](const Setting& x, const Setting& y) {
-          return edit_distance(name, x.name) < edit_distance(name, y.name);
-        });
-    if (nearest.name != name) {
-      parsed.warnings.push_back(unknown_setting(name, nearest));
-    } else if (!value.empty()) {
-      const Status status = assign(nearest, value, parsed.settings);
-      if (!status.ok())
-        parsed.warnings.push_back(text("{} is ignored: {}", entry, status.message()));
-    }
-  }
-  parsed.settings.deterministic = parsed.settings.deterministic || vendor_is_deterministic;
-  return parsed;
+ParsedSettings parse_settings(const char* const* environment, bool with_hipblaslt) {
+  Parser parser;
+  // Ours come last, and so win.
+  if (with_hipblaslt) parser.read(environment, kHipblasltPrefix);
+  parser.read(environment, kSettingPrefix);
+  return parser.finish();
 }
 
 }  // namespace tg

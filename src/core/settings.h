@@ -13,11 +13,19 @@
 
 namespace tg {
 
+// A part of a whole, written as 1% or 0.01. 0 stands for none given.
+struct Fraction {
+  int64_t parts_per_million = 0;
+};
+
 struct Settings {
   std::string out;
   std::string run_id;
   bool fast = false;
   bool no_check = false;
+  bool repair = false;
+  bool fail = false;
+  Fraction budget;
   bool quiet_exit = false;
   std::string stream_k = "auto";
   bool deterministic = false;
@@ -32,15 +40,31 @@ struct Settings {
   int64_t threads = 0;
   int64_t scratch_mb = 256;
   int64_t copy_limit_mb = 64;
+  int64_t captures = 3;
+  int64_t capture_mb = 64;
+  int64_t gpu_capture_mb = 16;
+  int64_t gpu_check_mb = 64;
+  int64_t gpu_hold_ms = 20;
   int64_t exit_wait_s = 10;
+  std::string check_numerics = "off";
+  int64_t scan_every = 1;
+  int64_t scan_from = 1;
+  int64_t scan_until = 0;
+  bool stop_on_first = false;
+  int64_t log_mask = 0;
+  std::string log_file;
+
+  bool hipblaslt_words = false;  // Some variable came with hipBLASLt's prefix.
 };
 
 struct Setting {
   std::string_view name;  // Of the variable.
   std::string_view flag;  // Of `truegemm run`, if it has one.
-  std::variant<bool Settings::*, int64_t Settings::*, std::string Settings::*> field;
-  std::string_view choices;  // "a|b|c", for a string that is not free.
+  std::variant<bool Settings::*, int64_t Settings::*, Fraction Settings::*, std::string Settings::*>
+      field;
+  std::string_view choices;  // "a|b=alias|c", for a string that is not free.
   std::string_view help;
+  bool of_scanner = false;  // hipBLASLt has it too.
 };
 
 inline constexpr std::string_view kSettingPrefix = "TRUEGEMM_";
@@ -55,7 +79,8 @@ struct ParsedSettings {
   std::vector<std::string> warnings;  // Unknown names, and bad values that kept their defaults.
 };
 
-// Reads a null-terminated list of NAME=VALUE, such as `environ`.
-ParsedSettings parse_settings(const char* const* environment);
+// Reads a null-terminated list of NAME=VALUE, such as `environ`. `with_hipblaslt` lets the
+// scanner's settings have hipBLASLt's prefix too.
+ParsedSettings parse_settings(const char* const* environment, bool with_hipblaslt = true);
 
 }  // namespace tg

@@ -17,7 +17,8 @@ enum class Code {
   out_of_memory,
   device_error,
   timed_out,
-  internal
+  internal,
+  not_applicable  // Only between the doors and the runtime.
 };
 
 class [[nodiscard]] Status {

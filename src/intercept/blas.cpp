@@ -1,6 +1,6 @@
-// sgemm and dgemm, in their Fortran and CBLAS forms.
+// BLAS's routines, in their Fortran and CBLAS forms.
 #include "backends/blas/blas.h"
-#include "intercept/translate.h"
+#include "intercept/routines.h"
 
 namespace tg {
 namespace {
@@ -8,51 +8,65 @@ namespace {
 constexpr int32_t kCblasRowMajor = 101;
 constexpr int32_t kCblasColMajor = 102;
 constexpr int32_t kCblasNoTrans = 111;
-constexpr int32_t kCblasConjTrans = 113;
+constexpr int32_t kCblasUpper = 121;
 
+template <bool kFortran>
+class BlasReader {
+ public:
+  BlasReader(Arguments in, const Symbol& symbol, bool wide)
+      : in_(in), symbol_(symbol), wide_(wide) {}
+
+  int32_t order() { return kFortran ? kCblasColMajor : in_.next<int32_t>(); }
+  Op op() { return static_cast<Op>(option("NTC", kCblasNoTrans)); }
+  Triangle triangle() { return static_cast<Triangle>(option("UL", kCblasUpper)); }
+
+  int64_t integer() {
+    if (kFortran) return wide_ ? *in_.next<const int64_t*>() : *in_.next<const int32_t*>();
+    return wide_ ? in_.next<int64_t>() : in_.next<int32_t>();
+  }
+
+  Scalar scalar(int index) {
+    const Type type = symbol_.scalar_type();
+    return host_scalar(type,
+                       kFortran || is_complex(type) ? in_.next<const void*>() : in_.real(index));
+  }
+
+  Stored matrix() { return {in_.next<void*>(), symbol_.type, integer()}; }
+
+ private:
+  // Its place among the choices, or their number if it is none of them.
+  uint32_t option(std::string_view letters, int32_t first) {
+    const auto count = static_cast<uint32_t>(letters.size());
+    if (!kFortran) return std::min(static_cast<uint32_t>(in_.next<int32_t>()) - first, count);
+    const char upper_case = static_cast<char>(*in_.next<const char*>() & ~0x20);
+    uint32_t place = 0;
+    while (place < count && letters[place] != upper_case) ++place;
+    return place;
+  }
+
+  Arguments in_;
+  const Symbol& symbol_;
+  bool wide_;
+};
+
+template <bool kFortran>
 class BlasTranslator final : public Translator {
  public:
   BlasTranslator(const Symbol& symbol, const Library& library)
       : symbol_(symbol),
         library_(library),
         spelling_{symbol.prefix, symbol.suffix},
-        fortran_(symbol.family == Family::fortran),
         wide_(blas::has_wide_integers(library, spelling_)) {}
 
-  Result<Call> translate(Arguments in) const override {
-    Call call{.routine = symbol_.routine, .gemm = {}, .queue = {}};
-    auto& [p, operands] = call.gemm;
-    const int32_t order = fortran_ ? kCblasColMajor : in.next<int32_t>();
-    const std::optional<bool> transpose_a = transpose(in);
-    const std::optional<bool> transpose_b = transpose(in);
-    p.m = integer(in);
-    p.n = integer(in);
-    p.k = integer(in);
-    operands.alpha.value = scalar(in, 0);
-    operands.a = in.next<const void*>();
-    const int64_t lda = integer(in);
-    operands.b = in.next<const void*>();
-    const int64_t ldb = integer(in);
-    operands.beta.value = scalar(in, 1);
-    operands.c = operands.d = in.next<void*>();
-    const int64_t ldc = integer(in);
-
+  Status translate(Arguments arguments, Call& call) const override {
+    BlasReader<kFortran> in(arguments, symbol_, wide_);
+    const int32_t order = in.order();
     if (order != kCblasRowMajor && order != kCblasColMajor) return invalid("its order is illegal");
-    if (!transpose_a || !transpose_b) return invalid("a transpose is illegal");
-    const bool row_major = order == kCblasRowMajor;
-    const auto a = checked_matrix(symbol_.type, p.m, p.k, lda, row_major != *transpose_a);
-    const auto b = checked_matrix(symbol_.type, p.k, p.n, ldb, row_major != *transpose_b);
-    const auto c = checked_matrix(symbol_.type, p.m, p.n, ldc, row_major);
-    TG_TRY(a);
-    TG_TRY(b);
-    TG_TRY(c);
-    p.a = *a;
-    p.b = *b;
-    p.c = p.d = *c;
-    p.compute = symbol_.type == Type::f64 ? Compute::f64 : Compute::f32;
-    p.scalar_type = symbol_.type;
-    TG_TRY(check_call(call.gemm));
-    return call;
+    TG_TRY(RoutineReader(in, order == kCblasRowMajor, call.gemm).read(symbol_.routine));
+    Problem& p = call.gemm.problem;
+    p.compute = part_type(symbol_.type) == Type::f64 ? Compute::f64 : Compute::f32;
+    p.scalar_type = symbol_.scalar_type();
+    return check_call(call.gemm);
   }
 
   Identity identity() const override { return blas::identify(library_, spelling_); }
@@ -62,42 +76,18 @@ class BlasTranslator final : public Translator {
   }
 
  private:
-  int64_t integer(Arguments& in) const {
-    if (fortran_) return wide_ ? *in.next<const int64_t*>() : *in.next<const int32_t*>();
-    return wide_ ? in.next<int64_t>() : in.next<int32_t>();
-  }
-
-  double scalar(Arguments& in, int index) const {
-    double bits = 0;
-    std::memcpy(&bits, fortran_ ? in.next<const void*>() : in.real(index), size_of(symbol_.type));
-    if (symbol_.type == Type::f64) return bits;
-    float value = 0;
-    std::memcpy(&value, &bits, sizeof value);
-    return value;
-  }
-
-  std::optional<bool> transpose(Arguments& in) const {
-    if (!fortran_) {
-      const auto op = in.next<int32_t>();
-      if (op < kCblasNoTrans || op > kCblasConjTrans) return std::nullopt;
-      return op != kCblasNoTrans;
-    }
-    const char letter = *in.next<const char*>();
-    if (std::string_view("NnTtCc").find(letter) == std::string_view::npos) return std::nullopt;
-    return letter != 'N' && letter != 'n';
-  }
-
   const Symbol& symbol_;
   Library library_;
   blas::Spelling spelling_;
-  bool fortran_;
   bool wide_;
 };
 
 }  // namespace
 
 MadeTranslator blas_translator(const Symbol& symbol, const Library& library) {
-  return std::make_unique<BlasTranslator>(symbol, library);
+  if (symbol.family == Family::fortran)
+    return std::make_unique<BlasTranslator<true>>(symbol, library);
+  return std::make_unique<BlasTranslator<false>>(symbol, library);
 }
 
 }  // namespace tg

@@ -1,8 +1,49 @@
-// cuBLAS's GEMMs. Every form has the same arguments in the same order, and leaves some out.
+// cuBLAS's routines. Every form has the same arguments in the same order, and leaves some out.
 #include "intercept/cublas_common.h"
+#include "intercept/routines.h"
 
 namespace tg {
 namespace {
+
+class CublasReader {
+ public:
+  CublasReader(Arguments& in, const Symbol& symbol) : in_(in), symbol_(symbol) {}
+
+  Op op() { return static_cast<Op>(std::min<uint32_t>(in_.next<uint32_t>(), cublas::kOpC + 1)); }
+
+  Triangle triangle() {
+    const auto mode = in_.next<int32_t>();
+    if (mode == cublas::kUpper) return Triangle::upper;
+    return mode == cublas::kLower ? Triangle::lower : Triangle::illegal;
+  }
+
+  int64_t integer() { return in_.next<int32_t>(); }
+
+  // Their type and their place are not known yet.
+  Scalar scalar(int /*index*/) { return {0, in_.next<const void*>()}; }
+
+  Stored matrix() {
+    Stored stored{in_.next<void*>(), symbol_.type, 0};
+    if (symbol_.family != Family::cublas) stored.type = type(in_.next<int32_t>());
+    stored.ld = integer();
+    if (symbol_.batching == Batching::strided) stored.batch_stride = in_.next<int64_t>();
+    if (stored.batch_stride < 0) status_ = unsupported("a batch stride is negative");
+    return stored;
+  }
+
+  const Status& status() const { return status_; }
+
+ private:
+  Type type(int32_t data_type) {
+    const Result<Type> known = known_type(data_type);
+    if (!known.ok()) status_ = known.status();
+    return known.ok() ? *known : Type::f32;
+  }
+
+  Arguments& in_;
+  const Symbol& symbol_;
+  Status status_;
+};
 
 class CublasTranslator final : public Translator {
  public:
@@ -13,28 +54,15 @@ class CublasTranslator final : public Translator {
         get_pointer_mode_(library.find<GetMode>("cublasGetPointerMode_v2")),
         get_math_mode_(library.find<GetMode>("cublasGetMathMode")) {}
 
-  Result<Call> translate(Arguments in) const override {
-    Call call{.routine = symbol_.routine, .gemm = {}, .queue = {}};
+  Status translate(Arguments in, Call& call) const override {
     auto& [p, operands] = call.gemm;
     p.memory = Memory::device;
     auto* const handle = in.next<cublas::Handle>();
-    const Result<bool> transpose_a = is_transposed(in.next<int32_t>());
-    const Result<bool> transpose_b = is_transposed(in.next<int32_t>());
-    TG_TRY(transpose_a);
-    TG_TRY(transpose_b);
-    p.m = in.next<int32_t>();
-    p.n = in.next<int32_t>();
-    p.k = in.next<int32_t>();
-    const auto* alpha = in.next<const void*>();
-    operands.a = in.next<const void*>();
-    TG_TRY(read_layout(in, p.m, p.k, *transpose_a, p.a));
-    operands.b = in.next<const void*>();
-    TG_TRY(read_layout(in, p.k, p.n, *transpose_b, p.b));
-    const auto* beta = in.next<const void*>();
-    operands.c = operands.d = in.next<void*>();
-    TG_TRY(read_layout(in, p.m, p.n, false, p.d));
-    p.c = p.d;
-    if (symbol_.strided_batch) p.batch = in.next<int32_t>();
+    CublasReader reader(in, symbol_);
+    TG_TRY(RoutineReader(reader, false, call.gemm).read(symbol_.routine));
+    TG_TRY(reader.status());
+    if (symbol_.batching != Batching::single) p.batch = in.next<int32_t>();
+    if (symbol_.batching == Batching::pointers) make_indirect(call);
 
     int32_t pointer_mode = 0;
     int32_t math_mode = 0;
@@ -45,11 +73,9 @@ class CublasTranslator final : public Translator {
         get_pointer_mode_(handle, &pointer_mode) != 0 || get_math_mode_(handle, &math_mode) != 0) {
       return invalid("its handle is not valid");
     }
-    TG_TRY(read_compute(in, math_mode, p));
-    TG_TRY(read_scalars(call.gemm, alpha, beta, pointer_mode));
-    TG_TRY(check_call(call.gemm));
-    measure_alignment(call.gemm);
-    return call;
+    TG_TRY(read_compute(in, math_mode, call));
+    TG_TRY(read_scalars(call.gemm, operands.alpha.device, operands.beta.device, pointer_mode));
+    return finish_device_call(call.gemm);
   }
 
   Identity identity() const override { return {version_, ""}; }
@@ -58,32 +84,25 @@ class CublasTranslator final : public Translator {
   using GetStream = cublas::Error(cublas::Handle, cuda::Stream*);
   using GetMode = cublas::Error(cublas::Handle, int32_t*);
 
-  Status read_layout(Arguments& in, int64_t rows, int64_t cols, bool transposed,
-                     Operand& operand) const {
-    const Type type =
-        symbol_.family == Family::cublas ? symbol_.type : cublas::type_from(in.next<int32_t>());
-    const auto ld = in.next<int32_t>();
-    const int64_t stride = symbol_.strided_batch ? in.next<int64_t>() : 0;
-    const Result<Operand> described = checked_matrix(type, rows, cols, ld, transposed, stride);
-    TG_TRY(described);
-    operand = *described;
-    return {};
-  }
-
-  Status read_compute(Arguments& in, int32_t math_mode, Problem& p) const {
-    p.compute = symbol_.type == Type::f64 ? Compute::f64 : Compute::f32;
+  Status read_compute(Arguments& in, int32_t math_mode, Call& call) const {
+    Problem& p = call.gemm.problem;
+    p.scalar_type = symbol_.scalar_type();
+    if (part_type(symbol_.type) == Type::f64) p.compute = Compute::f64;
+    if (symbol_.type == Type::f16) p.compute = Compute::f16;
     if (symbol_.family == Family::cublas_ex) {
       const auto compute_type = in.next<int32_t>();
       const std::optional<Compute> compute = cublas::compute_from(compute_type);
       if (!compute) return unsupported("its compute type is {}", compute_type);
       p.compute = *compute;
+      p.scalar_type = cublas::scalar_type_of(p);
+      const auto algorithm = in.next<int32_t>();
+      if (algorithm != cublas::kDefaultTensorAlgorithm)
+        call.algorithm.id = static_cast<int16_t>(algorithm);
     }
-    p.scalar_type = p.compute == Compute::f64 ? Type::f64 : Type::f32;
-    if (p.compute == Compute::f16) p.scalar_type = Type::f16;
 
     // The deprecated tensor-op mode lets the library narrow f32 inputs to f16.
     const int32_t mode = math_mode & ~cublas::kNoNarrowReduction;
-    if (p.compute == Compute::f32 && p.a.type == Type::f32) {
+    if (p.compute == Compute::f32 && part_type(p.a.type) == Type::f32) {
       if (mode == cublas::kTf32Math) p.compute = Compute::tf32;
       if (mode == cublas::kTensorOpMath) p.compute = Compute::f32_as_f16;
     }

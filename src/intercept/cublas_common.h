@@ -1,11 +1,19 @@
 // What the translators of cuBLAS and cuBLASLt share.
 #pragma once
 
-#include "core/element.h"
+#include <cstdlib>
+
 #include "intercept/translate.h"
 #include "platform/cublas_abi.h"
 
 namespace tg {
+
+inline Result<Type> known_type(int32_t data_type) {
+  const Type type = cublas::type_from(data_type);
+  if (type != Type::none) return type;
+  if (cublas::is_packed(data_type)) return Status(Code::not_applicable, "it has a packed type");
+  return unsupported("it has data type {}", data_type);
+}
 
 inline Status read_scalars(Gemm& gemm, const void* alpha, const void* beta, int32_t pointer_mode) {
   if (pointer_mode != cublas::kHostPointers && pointer_mode != cublas::kDevicePointers) {
@@ -13,19 +21,37 @@ inline Status read_scalars(Gemm& gemm, const void* alpha, const void* beta, int3
   }
   if (alpha == nullptr || beta == nullptr) return invalid("alpha or beta is null");
   const auto scalar = [&](const void* pointer) {
-    return pointer_mode == cublas::kDevicePointers
-               ? Scalar{0, pointer}
-               : Scalar{load(gemm.problem.scalar_type, pointer, 0)};
+    return pointer_mode == cublas::kDevicePointers ? Scalar{0, pointer}
+                                                   : host_scalar(gemm.problem.scalar_type, pointer);
   };
   gemm.operands.alpha = scalar(alpha);
   gemm.operands.beta = scalar(beta);
   return {};
 }
 
-inline Result<bool> is_transposed(int32_t operation) {
-  if (operation < cublas::kOpN || operation > cublas::kOpC)
-    return invalid("a transpose is illegal");
-  return operation != cublas::kOpN;
+// Where the pointers lead cannot be known without a wait, so nothing is assumed of it.
+inline void make_indirect(Call& call) {
+  Problem& p = call.gemm.problem;
+  for (Operand* operand : {&p.a, &p.b, &p.c, &p.d}) {
+    operand->indirect = true;
+    operand->batch_stride = 0;
+    operand->alignment = size_of(operand->type);
+  }
+  call.routable = false;
+}
+
+inline Status finish_device_call(Gemm& gemm) {
+  Problem& p = gemm.problem;
+  // With it, the user tells NVIDIA's libraries to use TF32 whatever the program asks for.
+  static const bool forces_tf32 = [] {
+    const char* value = std::getenv("NVIDIA_TF32_OVERRIDE");
+    return value != nullptr && std::string_view(value) == "1";
+  }();
+  if (forces_tf32 && p.compute == Compute::f32 && part_type(p.a.type) == Type::f32)
+    p.compute = Compute::tf32;
+  if (!p.of_one_field()) return unsupported("it mixes complex and real matrices");
+  measure_alignment(gemm);
+  return check_call(gemm);
 }
 
 }  // namespace tg

@@ -14,11 +14,14 @@ using namespace cublas;  // NOLINT(google-build-using-namespace): this file is a
 using Getter = Error (*)(Descriptor, int, void*, size_t, size_t*);
 
 constexpr int kUnderstoodMatmul[] = {
-    kComputeType,   kScaleType,        kPointerMode,     kTransA,        kTransB,
-    kEpilogue,      kBiasPointer,      kBiasBatchStride, kSmCountTarget, kScaleAPointer,
-    kScaleBPointer, kFastAccumulation, kBiasType,        kScaleAMode,    kScaleBMode};
-constexpr int kUnderstoodLayout[] = {kLayoutType, kLayoutOrder, kLayoutRows,       kLayoutCols,
-                                     kLayoutLd,   kLayoutBatch, kLayoutBatchStride};
+    kComputeType,    kScaleType,        kPointerMode,     kTransA,        kTransB,
+    kEpilogue,       kBiasPointer,      kBiasBatchStride, kSmCountTarget, kScaleAPointer,
+    kScaleBPointer,  kFastAccumulation, kBiasType,        kScaleAMode,    kScaleBMode,
+    kScaleCPointer,  kScaleDPointer,    kAmaxPointer,     kAuxPointer,    kAuxLd,
+    kAuxBatchStride, kAuxType};
+constexpr int kUnderstoodLayout[] = {kLayoutType,        kLayoutOrder,    kLayoutRows,
+                                     kLayoutCols,        kLayoutLd,       kLayoutBatch,
+                                     kLayoutBatchStride, kLayoutBatchMode};
 
 // An attribute that an older library lacks reads as 0.
 template <typename T>
@@ -75,6 +78,7 @@ struct Layout {
   int64_t rows;
   int64_t cols;
   int64_t batch;
+  bool indirect;
 };
 
 class LtTranslator final : public Translator {
@@ -85,13 +89,11 @@ class LtTranslator final : public Translator {
         other_matmul_(lt.get_matmul, fresh_matmul, kUnderstoodMatmul),
         other_layout_(lt.get_layout, fresh_layout, kUnderstoodLayout) {}
 
-  Result<Call> translate(Arguments in) const override {
-    Call call{.routine = "cublasLtMatmul", .gemm = {}, .queue = {}};
+  Status translate(Arguments in, Call& call) const override {
     auto& [p, operands] = call.gemm;
     in.next<Handle>();
     auto* const matmul = in.next<Descriptor>();
     if (matmul == nullptr) return invalid("its descriptor is null");
-    TG_TRY(other_matmul_.check_defaults(matmul, "matmul"));
     const auto* alpha = in.next<const void*>();
     operands.a = in.next<const void*>();
     const Result<Layout> a =
@@ -104,14 +106,15 @@ class LtTranslator final : public Translator {
     const Result<Layout> c = read_layout(in.next<Descriptor>(), kOpN);
     operands.d = in.next<void*>();
     const Result<Layout> d = read_layout(in.next<Descriptor>(), kOpN);
-    in.next<const Algorithm*>();
+    call.algorithm = read_algorithm(in.next<const cublas::Algorithm*>());
     call.queue.workspace = in.next<void*>();
     call.queue.workspace_bytes = in.next<size_t>();
     call.queue.stream = in.next<cuda::Stream>();
     call.sm_count_target = attribute<int32_t>(matmul, kSmCountTarget);
     if (call.queue.workspace == nullptr) call.queue.workspace_bytes = 0;
 
-    for (const Result<Layout>* layout : {&a, &b, &c, &d}) TG_TRY(*layout);
+    for (const Result<Layout>* layout : {&d, &a, &b, &c}) TG_TRY(*layout);
+    TG_TRY(other_matmul_.check_defaults(matmul, "matmul"));
     if (a->rows != d->rows || b->cols != d->cols || a->cols != b->rows || c->rows != d->rows ||
         c->cols != d->cols || a->batch != d->batch || b->batch != d->batch ||
         c->batch != d->batch) {
@@ -126,7 +129,11 @@ class LtTranslator final : public Translator {
          .b = b->operand,
          .c = c->operand,
          .d = d->operand};
+    if (a->indirect != d->indirect || b->indirect != d->indirect || c->indirect != d->indirect)
+      return unsupported("only some of its matrices are arrays of pointers");
+    if (d->indirect) make_indirect(call);
     TG_TRY(read_compute(matmul, p));
+    TG_TRY(read_extras(matmul, call));
     TG_TRY(read_epilogue(matmul, call.gemm));
     TG_TRY(read_scale(matmul, kScaleAPointer, kScaleAMode, per_row(Type::f32), p.scale_a,
                       operands.scale_a));
@@ -136,9 +143,10 @@ class LtTranslator final : public Translator {
       return unsupported("it has vector scales and a batch");
     }
     TG_TRY(read_scalars(call.gemm, alpha, beta, attribute<int32_t>(matmul, kPointerMode)));
-    TG_TRY(check_call(call.gemm));
-    measure_alignment(call.gemm);
-    return call;
+    if (d->indirect && (p.bias.present() || p.scale_a.present() || p.scale_b.present()))
+      return unsupported("it has arrays of pointers and a bias or a scale");
+    if (p.extras.aux) call.routable = false;
+    return finish_device_call(call.gemm);
   }
 
   Identity identity() const override { return {version_, ""}; }
@@ -152,20 +160,28 @@ class LtTranslator final : public Translator {
   Result<Layout> read_layout(Descriptor layout, int32_t operation) const {
     if (layout == nullptr) return unsupported("a matrix has no layout");
     TG_TRY(other_layout_.check_defaults(layout, "layout"));
-    const Result<bool> transposed = is_transposed(operation);
-    TG_TRY(transposed);
+    const Result<Type> type = known_type(get<int32_t>(lt_.get_layout, layout, kLayoutType));
+    TG_TRY(type);
+    if (operation < kOpN || operation > kOpC) return invalid("a transpose is illegal");
+    const bool transposed = operation != kOpN;
     const auto order = get<int32_t>(lt_.get_layout, layout, kLayoutOrder);
     if (order != kColumnMajor && order != kRowMajor)
       return unsupported("a matrix has order {}", order);
     auto rows = get<int64_t>(lt_.get_layout, layout, kLayoutRows);
     auto cols = get<int64_t>(lt_.get_layout, layout, kLayoutCols);
-    if (*transposed) std::swap(rows, cols);
-    const Result<Operand> operand = checked_matrix(
-        type_from(get<int32_t>(lt_.get_layout, layout, kLayoutType)), rows, cols,
-        get<int64_t>(lt_.get_layout, layout, kLayoutLd), (order == kRowMajor) != *transposed,
-        get<int64_t>(lt_.get_layout, layout, kLayoutBatchStride));
-    TG_TRY(operand);
-    return Layout{*operand, rows, cols, get<int32_t>(lt_.get_layout, layout, kLayoutBatch)};
+    if (transposed) std::swap(rows, cols);
+    const bool row_major = (order == kRowMajor) != transposed;
+    const auto ld = get<int64_t>(lt_.get_layout, layout, kLayoutLd);
+    Operand operand =
+        matrix(*type, ld, row_major, get<int64_t>(lt_.get_layout, layout, kLayoutBatchStride));
+    operand.conjugate = operation == kOpC && is_complex(*type);
+    if (ld < std::max<int64_t>(row_major ? cols : rows, 1))
+      return invalid("a leading dimension is too small");
+    const auto mode = get<uint32_t>(lt_.get_layout, layout, kLayoutBatchMode);
+    if (operand.batch_stride < 0 || mode > kPointerArray)
+      return unsupported("a batch has a negative stride or an unknown mode");
+    return Layout{operand, rows, cols, get<int32_t>(lt_.get_layout, layout, kLayoutBatch),
+                  mode == kPointerArray};
   }
 
   Status read_compute(Descriptor matmul, Problem& p) const {
@@ -175,20 +191,21 @@ class LtTranslator final : public Translator {
     const bool fast = is_fp8(p.a.type) && attribute<int8_t>(matmul, kFastAccumulation) != 0;
     p.compute = fast ? Compute::fp8_fast : *compute;
     p.scalar_type = type_from(attribute<int32_t>(matmul, kScaleType));
-    if (p.scalar_type == Type::none) return unsupported("its scale type is not a real one");
+    if (p.scalar_type == Type::none) return unsupported("its scale type is not known");
     // The caller's algorithm decides, and any may do it.
-    p.narrow_reduction = size_of(p.d.type) < 4;
+    p.narrow_reduction = size_of(p.d.type) < 4 && !is_integer(p.d.type);
     return {};
   }
 
   Status read_epilogue(Descriptor matmul, Gemm& gemm) const {
     auto& [p, operands] = gemm;
     const auto epilogue = attribute<uint32_t>(matmul, kEpilogue);
-    const uint32_t activation = epilogue == kNoEpilogue ? 0 : epilogue & ~kBias;
+    const uint32_t activation = epilogue == kNoEpilogue ? 0 : epilogue & ~(kBias | kAux);
     if (activation != 0 && activation != kRelu && activation != kGelu) {
       return unsupported("its epilogue is {}", epilogue);
     }
     if (activation != 0) p.activation = activation == kRelu ? Activation::relu : Activation::gelu;
+    p.extras.aux = (epilogue & kAux) != 0;
     if ((epilogue & kBias) == 0) return {};
     if (!p.d.column_major()) return unsupported("it has a bias and a row-major D");
 
@@ -203,6 +220,31 @@ class LtTranslator final : public Translator {
     p.bias = per_row(type, attribute<int64_t>(matmul, kBiasBatchStride));
     operands.bias = attribute<const void*>(matmul, kBiasPointer);
     return {};
+  }
+
+  // The outputs besides D are not checked.
+  Status read_extras(Descriptor matmul, Call& call) const {
+    auto& [p, operands] = call.gemm;
+    operands.scale_c = attribute<const float*>(matmul, kScaleCPointer);
+    operands.scale_d = attribute<const float*>(matmul, kScaleDPointer);
+    p.extras = {operands.scale_c != nullptr, operands.scale_d != nullptr,
+                attribute<const float*>(matmul, kAmaxPointer) != nullptr};
+    if ((p.extras.scale_c && !is_fp8(p.c.type)) || (p.extras.scale_d && !is_fp8(p.d.type)))
+      return unsupported("it scales a C or a D that is not FP8");
+    if (p.extras.any()) call.routable = false;
+    return {};
+  }
+
+  tg::Algorithm read_algorithm(const cublas::Algorithm* algorithm) const {
+    if (algorithm == nullptr) return {};
+    const auto part = [&](int id) {
+      int32_t value = 0;
+      size_t size = 0;
+      lt_.get_algorithm(algorithm, id, &value, sizeof value, &size);
+      return static_cast<int16_t>(value);
+    };
+    return {part(kAlgorithmId), part(kAlgorithmTile), part(kAlgorithmStages),
+            part(kAlgorithmSplits)};
   }
 
   Status read_scale(Descriptor matmul, int pointer_id, int mode_id, const Operand& vector,

@@ -20,6 +20,9 @@ struct truegemm_frame {
 // Runs the call and returns 1, or returns 0 to have it forwarded with nothing of ours in progress:
 // a BLAS answers an illegal argument with xerbla, which may never return.
 int truegemm_intercept_v1(truegemm_frame* frame);
+
+// Behind the preload library's truegemm_check_numerics_drain().
+uint64_t truegemm_drain_for_preload_v1();
 }
 
 namespace tg {

@@ -10,14 +10,10 @@
 namespace tg {
 namespace {
 
-bool is_blas(const Symbol& symbol) {
-  return symbol.family == Family::fortran || symbol.family == Family::cblas;
-}
-
 MadeTranslator make_translator(const Symbol& symbol, const void* function) {
   const Result<Library> library = Library::holding(function);
   TG_TRY(library);
-  if (is_blas(symbol)) return blas_translator(symbol, *library);
+  if (symbol.is_blas()) return blas_translator(symbol, *library);
   return symbol.family == Family::cublas_lt ? cublaslt_translator(symbol, *library)
                                             : cublas_translator(symbol, *library);
 }
@@ -39,17 +35,20 @@ struct Target {
 };
 
 // Lock-free, so that a fork cannot strand it. A race may add a target twice, which does no harm.
-const Target& target_of(const truegemm_frame& frame) {
-  static std::array<std::atomic<const Target*>, kSymbols.size()> lists;
-  std::atomic<const Target*>& list = lists[frame.symbol];
-  for (const Target* known = list.load(std::memory_order_acquire); known != nullptr;
-       known = known->next) {
-    if (known->function == frame.function) return *known;
-  }
+std::array<std::atomic<const Target*>, kSymbols.size()> targets;
+
+const Target* known_target(const truegemm_frame& frame) {
+  const Target* known = targets[frame.symbol].load(std::memory_order_acquire);
+  while (known != nullptr && known->function != frame.function) known = known->next;
+  return known;
+}
+
+const Target* add_target(const truegemm_frame& frame) {
+  std::atomic<const Target*>& list = targets[frame.symbol];
   auto* target = new Target(kSymbols[frame.symbol], frame.function);
   target->next = list.load();
   while (!list.compare_exchange_weak(target->next, target)) continue;
-  return *target;
+  return target;
 }
 
 class InterceptedCall final : public OriginalCall {
@@ -58,32 +57,49 @@ class InterceptedCall final : public OriginalCall {
       : frame_(frame), symbol_(kSymbols[frame.symbol]) {}
 
   Status forward() override {
-    unobserved_.observed([this] { forward_frame(frame_); });
+    unobserved_ ? unobserved_->observed([this] { forward_frame(frame_); }) : forward_frame(frame_);
     done_ = true;
-    const bool failed = !is_blas(symbol_) && static_cast<int32_t>(frame_.result) != 0;
-    return failed ? Status(Code::device_error, {}) : Status();
+    const auto status = static_cast<int32_t>(frame_.result);
+    if (symbol_.is_blas() || status == 0) return {};
+    conceal();
+    return {Code::device_error, text("{} returned status {}", symbol_.label, status)};
+  }
+
+  void conceal() override {
+    if (!unobserved_) unobserved_.emplace();
   }
 
   void handle() {
-    Runtime& runtime = Runtime::get();
-    const Target& target = target_of(frame_);
-    Result<Call> call = target.translator.ok() ? (*target.translator)->translate(Arguments(frame_))
-                                               : Result<Call>(target.translator.status());
-    if (call.ok()) {
-      call->queue.original = this;
-      call->native = &target.stand_in;
-      runtime.watch(*call, target.native);
+    Runtime* runtime = Runtime::existing();
+    const Target* target = known_target(frame_);
+    if (runtime == nullptr || target == nullptr) {
+      conceal();
+      runtime = &Runtime::get();
+      if (target == nullptr) target = add_target(frame_);
+    }
+    Call call;
+    call.routine = symbol_.label;
+    // A library's gemv or syrk is not what the routing rules and the tuner measure.
+    call.routable = symbol_.routine == Routine::gemm;
+    const Status translated = target->translator.ok()
+                                  ? (*target->translator)->translate(Arguments(frame_), call)
+                                  : target->translator.status();
+    if (translated.ok()) {
+      call.queue.original = this;
+      call.native = &target->stand_in;
+      runtime->watch(call, target->native);
       done_ = true;
       return;
     }
-    runtime.pass(symbol_.routine, *target.native, call.status());
-    if (!is_blas(symbol_)) static_cast<void>(forward());
+    conceal();
+    runtime->pass(symbol_.label, *target->native, translated);
+    if (!symbol_.is_blas()) static_cast<void>(forward());
   }
 
   bool done() const { return done_; }
 
  private:
-  Unobserved unobserved_;
+  std::optional<Unobserved> unobserved_;
   truegemm_frame& frame_;
   const Symbol& symbol_;
   bool done_ = false;
@@ -91,6 +107,14 @@ class InterceptedCall final : public OriginalCall {
 
 }  // namespace
 }  // namespace tg
+
+uint64_t truegemm_drain_for_preload_v1() {
+  tg::Runtime* runtime = tg::Runtime::existing();
+  if (runtime == nullptr) return 0;
+  const tg::Unobserved unobserved;
+  runtime->drain(static_cast<double>(runtime->settings().exit_wait_s));
+  return runtime->ledger().first_nan();
+}
 
 int truegemm_intercept_v1(truegemm_frame* frame) {
   tg::InterceptedCall call(*frame);

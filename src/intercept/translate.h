@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "backends/cublas/cublaslt.h"
+#include "core/element.h"
 #include "intercept/frame.h"
 #include "intercept/symbols.h"
 #include "platform/library.h"
@@ -37,9 +38,9 @@ class Translator {
  public:
   virtual ~Translator() = default;
 
-  // `invalid_argument` for a call that the library should reject, and `unsupported` for one that
-  // it may well accept.
-  virtual Result<Call> translate(Arguments arguments) const = 0;
+  // Into a fresh `call`. It returns `invalid_argument` for one that the library should reject, and
+  // `unsupported` for one that it may well accept. It leaves errno and the floating-point flags be.
+  virtual Status translate(Arguments arguments, Call& call) const = 0;
   virtual Identity identity() const = 0;
   // A plan that runs the same library on other operands.
   virtual Prepared stand_in(const Problem& problem, const Limits& limits) const {
@@ -53,11 +54,31 @@ MadeTranslator blas_translator(const Symbol& symbol, const Library& library);
 MadeTranslator cublas_translator(const Symbol& symbol, const Library& library);
 MadeTranslator cublaslt_translator(const Symbol& symbol, const Library& library);
 
-// The operand op(X) of rows x cols, or an error if `ld` is too small for it.
-Result<Operand> checked_matrix(Type type, int64_t rows, int64_t cols, int64_t ld, bool row_major,
-                               int64_t batch_stride = 0);
+// It need not be aligned, nor be of the type that it is read as.
+inline Scalar host_scalar(Type type, const void* pointer) {
+  const auto parts = [pointer]<typename T>(T, bool complex) {
+    T values[2] = {};
+    complex ? std::memcpy(values, pointer, 2 * sizeof(T)) : std::memcpy(values, pointer, sizeof(T));
+    return Scalar{values[0], nullptr, values[1]};
+  };
+  if (part_type(type) == Type::f32) return parts(float{}, is_complex(type));
+  if (part_type(type) == Type::f64) return parts(double{}, is_complex(type));
+  return {load(type, pointer, 0)};
+}
 
 // Rejects negative sizes, and a null pointer that the call would have to follow.
-Status check_call(const Gemm& gemm);
+inline Status check_call(const Gemm& gemm) {
+  const auto& [p, operands] = gemm;
+  if ((p.m | p.n | p.k | p.batch) < 0) return invalid("a size is negative");
+  if (p.empty()) return {};
+  if (operands.d == nullptr ||
+      ((operands.a == nullptr || operands.b == nullptr) && p.k > 0 &&
+       operands.alpha.may_be_nonzero()) ||
+      (operands.c == nullptr && operands.beta.may_be_nonzero()) ||
+      (p.bias.present() && operands.bias == nullptr)) {
+    return invalid("an operand is null");
+  }
+  return {};
+}
 
 }  // namespace tg

@@ -1,4 +1,4 @@
-#include "check/gpu_scanner.h"
+#include "check/gpu/scanner.h"
 #include "measure/machine.h"
 
 namespace tg::measure {
@@ -125,7 +125,7 @@ class DeviceMachine final : public Machine {
 Result<std::unique_ptr<Machine>> Machine::device(bool graphs) {
   const Result<const Gpu*> gpu = Gpu::current();
   TG_TRY(gpu);
-  auto scanner = GpuScanner::create(**gpu);
+  auto scanner = GpuScanner::create(**gpu, {.device_bytes = 10 * kMiB});
   TG_TRY(scanner);
   auto machine = std::make_unique<DeviceMachine>(**gpu, std::move(*scanner), graphs);
   TG_TRY(machine->open());

@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include "backends/reference/reference.h"
-#include "check/host_scan.h"
-#include "core/element.h"
+#include "check/host/scan.h"
+#include "core/formula.h"
 #include "measure/machine.h"
 #include "platform/cpu.h"
 #include "platform/threads.h"
@@ -56,8 +56,7 @@ class HostMachine final : public Machine {
   }
 
   Status fill_random(const FillParams& fill) override {
-    for (int64_t i = 0; i < fill.count; ++i)
-      store(fill.type, fill.data, i, random_normal(fill.seed, i));
+    for (int64_t i = 0; i < fill.count; ++i) store(fill.type, fill.data, i, fill.value(i));
     return {};
   }
 
@@ -65,17 +64,14 @@ class HostMachine final : public Machine {
     std::vector<Sample> samples;
     for (int i = 0; i < count; ++i) {
       const Position at = sample_position(gemm, i);
-      // With no columns after it, the run is this one element.
-      Gemm cut = gemm;
-      cut.problem.n = at.col + 1;
       samples.push_back(
-          {reference::exact_run(cut, at).elements[0], load(gemm.problem.d, gemm.operands.d, at)});
+          {reference::exact_element(gemm, at), number_at(gemm.problem.d, gemm.operands.d, at)});
     }
     return samples;
   }
 
   Result<bool> all_finite(const Gemm& gemm) override {
-    return taint_of(take_census(gemm, gemm.problem.d, gemm.operands.d)) == 0;
+    return taint_of(take_census(gemm, gemm.problem.d, gemm.operands.d).census) == 0;
   }
 
   Result<double> time(int count, const Launcher& launch) override {

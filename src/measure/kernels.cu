@@ -7,16 +7,14 @@ namespace tg::measure {
 extern "C" __global__ void truegemm_bench_fill(const FillParams params) {
   const int64_t threads = int64_t{gridDim.x} * blockDim.x;
   for (int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < params.count; i += threads) {
-    store_as(params.type, params.data, i, random_normal(params.seed, i));
+    store(params.type, params.data, i, params.value(i));
   }
 }
 
 extern "C" __global__ void truegemm_bench_sample(const __grid_constant__ SampleParams params) {
   const auto& [problem, operands] = params.gemm;
   const Position at = sample_position(params.gemm, blockIdx.x);
-  Taints unused;
-  const Sample sample{exact_element(params.gemm, at, unused),
-                      load_as<double>(problem.d, operands.d, at)};
+  const Sample sample{exact_element(params.gemm, at), number_at(problem.d, operands.d, at)};
   if (threadIdx.x == 0) params.samples[blockIdx.x] = sample;
 }
 

@@ -33,8 +33,8 @@ Result<Workload> Workload::create(Machine& machine, const Problem& p,
     const auto sets = static_cast<int64_t>(workload.sets_.size());
     Result<Buffer> buffer = machine.allocate(sets * count * size_of(operand.type));
     TG_TRY(buffer);
-    TG_TRY(
-        machine.fill_random({buffer->get(), operand.type, sets * count, workload.buffers_.size()}));
+    TG_TRY(machine.fill_random({buffer->get(), part_type(operand.type),
+                                sets * count * parts_of(operand.type), workload.buffers_.size()}));
     for (int64_t set = 0; set < sets; ++set)
       workload.sets_[set].*field = advanced(buffer->get(), operand.type, set * count);
     workload.buffers_.push_back(std::move(*buffer));
@@ -76,12 +76,14 @@ Result<std::string> Workload::judge(const std::function<Status(const Operands&)>
       Gemm ungrouped = gemm;
       ungrouped.problem.grouped = Axis::none;
       const Position at = sample_position(ungrouped, i);
-      return text("D[{}, {}] is {} and should be {}", at.row, at.col, got, exact.value);
+      const int part = worst_part(got - exact.value);
+      return text("D[{}, {}] is {} and should be {}", at.row, at.col, got.part(part),
+                  exact.value.part(part));
     }
     // A D of a few elements may be small by chance, so the terms' own size is the floor.
     const double typical = exact.scale * exact.products / std::sqrt(p.k + 1);
-    error_squares += std::pow(got - exact.value, 2);
-    value_squares += std::pow(std::max(std::abs(exact.value), typical), 2);
+    error_squares += std::pow((got - exact.value).size(), 2);
+    value_squares += std::pow(std::max(exact.value.size(), typical), 2);
   }
   const double error = std::sqrt(error_squares / value_squares);
   if (error <= model.typical_relative_error() || error_squares == 0) return "";

@@ -6,8 +6,8 @@ namespace tg::cublas {
 namespace {
 
 constexpr std::pair<int32_t, Type> kDataTypes[] = {
-    {0, Type::f32},   {1, Type::f64},   {2, Type::f16},
-    {14, Type::bf16}, {28, Type::e4m3}, {29, Type::e5m2},
+    {0, Type::f32},   {1, Type::f64}, {2, Type::f16},  {14, Type::bf16}, {28, Type::e4m3},
+    {29, Type::e5m2}, {4, Type::c64}, {5, Type::c128}, {3, Type::i8},    {10, Type::i32},
 };
 
 // The first row for each Compute is the one that we ask for; the others are pedantic or emulated.
@@ -15,7 +15,8 @@ constexpr std::pair<int32_t, Compute> kComputeTypes[] = {
     {70, Compute::f64},      {68, Compute::f32},        {64, Compute::f16},
     {77, Compute::tf32},     {74, Compute::f32_as_f16}, {75, Compute::f32_as_bf16},
     {68, Compute::fp8_fast}, {71, Compute::f64},        {69, Compute::f32},
-    {65, Compute::f16},      {78, Compute::f32},
+    {65, Compute::f16},      {78, Compute::f32},        {72, Compute::i32},
+    {73, Compute::i32},
 };
 
 }  // namespace
@@ -46,6 +47,13 @@ int32_t compute_type_of(Compute compute) {
     if (ours == compute) return theirs;
   }
   return -1;
+}
+
+Type scalar_type_of(const Problem& p) {
+  if (p.compute == Compute::f16) return Type::f16;
+  if (p.compute == Compute::i32) return p.d.type == Type::i32 ? Type::i32 : Type::f32;
+  if (is_complex(p.d.type)) return p.compute == Compute::f64 ? Type::c128 : Type::c64;
+  return p.compute == Compute::f64 ? Type::f64 : Type::f32;
 }
 
 Result<Lt> Lt::in(const Library& library) {

@@ -17,11 +17,12 @@ using Handle = void*;
 using Descriptor = void*;
 
 enum Operation : int32_t { kOpN = 0, kOpT = 1, kOpC = 2 };
+enum FillMode : int32_t { kLower = 0, kUpper = 1 };
 enum PointerMode : int32_t { kHostPointers = 0, kDevicePointers = 1 };
 enum Order : int32_t { kColumnMajor = 0, kRowMajor = 1 };
 enum ScaleMode : int32_t { kScalarScale = 0, kVectorScale = 3 };
 enum MathMode : int32_t { kTensorOpMath = 1, kTf32Math = 3, kNoNarrowReduction = 16 };
-enum Epilogue : uint32_t { kNoEpilogue = 1, kRelu = 2, kBias = 4, kGelu = 32 };
+enum Epilogue : uint32_t { kNoEpilogue = 1, kRelu = 2, kBias = 4, kGelu = 32, kAux = 128 };
 
 enum LayoutAttribute : int {
   kLayoutType = 0,
@@ -43,9 +44,16 @@ enum MatmulAttribute : int {
   kEpilogue = 7,
   kBiasPointer = 8,
   kBiasBatchStride = 10,
+  kAuxPointer = 11,
+  kAuxLd = 12,
+  kAuxBatchStride = 13,
   kSmCountTarget = 15,
   kScaleAPointer = 17,
   kScaleBPointer = 18,
+  kScaleCPointer = 19,
+  kScaleDPointer = 20,
+  kAmaxPointer = 21,
+  kAuxType = 22,
   kFastAccumulation = 25,
   kBiasType = 26,
   kScaleAMode = 31,
@@ -58,6 +66,14 @@ enum PreferenceAttribute : int {
   kAlignmentA = 5,  // B, C and D follow.
 };
 
+enum AlgorithmAttribute : int {
+  kAlgorithmId = 0,
+  kAlgorithmTile = 1,
+  kAlgorithmSplits = 2,
+  kAlgorithmStages = 6,
+};
+
+inline constexpr int32_t kDefaultTensorAlgorithm = 99;
 inline constexpr uint32_t kReductionInComputeType = 2;
 inline constexpr uint32_t kPointerArray = 1;
 
@@ -76,9 +92,14 @@ struct Heuristic {
 // Type::none for a type that we do not handle.
 Type type_from(int32_t data_type);
 int32_t data_type_of(Type type);
+// FP4 or FP6.
+constexpr bool is_packed(int32_t data_type) { return data_type >= 31 && data_type <= 33; }
 
 std::optional<Compute> compute_from(int32_t compute_type);
 int32_t compute_type_of(Compute compute);
+
+// Of alpha and beta, unless the caller says otherwise.
+Type scalar_type_of(const Problem& problem);
 
 // clang-format off
 #define TG_CUBLASLT_FUNCTIONS(X)                                                                  \
@@ -94,6 +115,8 @@ int32_t compute_type_of(Compute compute);
   X(create_preference, cublasLtMatmulPreferenceCreate, Descriptor*)                               \
   X(destroy_preference, cublasLtMatmulPreferenceDestroy, Descriptor)                              \
   X(set_preference, cublasLtMatmulPreferenceSetAttribute, Descriptor, int, const void*, size_t)   \
+  X(get_algorithm, cublasLtMatmulAlgoConfigGetAttribute, const Algorithm*, int, void*, size_t,    \
+    size_t*)                                                                                      \
   X(heuristics, cublasLtMatmulAlgoGetHeuristic, Handle, Descriptor, Descriptor, Descriptor,       \
     Descriptor, Descriptor, Descriptor, int, Heuristic*, int*)                                    \
   X(matmul, cublasLtMatmul, Handle, Descriptor, const void*, const void*, Descriptor,             \

@@ -24,6 +24,8 @@ inline constexpr int kOldestDriver = 13000;
 inline constexpr Error kOutOfMemory = 2;
 
 inline constexpr int kDeviceSmCount = 16;
+inline constexpr int kDeviceMemoryKhz = 36;
+inline constexpr int kDeviceBusBits = 37;
 inline constexpr int kDeviceL2Bytes = 38;
 inline constexpr int kDeviceMajor = 75;
 inline constexpr int kDeviceMinor = 76;
@@ -80,6 +82,8 @@ struct LaunchConfig {
   X(launch, cuLaunchKernelEx, const LaunchConfig*, Function, void**, void**)                      \
   X(allocate, cuMemAlloc_v2, void**, size_t)                                                      \
   X(free, cuMemFree_v2, void*)                                                                    \
+  X(allocate_async, cuMemAllocAsync, void**, size_t, Stream)                                      \
+  X(free_async, cuMemFreeAsync, void*, Stream)                                                    \
   X(register_host, cuMemHostRegister_v2, void*, size_t, unsigned)                                 \
   X(mapped_address, cuMemHostGetDevicePointer_v2, void**, void*, unsigned)                        \
   X(copy_async, cuMemcpyAsync, void*, const void*, size_t, Stream)                                \
@@ -88,7 +92,8 @@ struct LaunchConfig {
   X(destroy_stream, cuStreamDestroy_v2, Stream)                                                   \
   X(synchronize, cuStreamSynchronize, Stream)                                                     \
   X(stream_id, cuStreamGetId, Stream, unsigned long long*)                                        \
-  X(capture_status, cuStreamIsCapturing, Stream, int*)                                            \
+  X(capture_info, cuStreamGetCaptureInfo_v3, Stream, int*, uint64_t*, Graph*, const void**,       \
+    const void**, size_t*)                                                                        \
   X(swap_capture_mode, cuThreadExchangeStreamCaptureMode, int*)                                   \
   X(begin_capture, cuStreamBeginCapture_v2, Stream, int)                                          \
   X(end_capture, cuStreamEndCapture, Stream, Graph*)                                              \

@@ -16,14 +16,21 @@ namespace tg {
 namespace {
 
 // Leaves errno set on failure.
-bool write_file(const std::string& path, int flags, std::string_view bytes) {
-  const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, 0666);
+bool write_file(const std::string& path, int flags, Readers readers,
+                const std::function<bool(const Write&)>& produce) {
+  const int file =
+      open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, readers == Readers::owner ? 0600 : 0666);
   if (file < 0) return false;
-  const bool written = write_all(file, bytes);
+  const bool written = produce([file](std::string_view bytes) { return write_all(file, bytes); });
   const int error = errno;
   if (close(file) != 0) return false;
   errno = error;
   return written;
+}
+
+bool write_file(const std::string& path, int flags, std::string_view bytes) {
+  return write_file(path, flags, Readers::any,
+                    [bytes](const Write& write) { return write(bytes); });
 }
 
 Status cannot_write(const std::string& path) {
@@ -49,14 +56,27 @@ Result<std::string> read_file(const std::string& path, size_t most_bytes) {
 }
 
 Status replace_file(const std::string& path, std::string_view bytes) {
+  return replace_file(path, Readers::any, [bytes](const Write& write) { return write(bytes); });
+}
+
+Status replace_file(const std::string& path, Readers readers,
+                    const std::function<bool(const Write&)>& produce) {
   const std::string temporary = text("{}.{}-{}.tmp", path, host_name(), getpid());
-  if (write_file(temporary, O_CREAT | O_TRUNC, bytes) &&
+  // One that a killed process left would keep its permissions.
+  unlink(temporary.c_str());
+  if (write_file(temporary, O_CREAT | O_EXCL, readers, produce) &&
       std::rename(temporary.c_str(), path.c_str()) == 0) {
     return {};
   }
   Status failure = cannot_write(path);
   unlink(temporary.c_str());
   return failure;
+}
+
+Status begin_file(const std::string& path, bool keep) {
+  // /dev/stderr may stand for a file that the shell has opened for the whole program.
+  const bool empties = !keep && !path.starts_with("/dev/");
+  return write_file(path, O_CREAT | (empties ? O_TRUNC : 0), "") ? Status() : cannot_write(path);
 }
 
 Status append_to_file(const std::string& path, std::string_view bytes) {

@@ -1,6 +1,7 @@
-// Small files. No descriptor is kept open, since the program may close any that it does not know.
+// Files. No descriptor is kept open, since the program may close any that it does not know.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,15 @@ Result<std::string> read_file(const std::string& path, size_t most_bytes);
 
 // Readers see the old contents or the new, never a part.
 Status replace_file(const std::string& path, std::string_view bytes);
+
+// The same for contents that `produce` writes piece by piece. Both return false on failure.
+enum class Readers { any, owner };
+using Write = std::function<bool(std::string_view)>;
+Status replace_file(const std::string& path, Readers readers,
+                    const std::function<bool(const Write&)>& produce);
+
+// Makes sure that it exists, and empties it unless told to `keep` what it holds.
+Status begin_file(const std::string& path, bool keep);
 
 Status append_to_file(const std::string& path, std::string_view bytes);
 

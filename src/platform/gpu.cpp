@@ -1,5 +1,6 @@
 #include "platform/gpu.h"
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <mutex>
@@ -45,12 +46,18 @@ Result<GpuProperties> gpu_properties(int ordinal) {
   std::array<char, 256> name{};
   TG_TRY(check(driver().device_name(name.data(), name.size(), ordinal), "naming the GPU"));
   GpuProperties gpu{.name = name.data(), .ordinal = ordinal};
+  int memory_khz = 0;
+  int bus_bits = 0;
   for (const auto& [field, attribute] : {std::pair{&gpu.major, cuda::kDeviceMajor},
                                          {&gpu.minor, cuda::kDeviceMinor},
                                          {&gpu.sm_count, cuda::kDeviceSmCount},
+                                         {&memory_khz, cuda::kDeviceMemoryKhz},
+                                         {&bus_bits, cuda::kDeviceBusBits},
                                          {&gpu.l2_bytes, cuda::kDeviceL2Bytes}}) {
     TG_TRY(check(driver().device_attribute(field, attribute, ordinal), "describing the GPU"));
   }
+  // Two transfers a cycle. A GPU that does not say is taken for a small one.
+  gpu.bytes_per_ns = std::max(2e-6 * memory_khz * bus_bits / 8, 100.0);
   return gpu;
 }
 
@@ -135,9 +142,12 @@ Status launch_erased(cuda::Function kernel, const Grid& grid, cuda::Stream strea
   return check(driver().launch(&config, kernel, &argument, nullptr), "launching a kernel");
 }
 
-bool is_capturing(cuda::Stream stream) {
+uint64_t capture_id(cuda::Stream stream) {
   int status = 0;
-  return driver().capture_status(stream, &status) != 0 || status != 0;
+  uint64_t id = 0;
+  const cuda::Error error =
+      driver().capture_info(stream, &status, &id, nullptr, nullptr, nullptr, nullptr);
+  return error != 0 || status != 0 ? id + 1 : 0;
 }
 
 ContextScope::ContextScope(const Gpu* gpu) {

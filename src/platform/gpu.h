@@ -19,6 +19,7 @@ struct GpuProperties {
   int minor = 0;
   int sm_count = 0;
   int l2_bytes = 0;
+  double bytes_per_ns = 0;  // Its memory's peak.
 
   bool hopper() const { return major == 9 && minor == 0; }
 };
@@ -64,7 +65,10 @@ Status launch(cuda::Function kernel, const Grid& grid, cuda::Stream stream,
   return launch_erased(kernel, grid, stream, const_cast<Argument*>(&argument));
 }
 
-bool is_capturing(cuda::Stream stream);
+// Of the graph that a stream is being captured into, or 0.
+uint64_t capture_id(cuda::Stream stream);
+
+inline bool is_capturing(cuda::Stream stream) { return capture_id(stream) != 0; }
 
 // Makes a GPU's context current on this thread for a while.
 class ContextScope {

@@ -53,6 +53,16 @@ void* Library::address_of(const std::string& symbol) const {
   return address;
 }
 
+std::vector<std::string> loaded_libraries() {
+  std::vector<std::string> paths;
+  const auto visit = [](dl_phdr_info* object, size_t, void* list) {
+    static_cast<std::vector<std::string>*>(list)->emplace_back(object->dlpi_name);
+    return 0;
+  };
+  dl_iterate_phdr(visit, &paths);
+  return paths;
+}
+
 bool in_program_scope(const char* symbol) {
   void* address = dlsym(RTLD_DEFAULT, symbol);
   if (address == nullptr) dlerror();

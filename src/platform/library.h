@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "core/status.h"
 
@@ -41,6 +42,9 @@ class Library {
 };
 
 bool in_program_scope(const char* symbol);
+
+// The paths of all that the process has loaded.
+std::vector<std::string> loaded_libraries();
 
 // The path of one of truegemm's own libraries, in the build tree or installed.
 std::string own_library_path(const std::string& file_name);

@@ -56,5 +56,6 @@ int launcher_rank();
 std::string host_name();
 std::string errno_text();
 int64_t wall_clock_ns();
+int64_t steady_ns();
 
 }  // namespace tg

@@ -16,9 +16,19 @@ namespace tg {
 // By name, so that a reader keeps counters that it does not know.
 using Totals = std::map<std::string, uint64_t, std::less<>>;
 
-enum class Tally : uint8_t { calls, routed, graph_replays, cleared };
-inline constexpr std::array<std::string_view, 4> kTallyNames = {"calls", "routed", "graph_replays",
-                                                                "cleared"};
+enum class Tally : uint8_t {
+  calls,
+  routed,
+  graph_replays,
+  cleared,
+  repaired,
+  recovered_episodes,
+  recovered_calls,
+  failed
+};
+inline constexpr std::array<std::string_view, 8> kTallyNames = {
+    "calls",           "routed", "graph_replays", "cleared", "repaired", "recovered_episodes",
+    "recovered_calls", "failed"};
 
 class Counts {
  public:

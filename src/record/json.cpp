@@ -2,25 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
+#include <filesystem>
 #include <stdexcept>
+
+#include "record/json_value.h"
 
 namespace tg {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-// A path or an argument need not be UTF-8.
-std::string dump(const Json& json, int indent = -1) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
-}
-
-// JSON has no NaN or Inf, so those are strings.
-Json number(double value) {
-  if (std::isfinite(value)) return value;
-  if (std::isnan(value)) return "nan";
-  return value > 0 ? "inf" : "-inf";
-}
+std::string dump(const Json& json, int indent = -1) { return json_text(json, indent) + '\n'; }
 
 double number_in(const Json& json) {
   if (json == "inf") return INFINITY;
@@ -39,7 +29,8 @@ Json to_json(const ProcessId& process) {
   return {{"rank", process.rank}, {"pid", process.pid}, {"host", process.host}};
 }
 
-Json to_json(const Finding& finding) {
+// Its files' paths are made relative to `folder`, or else to their own.
+Json to_json(const Finding& finding, const std::filesystem::path& folder = {}) {
   const Fault& fault = finding.fault;
   Json json = {{"kind", name(fault.kind)}};
   if (fault.origin != Origin::none) json["origin"] = name(fault.origin);
@@ -57,12 +48,31 @@ Json to_json(const Finding& finding) {
                {"row", fault.at.row},
                {"column", fault.at.col},
                {"elements", fault.elements},
-               {"got", number(fault.got)}});
-  if (fault.kind == Kind::wrong_result) {
-    json.update({{"expected", number(fault.expected)},
-                 {"bound", number(fault.bound)},
+               {"got", json_number(fault.got)}});
+  if (fault.imaginary) json["imaginary"] = true;
+  if (!is_non_finite(fault.kind)) {
+    json.update({{"expected", json_number(fault.expected)},
+                 {"bound", json_number(fault.bound)},
                  {"suspect_rows", fault.suspect_rows},
-                 {"confirmed_rows", fault.confirmed_rows}});
+                 {"confirmed_rows", fault.confirmed_rows},
+                 {"repaired", finding.repaired}});
+  }
+  if (fault.rows.size() > 0) {
+    json.update({{"rows", {fault.rows.begin, fault.rows.end}},
+                 {"columns", {fault.cols.begin, fault.cols.end}}});
+  }
+  if (finding.may_recover) json["may_recover"] = true;
+  if (finding.last_clean_call > 0) json["last_clean_call"] = finding.last_clean_call;
+  if (finding.sampled_after) {
+    json["sampled_after"] = *finding.sampled_after;
+    for (const auto& [problem, kernel, calls] : finding.window)
+      json["window"].push_back({{"problem", problem}, {"kernel", kernel}, {"calls", calls}});
+  }
+  for (const auto& [field, name] :
+       {std::pair{"capture", &finding.capture}, {"history", &finding.history}}) {
+    const std::filesystem::path path = *name;
+    if (!name->empty())
+      json[field] = (folder.empty() ? path.filename() : path.lexically_relative(folder)).string();
   }
   return json;
 }
@@ -71,25 +81,39 @@ Finding finding_in(const Json& json) {
   Fault fault{.kind = named<Kind>(kKindNames, json.at("kind")),
               .origin = named<Origin>(kOriginNames, json.value("origin", "")),
               .at = {json.at("batch_index"), json.at("row"), json.at("column")},
+              .imaginary = json.value("imaginary", false),
               .elements = json.at("elements"),
               .got = number_in(json.at("got"))};
-  if (fault.kind == Kind::wrong_result) {
+  if (json.contains("rows")) {
+    fault.rows = {json.at("rows").at(0), json.at("rows").at(1)};
+    fault.cols = {json.at("columns").at(0), json.at("columns").at(1)};
+  }
+  if (!is_non_finite(fault.kind)) {
     fault.expected = number_in(json.at("expected"));
     fault.bound = number_in(json.at("bound"));
     fault.suspect_rows = json.at("suspect_rows");
     fault.confirmed_rows = json.at("confirmed_rows");
   }
-  return {fault,
-          json.at("call"),
-          json.at("time_ns"),
-          json.at("routine"),
-          json.at("m"),
-          json.at("n"),
-          json.at("k"),
-          json.at("batch"),
-          json.at("type"),
-          json.at("library"),
-          json.at("library_details")};
+  Finding finding{fault,
+                  json.at("call"),
+                  json.at("time_ns"),
+                  json.at("routine"),
+                  json.at("m"),
+                  json.at("n"),
+                  json.at("k"),
+                  json.at("batch"),
+                  json.at("type"),
+                  json.at("library"),
+                  json.at("library_details"),
+                  json.value("repaired", false),
+                  json.value("may_recover", false),
+                  json.value("last_clean_call", uint64_t{0})};
+  if (json.contains("sampled_after")) finding.sampled_after = json.at("sampled_after");
+  for (const Json& entry : json.value("window", Json::array()))
+    finding.window.push_back({entry.at("problem"), entry.at("kernel"), entry.at("calls")});
+  finding.capture = json.value("capture", "");
+  finding.history = json.value("history", "");
+  return finding;
 }
 
 template <typename Read>
@@ -144,7 +168,7 @@ Result<ProcessId> parse_process(std::string_view line) {
 
 Result<Finding> parse_finding(std::string_view line) { return parse(line, finding_in); }
 
-std::string report_json(const Report& report) {
+std::string report_json(const Report& report, const std::string& folder) {
   Json checked = Json::object();
   Json unchecked = Json::object();
   for (const CoverageInfo& coverage : kCoverage) {
@@ -156,9 +180,12 @@ std::string report_json(const Report& report) {
   for (const ProcessId& process : report.processes) processes.push_back(to_json(process));
   Json findings = Json::array();
   for (const auto& [finding, process] : report.findings) {
-    findings.push_back(to_json(finding));
+    findings.push_back(to_json(finding, folder));
     findings.back().update(to_json(process));
   }
+  Json recurring = Json::array();
+  for (const auto& [problem, kernel, runs] : report.recurring)
+    recurring.push_back({{"problem", problem}, {"kernel", kernel}, {"runs", runs}});
   return dump({{"format", kRunFormat},
                {"run", report.run},
                {"command", report.command},
@@ -172,9 +199,13 @@ std::string report_json(const Report& report) {
                {"wrong_calls", report.total(name(Kind::wrong_result))},
                {"nan_calls", report.total(name(Kind::nan))},
                {"inf_calls", report.total(name(Kind::inf))},
-               {"repaired_calls", report.total("repaired")},
+               {"precision_suspect_calls", report.total(name(Kind::precision_suspect))},
+               {"repaired_calls", report.total(Tally::repaired)},
+               {"recovered_episodes", report.total(Tally::recovered_episodes)},
+               {"recovered_calls", report.total(Tally::recovered_calls)},
                {"findings", findings},
                {"unlisted_findings", report.unlisted_faults()},
+               {"recurring", recurring},
                {"processes", processes},
                {"warnings", report.warnings}},
               2);

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "platform/file.h"
 #include "platform/log.h"
 #include "platform/process.h"
@@ -11,10 +13,14 @@
 namespace tg {
 namespace {
 
-// For each kind apart, so that a flood of NaNs cannot crowd out a wrong result.
 constexpr int kMostListed = 200;
 constexpr int kMostListedAlike = 10;
 constexpr int kMostPrinted = 3;
+constexpr int kMostHistories = 3;
+constexpr size_t kMostSetAside = 10;
+// An episode's files are nearly always deleted again, so a storm of episodes gets fewer.
+constexpr uint64_t kEpisodesWithFiles = 8;
+constexpr int64_t kNsBetweenEpisodeFiles = 1'000'000'000;
 
 std::vector<std::string> own_command() {
   const Result<std::string> line = read_file("/proc/self/cmdline", kMiB);
@@ -22,10 +28,23 @@ std::vector<std::string> own_command() {
   return split(std::string_view(*line).substr(0, line->size() - 1), '\0');
 }
 
+std::string likeness_of(const Finding& finding) {
+  return text("{} {} {} {}", name(finding.fault.kind), name(finding.fault.origin), finding.routine,
+              shape_text(finding.m, finding.n, finding.k, finding.batch));
+}
+
+size_t index_of(Kind kind) { return static_cast<size_t>(kind); }
+
 }  // namespace
 
-Recorder::Recorder(const Settings& settings) : process_{launcher_rank(), getpid(), host_name()} {
-  if (!settings.out.empty()) warn(open_files(settings));
+Recorder::Recorder(const Settings& settings)
+    : process_{launcher_rank(), getpid(), host_name()},
+      most_captures_(settings.capture_mb > 0 ? settings.captures : 0),
+      variables_(variables_to_capture(environ)),
+      history_(settings.scan_every) {
+  if (settings.out.empty()) return;
+  if (const Status status = open_files(settings); !status.ok())
+    say(text("{}; findings go to stderr only", status.message()));
 }
 
 Status Recorder::open_files(const Settings& settings) {
@@ -39,35 +58,116 @@ Status Recorder::open_files(const Settings& settings) {
     TG_TRY(created);
     if (!*created) continue;
     TG_TRY(counts_.keep_in(stem + kCountsSuffix));
-    log_path_ = stem + kLogSuffix;
+    stem_ = stem;
     return {};
   }
 }
 
 void Recorder::warn(const Status& status) {
-  if (status.ok()) return;
-  log_path_.clear();
-  say(text("{}; findings go to stderr only", status.message()));
+  if (status.ok() || std::exchange(failed_, true)) return;
+  say(text("{}; there will be no more captures, and findings may go to stderr only",
+           status.message()));
 }
 
-void Recorder::record(const Finding& finding, bool print) {
-  const Fault& fault = finding.fault;
-  counts_.add(fault.kind);
-  const std::lock_guard lock(mutex_);
-  int& listed = listed_by_kind_[static_cast<size_t>(fault.kind)];
-  if (listed == kMostListed) return;
-  int& alike =
-      listed_by_problem_[text("{} {} {} {}", name(fault.kind), name(fault.origin), finding.routine,
-                              shape_text(finding.m, finding.n, finding.k, finding.batch))];
-  if (alike == kMostListedAlike) return;
-  ++alike;
-  ++listed;
-  if (!log_path_.empty()) warn(append_to_file(log_path_, json_line(finding)));
-  if (print && listed <= kMostPrinted) {
-    say(finding_text(finding, process_.rank != 0 ? &process_ : nullptr) +
-        (listed == kMostPrinted ? "\nMore findings of this kind will be counted, but not printed."
-                                : ""));
+bool Recorder::would_list(const Finding& finding) const {
+  if (finding.may_recover) return set_aside_.size() < kMostSetAside;
+  if (quotas_[index_of(finding.fault.kind)].listed >= kMostListed) return false;
+  const auto alike = listed_by_problem_.find(likeness_of(finding));
+  return alike == listed_by_problem_.end() || alike->second < kMostListedAlike;
+}
+
+uint32_t Recorder::kinds_to_capture() const {
+  uint32_t kinds = 0;
+  for (size_t kind = 0; kind < quotas_.size() && !stem_.empty() && !failed_; ++kind)
+    kinds |= quotas_[kind].captures < most_captures_ ? 1U << kind : 0;
+  return kinds;
+}
+
+void Recorder::name_files(Finding& finding, bool has_capture) {
+  if (stem_.empty() || failed_) return;
+  if (finding.may_recover) {
+    const bool storm = withdrawals_ >= kEpisodesWithFiles && finding.fault.overflow_like &&
+                       steady_ns() - last_set_aside_files_ns_ < kNsBetweenEpisodeFiles;
+    if (!set_aside_.empty() || storm) return;
+    last_set_aside_files_ns_ = steady_ns();
   }
+  const Quota& quota = quotas_[index_of(finding.fault.kind)];
+  const std::string stem = text("{}-call{}", stem_, finding.call);
+  if (has_capture && quota.captures < most_captures_) finding.capture = stem + ".safetensors";
+  if (quota.histories < kMostHistories) finding.history = stem + "-history.csv";
+}
+
+void Recorder::write_files(Finding& finding, const Capture* capture) {
+  if (!finding.history.empty() && !failed_)
+    warn(replace_file(finding.history, history_.csv(finding.call)));
+  if (failed_) finding.history.clear();
+  if (!finding.capture.empty() && !failed_)
+    warn(write_capture(finding.capture, *capture, finding, variables_));
+  if (failed_) finding.capture.clear();
+}
+
+void Recorder::list(const Finding& finding, bool print) {
+  Quota& quota = quotas_[index_of(finding.fault.kind)];
+  ++quota.listed;
+  quota.captures += finding.capture.empty() ? 0 : 1;
+  quota.histories += finding.history.empty() ? 0 : 1;
+  ++listed_by_problem_[likeness_of(finding)];
+  if (!print || quota.listed > kMostPrinted) return;
+  say(finding_text(finding, process_.rank != 0 ? &process_ : nullptr) +
+      (quota.listed == kMostPrinted
+           ? "\nMore findings of this kind will be counted, but not printed."
+           : ""));
+}
+
+void Recorder::count_repeats(const Finding& finding, uint64_t repeats) {
+  counts_.add(finding.fault.kind, repeats);
+  if (finding.may_recover) set_aside_counts_[index_of(finding.fault.kind)] += repeats;
+}
+
+void Recorder::record(Finding& finding, const Capture* capture, bool print) {
+  count_repeats(finding, 1);
+  if (!would_list(finding)) return;
+  name_files(finding, capture != nullptr && capture->excerpt.batches.size() > 0);
+  // The line goes first, since the rest takes far longer.
+  if (!stem_.empty() && finding.may_recover && set_aside_.empty())
+    warn(create_file(stem_ + kOpenSuffix, json_line(process_)).status());
+  if (!stem_.empty())
+    warn(append_to_file(stem_ + (finding.may_recover ? kOpenSuffix : kLogSuffix),
+                        json_line(finding)));
+  write_files(finding, capture);
+  finding.may_recover ? set_aside_.push_back(finding) : list(finding, print);
+}
+
+void Recorder::forget_set_aside() {
+  if (!stem_.empty() && !set_aside_.empty()) unlink((stem_ + kOpenSuffix).c_str());
+  set_aside_.clear();
+  set_aside_counts_ = {};
+}
+
+void Recorder::withdraw() {
+  for (const Kind kind : {Kind::nan, Kind::inf}) {
+    counts_.add(Tally::recovered_calls, set_aside_counts_[index_of(kind)]);
+    counts_.add(kind, -set_aside_counts_[index_of(kind)]);
+  }
+  counts_.add(Tally::recovered_episodes);
+  ++withdrawals_;
+  for (const Finding& finding : set_aside_) {
+    for (const std::string& path : {finding.capture, finding.history}) {
+      if (!path.empty()) unlink(path.c_str());
+    }
+  }
+  forget_set_aside();
+}
+
+std::vector<Finding> Recorder::uphold(bool lasting, bool print) {
+  std::vector<Finding> findings = set_aside_;
+  for (Finding& finding : findings) {
+    finding.may_recover = !lasting && finding.fault.overflow_like && &finding == findings.data();
+    if (!stem_.empty()) warn(append_to_file(stem_ + kLogSuffix, json_line(finding)));
+    list(finding, print);
+  }
+  forget_set_aside();
+  return findings;
 }
 
 std::string Recorder::summary() const {

@@ -2,37 +2,72 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <string>
 
 #include "core/settings.h"
+#include "record/capture.h"
+#include "record/history.h"
 #include "record/report.h"
 
 namespace tg {
 
+// Only counts() and history() are for concurrent threads.
 class Recorder {
  public:
   // Makes the process's files if the settings name a folder. Failing that, it warns once.
   explicit Recorder(const Settings& settings);
 
   Counts& counts() { return counts_; }
+  History& history() { return history_; }
+  const ProcessId& process() const { return process_; }
+
+  // Whether record() would do more than count it.
+  bool would_list(const Finding& finding) const;
+  // A bit for each Kind.
+  uint32_t kinds_to_capture() const;
 
   // Counts it, and lists it unless enough like it have been. Once this returns, the finding
-  // survives the death of the process.
-  void record(const Finding& finding, bool print);
+  // survives the death of the process. One that may recover is set aside, and is not printed.
+  void record(Finding& finding, const Capture* capture, bool print);
+  // More of the same, from the replays of a graph.
+  void count_repeats(const Finding& finding, uint64_t repeats);
+
+  // What was set aside was a recovered episode, and leaves nothing but a count.
+  void withdraw();
+  // Or else it stands. Returns its findings.
+  std::vector<Finding> uphold(bool lasting, bool print);
 
   std::string summary() const;
 
  private:
+  // For each kind apart, so that a flood of NaNs cannot crowd out a wrong result.
+  struct Quota {
+    int listed = 0;
+    int64_t captures = 0;
+    int histories = 0;
+  };
+
   Status open_files(const Settings& settings);
   void warn(const Status& status);
+  void name_files(Finding& finding, bool has_capture);
+  void write_files(Finding& finding, const Capture* capture);
+  void list(const Finding& finding, bool print);
+  void forget_set_aside();
 
   ProcessId process_;
+  int64_t most_captures_;
+  std::map<std::string, std::string> variables_;
   Counts counts_;
-  std::mutex mutex_;
-  std::string log_path_;  // Empty if there is none, or it has failed.
+  History history_;
+  std::string stem_;     // Of its files' paths. Empty if it has none.
+  bool failed_ = false;  // A write has, so no more is tried than the findings' lines.
   std::map<std::string, int> listed_by_problem_;
-  std::array<int, kKindNames.size()> listed_by_kind_{};
+  std::array<Quota, kKindNames.size()> quotas_{};
+
+  std::vector<Finding> set_aside_;
+  std::array<uint64_t, kKindNames.size()> set_aside_counts_{};
+  uint64_t withdrawals_ = 0;
+  int64_t last_set_aside_files_ns_ = 0;
 };
 
 }  // namespace tg

@@ -13,28 +13,60 @@ std::string position_text(const Finding& finding) {
               finding.batch > 1 ? text(" of matrix {}", at.batch) : "");
 }
 
-std::string headline(const Fault& fault) {
-  if (fault.kind == Kind::wrong_result) return "gave a wrong result";
+std::string span_text(const Range& range, const char* noun) {
+  return range.size() == 1 ? text("{} {}", noun, range.begin)
+                           : text("{}s {} to {}", noun, range.begin, range.end - 1);
+}
+
+std::string headline(const Finding& finding) {
+  const Fault& fault = finding.fault;
+  if (fault.kind == Kind::precision_suspect) return "seems less precise than was asked for";
+  if (fault.kind == Kind::wrong_result)
+    return finding.repaired ? "gave a wrong result, which was repaired" : "gave a wrong result";
   const char* value = fault.kind == Kind::nan ? "NaN" : "Inf";
   if (fault.origin == Origin::overflow) return text("overflowed to {}", value);
   return text("gave {}, brought in by {}", value, name(fault.origin));
 }
 
-std::string evidence_text(const Finding& finding) {
+std::string non_finite_text(const Finding& finding) {
   const Fault& fault = finding.fault;
-  if (fault.kind != Kind::wrong_result) {
-    return text("{}, the first at {}{}", counted(fault.elements, "element"), position_text(finding),
-                fault.origin == Origin::overflow
-                    ? text("; the inputs were finite, but too large for {}", finding.type)
-                    : "; the bad value was made before this call");
+  std::string lines =
+      text("{}, the first at {}", counted(fault.elements, "element"), position_text(finding));
+  if (fault.origin == Origin::overflow) {
+    lines += text("; the inputs were finite, but too large for {}", finding.type);
+  } else {
+    lines += text(
+        "\nThis is only the first visible symptom: the bad value was made before this call{}."
+        "\nThe usual sources are softmax, log, a division, the optimiser and an all-reduce.",
+        finding.last_clean_call > 0
+            ? text(", and the last clean call was {}", finding.last_clean_call)
+            : "");
   }
-  std::string lines = text("{} is {:.9g} and should be {:.9g}, give or take {:.2g}",
-                           position_text(finding), fault.got, fault.expected, fault.bound);
-  if (fault.confirmed_rows > 0) {
-    lines += text("\n{} failed; recomputing {} found {}", counted(fault.suspect_rows, "checksum"),
-                  fault.confirmed_rows, counted(fault.elements, "wrong element"));
-  }
+  if (finding.may_recover)
+    lines += "\nNo clean step followed. Under a loss scaler, one would have made this harmless.";
   return lines;
+}
+
+std::string error_text(const Finding& finding) {
+  const Fault& fault = finding.fault;
+  const bool complex = finding.type.starts_with('c');
+  const char* part = fault.imaginary ? "the imaginary part of " : "the real part of ";
+  std::string lines =
+      text("{}{} is {:.9g} and should be {:.9g}, give or take {:.2g}", complex ? part : "",
+           position_text(finding), fault.got, fault.expected, fault.bound);
+  if (fault.kind == Kind::precision_suspect) {
+    return lines + text(
+                       "\n{} like it were sampled: not proved wrong, but as if the library had "
+                       "used TF32 or 16 bits",
+                       counted(fault.elements, "element"));
+  }
+  if (fault.rows.size() == 0) return lines;
+  lines += fault.confirmed_rows > 0
+               ? text("\n{} failed; recomputing {} found ", counted(fault.suspect_rows, "checksum"),
+                      fault.confirmed_rows)
+               : "\nrecomputing a sample found ";
+  return lines + text("{}, in {} and {}", counted(fault.elements, "wrong element"),
+                      span_text(fault.rows, "row"), span_text(fault.cols, "column"));
 }
 
 std::string faults_text(const Report& report) {
@@ -45,6 +77,7 @@ std::string faults_text(const Report& report) {
     if (count > 0) line += text("{}{} {}", line.empty() ? "" : ", ", counted(count, "call"), what);
   };
   append(Kind::wrong_result, "gave a wrong result");
+  append(Kind::precision_suspect, "seemed imprecise");
   append(Kind::nan, "gave NaN");
   append(Kind::inf, "gave Inf");
   return line;
@@ -78,12 +111,36 @@ uint64_t Report::faults() const {
 uint64_t Report::unlisted_faults() const { return less(faults(), findings.size()); }
 
 std::string finding_text(const Finding& finding, const ProcessId* process) {
-  return text("call {}{} {}: {} {}\n{}{}\n{}", finding.call,
-              process != nullptr ? text(" of rank {} (pid {})", process->rank, process->pid) : "",
-              headline(finding.fault), finding.routine,
-              shape_text(finding.m, finding.n, finding.k, finding.batch), finding.library,
-              finding.library_details.empty() ? "" : text(" ({})", finding.library_details),
-              evidence_text(finding));
+  std::string lines =
+      text("call {}{} {}: {} {}\n{}{}\n{}", finding.call,
+           process != nullptr ? text(" of rank {} (pid {})", process->rank, process->pid) : "",
+           headline(finding), finding.routine,
+           shape_text(finding.m, finding.n, finding.k, finding.batch), finding.library,
+           finding.library_details.empty() ? "" : text(" ({})", finding.library_details),
+           is_non_finite(finding.fault.kind) ? non_finite_text(finding) : error_text(finding));
+  if (finding.sampled_after && is_non_finite(finding.fault.kind)) {
+    lines += text("\nCalls were sampled, so the first bad one is in ({}..{}].",
+                  *finding.sampled_after, finding.call);
+  }
+  if (!finding.history.empty()) lines += "\nhistory: " + finding.history;
+  if (!finding.capture.empty()) lines += "\ncapture: " + finding.capture;
+  return lines;
+}
+
+std::string window_text(const Finding& finding) {
+  std::string lines =
+      text("the calls in ({}..{}]:", finding.sampled_after.value_or(0), finding.call);
+  for (const auto& [problem, kernel, calls] : finding.window)
+    lines += text("\n{:>8}  {} in {}", calls, problem, kernel);
+  return lines;
+}
+
+std::string recurring_text(const Report& report) {
+  std::string lines = text("of {} here with a sampled finding, so many had this in its window:",
+                           counted(report.sampled_runs, "run"));
+  for (const auto& [problem, kernel, runs] : report.recurring)
+    lines += text("\n{:>8}  {} in {}", runs, problem, kernel);
+  return lines;
 }
 
 std::string summary_text(const Report& report) {
@@ -103,6 +160,14 @@ std::string summary_text(const Report& report) {
   }
   if (report.awaiting_verdict() > 0) {
     lines += text("\n{} unchecked: no verdict had arrived", report.awaiting_verdict());
+  }
+  if (const uint64_t repaired = report.total(Tally::repaired); repaired > 0) {
+    lines += text("\n{} repaired", repaired);
+  }
+  if (const uint64_t episodes = report.total(Tally::recovered_episodes); episodes > 0) {
+    lines +=
+        text("\n{} of f16 overflow recovered, as under a loss scaler ({} in all)",
+             counted(episodes, "episode"), counted(report.total(Tally::recovered_calls), "call"));
   }
   if (const uint64_t replays = report.total(Tally::graph_replays); replays > 0) {
     lines += text("\n{} scanned again when CUDA graphs replayed them", replays);

@@ -19,6 +19,13 @@ struct ReportedFinding {
   ProcessId process;
 };
 
+// A problem that was in the sampled window of several runs.
+struct Recurrence {
+  std::string problem;
+  std::string kernel;
+  uint64_t runs = 0;
+};
+
 struct Report {
   std::string run;  // Its folder's name.
   std::vector<std::string> command;
@@ -26,6 +33,8 @@ struct Report {
   Totals totals;
   std::vector<ReportedFinding> findings;  // Earliest first.
   std::vector<std::string> warnings;      // About files that could be read only in part.
+  std::vector<Recurrence> recurring;
+  uint64_t sampled_runs = 0;  // Those that were compared.
 
   uint64_t total(std::string_view name) const;
   uint64_t total(Tally tally) const { return total(kTallyNames[static_cast<size_t>(tally)]); }
@@ -36,8 +45,10 @@ struct Report {
   uint64_t unlisted_faults() const;
 };
 
-// For people. Neither ends in a newline.
+// For people. None ends in a newline.
 std::string finding_text(const Finding& finding, const ProcessId* process);
+std::string window_text(const Finding& finding);
+std::string recurring_text(const Report& report);
 std::string summary_text(const Report& report);
 
 }  // namespace tg

@@ -45,22 +45,50 @@ struct Timed {
   ReportedFinding found;
 };
 
-void read_log(const fs::path& path, Report& report, std::vector<Timed>& timeline) {
+// Returns the process that it is of.
+std::optional<ProcessId> read_log(const fs::path& path, Report& report,
+                                  std::vector<Finding>& findings) {
   const Result<std::string> bytes = read_file(path, kLargestFile);
-  if (!bytes.ok()) return report.warnings.push_back(bytes.status().message());
+  if (!bytes.ok()) {
+    report.warnings.push_back(bytes.status().message());
+    return std::nullopt;
+  }
   const std::vector<std::string> lines = split(*bytes, '\n');
   const auto warn = [&](size_t line, const Status& status) {
     report.warnings.push_back(text("{}, line {}: {}", path.string(), line + 1, status.message()));
   };
   const Result<ProcessId> process = parse_process(lines[0]);
-  if (!process.ok()) return warn(0, process.status());
-  report.processes.push_back(*process);
-
-  std::vector<Finding> findings;
+  if (!process.ok()) {
+    warn(0, process.status());
+    return std::nullopt;
+  }
   for (size_t i = 1; i < lines.size(); ++i) {
     if (trimmed(lines[i]).empty()) continue;
     const Result<Finding> finding = parse_finding(lines[i]);
     finding.ok() ? findings.push_back(*finding) : warn(i, finding.status());
+  }
+  return *process;
+}
+
+// A finding names its files before they are written, and the user may have deleted them since.
+void locate(std::string& name, const fs::path& folder) {
+  const fs::path path = folder / fs::path(name).filename();
+  std::error_code ignored;
+  name = fs::is_regular_file(path, ignored) ? path.string() : "";
+}
+
+void read_process(const fs::path& path, Report& report, std::vector<Timed>& timeline) {
+  std::vector<Finding> findings;
+  const std::optional<ProcessId> process = read_log(path, report, findings);
+  if (!process) return;
+  report.processes.push_back(*process);
+  std::error_code ignored;
+  if (const fs::path open = fs::path(path).replace_extension(kOpenSuffix);
+      fs::exists(open, ignored))
+    read_log(open, report, findings);
+  for (Finding& finding : findings) {
+    locate(finding.capture, path.parent_path());
+    locate(finding.history, path.parent_path());
   }
   // Call numbers order one process, whatever its clock did; times order the processes.
   std::stable_sort(findings.begin(), findings.end(),
@@ -138,13 +166,43 @@ Result<Report> read_run(const fs::path& folder) {
 
   std::vector<Timed> timeline;
   for (const fs::path& entry : entries_of(folder)) {
-    if (entry.extension() == kLogSuffix) read_log(entry, report, timeline);
+    if (entry.extension() == kLogSuffix) read_process(entry, report, timeline);
     if (entry.extension() == kCountsSuffix) read_counts(entry, report);
   }
   std::stable_sort(timeline.begin(), timeline.end(),
                    [](const Timed& x, const Timed& y) { return x.time_ns < y.time_ns; });
   for (Timed& entry : timeline) report.findings.push_back(std::move(entry.found));
   return report;
+}
+
+void find_recurring(const fs::path& folder, Report& report) {
+  constexpr size_t kMostRuns = 100;
+  const auto first_window = [](const Report& run) -> std::vector<WindowEntry> {
+    const auto found = std::ranges::find_if(
+        run.findings, [](const ReportedFinding& each) { return !each.finding.window.empty(); });
+    return found != run.findings.end() ? found->finding.window : std::vector<WindowEntry>();
+  };
+  std::vector<WindowEntry> own = first_window(report);
+  if (own.empty()) return;
+  for (WindowEntry& entry : own) entry.calls = 0;
+  std::error_code ignored;
+  const std::vector<fs::path> entries = entries_of(fs::canonical(folder, ignored).parent_path());
+  for (size_t i = entries.size() - std::min(entries.size(), kMostRuns); i < entries.size(); ++i) {
+    if (!fs::exists(entries[i] / kHeaderName, ignored)) continue;
+    const Result<Report> other = read_run(entries[i]);
+    const std::vector<WindowEntry> window =
+        other.ok() ? first_window(*other) : std::vector<WindowEntry>();
+    report.sampled_runs += window.empty() ? 0 : 1;
+    for (WindowEntry& entry : own) {
+      entry.calls += std::ranges::count_if(window, [&](const WindowEntry& theirs) {
+        return theirs.problem == entry.problem && theirs.kernel == entry.kernel;
+      });
+    }
+  }
+  for (const WindowEntry& entry : own) {
+    if (entry.calls > 1) report.recurring.push_back({entry.problem, entry.kernel, entry.calls});
+  }
+  std::ranges::stable_sort(report.recurring, std::greater(), &Recurrence::runs);
 }
 
 }  // namespace tg

@@ -8,6 +8,8 @@
 namespace tg {
 
 inline constexpr const char* kLogSuffix = ".jsonl";
+// A log of the findings that may yet recover.
+inline constexpr const char* kOpenSuffix = ".open";
 inline constexpr const char* kCountsSuffix = ".counts";
 
 // The date, the time and this process's id.
@@ -21,5 +23,9 @@ Result<std::filesystem::path> make_run_folder(const std::string& out, const std:
 Result<std::filesystem::path> find_run(const std::filesystem::path& folder);
 
 Result<Report> read_run(const std::filesystem::path& folder);
+
+// Of the problems in the window of a run's first sampled finding, those that are also in the
+// windows of the runs beside it.
+void find_recurring(const std::filesystem::path& folder, Report& report);
 
 }  // namespace tg

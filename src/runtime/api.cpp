@@ -1,15 +1,15 @@
 // The C API: each function converts, calls and returns a status. Exceptions stop here.
 #include <truegemm/truegemm.h>
 
-#include "platform/process.h"
 #include "runtime/describe.h"
+#include "runtime/environment.h"
 #include "runtime/runtime.h"
 #include "select/choose.h"
 
 struct truegemm_plan {
   tg::Problem problem;
   tg::Choice choice;
-  tg::CheckLevel checks = tg::CheckLevel::off;
+  std::optional<tg::CheckLevel> checks;  // Or else the settings decide.
   const tg::Gpu* gpu = nullptr;
   tg::GpuContext* checker = nullptr;
 };
@@ -73,14 +73,14 @@ Result<truegemm_plan> make_plan(const Problem& problem, const truegemm_options& 
                                 bool may_measure = true) {
   Runtime& runtime = Runtime::get();
   truegemm_plan plan{.problem = problem, .choice = {}};
-  plan.checks = options.checks == TRUEGEMM_CHECKS_DEFAULT
-                    ? runtime.default_checks()
-                    : static_cast<CheckLevel>(options.checks - TRUEGEMM_CHECKS_OFF);
+  if (options.checks != TRUEGEMM_CHECKS_DEFAULT)
+    plan.checks = static_cast<CheckLevel>(options.checks - TRUEGEMM_CHECKS_OFF);
+  const bool checked = plan.checks.value_or(runtime.default_checks()) != CheckLevel::off;
   if (problem.memory == Memory::device) {
     const Result<const Gpu*> gpu = Gpu::current();
     TG_TRY(gpu);
     plan.gpu = *gpu;
-    if (plan.checks != CheckLevel::off) {
+    if (checked) {
       const Result<GpuContext*> checker = runtime.gpu_context();
       TG_TRY(checker);
       plan.checker = *checker;
@@ -94,7 +94,7 @@ Result<truegemm_plan> make_plan(const Problem& problem, const truegemm_options& 
     limits.stream_k = static_cast<StreamK>(options.stream_k);
   limits.uniform_order = options.uniform_order != 0;
   limits.dynamic = options.dynamic_tiles != 0;
-  limits.checked = plan.checks != CheckLevel::off;
+  limits.checked = checked && (plan.checks || limits.checked);
   const bool free_to_tune =
       options.backend == nullptr && options.stream_k == TRUEGEMM_STREAM_K_AUTO;
   const Result<Choice> choice =
@@ -107,9 +107,6 @@ Result<truegemm_plan> make_plan(const Problem& problem, const truegemm_options& 
 
 Status run(const truegemm_plan& plan, const Call& call) {
   const ContextScope scope(plan.gpu);
-  // The checks assume default rounding, and must not set off the program's traps.
-  std::optional<Unobserved> unobserved;
-  if (plan.checks != CheckLevel::off) unobserved.emplace();
   return Runtime::get().execute(call, plan.choice.plan, plan.checks, plan.checker);
 }
 
@@ -186,6 +183,8 @@ truegemm_status truegemm_plan_create(const truegemm_problem* problem,
     TG_TRY(chosen);
     const auto made = tg::make_plan(*described, *chosen);
     TG_TRY(made);
+    // So that a launch finds the name made.
+    made->choice.plan->kernel_name();
     *plan = new truegemm_plan(*made);
     return {};
   });
@@ -219,7 +218,7 @@ truegemm_status truegemm_poll_finding(truegemm_finding* finding, int* found) {
     if (size < tg::kFirstFindingSize) {
       return invalid("finding.struct_size is {}; start from truegemm_default_finding()", size);
     }
-    std::optional<truegemm_finding> oldest = Runtime::get().mailbox().take();
+    std::optional<truegemm_finding> oldest = Runtime::get().ledger().mailbox().take();
     if (!oldest) return {};
     oldest->struct_size = size;
     std::memcpy(finding, &*oldest, std::min(size, sizeof *oldest));
@@ -230,7 +229,7 @@ truegemm_status truegemm_poll_finding(truegemm_finding* finding, int* found) {
 
 truegemm_status truegemm_set_finding_callback(truegemm_finding_callback callback, void* user) {
   return guarded([&]() -> Status {
-    Runtime::get().mailbox().set_callback(callback, user);
+    Runtime::get().ledger().mailbox().set_callback(callback, user);
     return {};
   });
 }

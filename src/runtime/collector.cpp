@@ -12,6 +12,11 @@ constexpr std::chrono::milliseconds kPollInterval(2);
 
 }  // namespace
 
+void Collector::serve(GpuScanner& scanner) {
+  const std::lock_guard lock(inbox_mutex_);
+  scanners_.push_back(&scanner);
+}
+
 void Collector::expect(GpuScanner& scanner, GpuScanner::Slot slot, CallRecord record) {
   const std::lock_guard lock(inbox_mutex_);
   inbox_.push_back({&scanner, slot, std::move(record), expected_++, {}, {}});
@@ -33,6 +38,30 @@ void Collector::run() {
   }
 }
 
+void Collector::deliver(Pending& call) {
+  const GpuScanner::Progress& now = call.now;
+  GpuScanner& scanner = *call.scanner;
+  Coverage coverage = now.partial ? Coverage::partly_verified : Coverage::verified;
+  if (!call.slot.verified) coverage = Coverage::scanned;
+  if (now.changed && !call.slot.captured()) coverage = Coverage::inputs_changed;
+  ScanNews news{.scanner = scanner,
+                .first = call.seen.scans == 0,
+                .cleared = now.suspects > 0 && now.faults == 0 && !now.needed_c && !now.changed,
+                .scans = now.scans - call.seen.scans,
+                .faults = now.faults - call.seen.faults,
+                .repairs = now.repairs - call.seen.repairs,
+                .verdict = {coverage, std::nullopt, now.largest, now.needed_c}};
+  if (news.faults > 0) {
+    news.verdict.fault = scanner.fault(call.slot, call.record.gemm.problem);
+    news.verdict.repaired = news.repairs > 0;
+    news.staged = scanner.staged(call.slot);
+  }
+  if (call.record.plan) deliver_(call.record, news);
+  if (news.faults > 0) scanner.acknowledge(call.slot, now);
+  call.seen = now;
+  if (!call.slot.captured()) scanner.release(call.slot);
+}
+
 size_t Collector::collect(uint64_t expected) {
   const std::lock_guard collecting(collect_mutex_);
   {
@@ -45,24 +74,19 @@ size_t Collector::collect(uint64_t expected) {
   std::for_each(pending_.rbegin(), pending_.rend(),
                 [](Pending& call) { call.now = call.scanner->progress(call.slot); });
   for (Pending& call : pending_) {
-    if (call.now.scans == call.seen.scans) continue;
-    const Coverage verified = call.now.partial ? Coverage::partly_verified : Coverage::verified;
-    ScanNews news{call.seen.scans == 0,
-                  call.slot.verified ? verified : Coverage::scanned,
-                  call.now.suspects > 0 && call.now.faults == 0,
-                  call.now.scans - call.seen.scans,
-                  call.now.faults - call.seen.faults,
-                  call.seen.faults == 0,
-                  {}};
-    if (news.faults > 0) news.fault = call.scanner->first_fault(call.slot, call.record.problem);
-    call.seen = call.now;
-    if (call.record.plan) deliver_(call.record, news);
-    if (!call.slot.captured) call.scanner->release(call.slot);
+    if (call.now.scans != call.seen.scans) deliver(call);
   }
   std::erase_if(pending_,
-                [](const Pending& call) { return !call.slot.captured && call.seen.scans > 0; });
+                [](const Pending& call) { return !call.slot.captured() && call.seen.scans > 0; });
+  {
+    const std::lock_guard lock(inbox_mutex_);
+    // A stream waits for two rounds, and with nothing left there will be no second.
+    for (int round = 0; round < (pending_.empty() && inbox_.empty() ? 2 : 1); ++round) {
+      for (GpuScanner* scanner : scanners_) scanner->finish_round();
+    }
+  }
   return std::count_if(pending_.begin(), pending_.end(), [&](const Pending& call) {
-    return !call.slot.captured && call.order < expected;
+    return !call.slot.captured() && call.order < expected;
   });
 }
 

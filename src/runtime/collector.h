@@ -8,20 +8,21 @@
 #include <mutex>
 #include <vector>
 
-#include "check/gpu_scanner.h"
+#include "check/gpu/scanner.h"
 #include "runtime/call.h"
 
 namespace tg {
 
 // What a call's scans have found since the last news of it. Only a graph scans more than once.
 struct ScanNews {
+  GpuScanner& scanner;
   bool first;
-  Coverage coverage;
   bool cleared;  // A checksum was off, and recomputing found nothing wrong.
   uint32_t scans;
   uint32_t faults;
-  bool first_fault;  // Whether the call had none before these.
-  Fault fault;       // The first that it ever had, which stands for the rest.
+  uint32_t repairs;
+  Verdict verdict;  // Its fault is the first of these, and stands for the rest.
+  std::optional<GpuScanner::Staged> staged;
 };
 
 class Collector {
@@ -30,6 +31,8 @@ class Collector {
 
   // It must live as long as the process.
   explicit Collector(Deliver deliver) : deliver_(std::move(deliver)) {}
+
+  void serve(GpuScanner& scanner);
 
   // A record without a plan is for a failed call: its slot is freed, and nothing is delivered.
   void expect(GpuScanner& scanner, GpuScanner::Slot slot, CallRecord record);
@@ -48,6 +51,7 @@ class Collector {
   };
 
   void run();
+  void deliver(Pending& call);
   // Returns how many of the first `expected` calls are still outstanding.
   size_t collect(uint64_t expected);
 
@@ -55,6 +59,7 @@ class Collector {
 
   std::mutex inbox_mutex_;  // The only lock that the call path takes.
   std::condition_variable wake_;
+  std::vector<GpuScanner*> scanners_;
   std::vector<Pending> inbox_;
   uint64_t expected_ = 0;
   bool started_ = false;

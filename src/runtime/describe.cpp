@@ -1,15 +1,18 @@
 #include "runtime/describe.h"
 
 #include <bit>
+#include <cmath>
 #include <tuple>
+
+#include "platform/cublas_abi.h"
 
 namespace tg {
 namespace {
 
-static_assert(static_cast<int>(Type::e5m2) == TRUEGEMM_E5M2);
+static_assert(static_cast<int>(Type::i32) == TRUEGEMM_I32);
 static_assert(static_cast<int>(Activation::gelu) == TRUEGEMM_GELU);
 static_assert(static_cast<int>(Origin::overflow) == TRUEGEMM_ORIGIN_OVERFLOW);
-static_assert(static_cast<int>(Kind::inf) == TRUEGEMM_INF);
+static_assert(static_cast<int>(Kind::precision_suspect) == TRUEGEMM_PRECISION_SUSPECT);
 static_assert(static_cast<int>(Code::internal) == TRUEGEMM_INTERNAL_ERROR);
 
 // Beyond any address space, and far enough from 2^63 that no index overflows.
@@ -18,13 +21,13 @@ constexpr double kMostElements = 0x1p56;
 // `rows` and `cols` are those of op(X).
 Result<Operand> describe_matrix(const char* name, const truegemm_layout& layout, truegemm_op op,
                                 int64_t rows, int64_t cols, int64_t batch) {
-  if (layout.type < TRUEGEMM_F64 || layout.type > TRUEGEMM_E5M2) {
+  if (layout.type < TRUEGEMM_F64 || layout.type > TRUEGEMM_I32) {
     return invalid("problem.{}.type is {}, which is not a type", name, layout.type);
   }
   if (layout.order != TRUEGEMM_COLUMN_MAJOR && layout.order != TRUEGEMM_ROW_MAJOR) {
     return invalid("problem.{}.order is {}, which is not an order", name, layout.order);
   }
-  const bool row_major = (layout.order == TRUEGEMM_ROW_MAJOR) != (op == TRUEGEMM_OP_T);
+  const bool row_major = (layout.order == TRUEGEMM_ROW_MAJOR) != (op != TRUEGEMM_OP_N);
   const int64_t length = std::max<int64_t>(row_major ? cols : rows, 1);
   const int64_t ld = layout.ld == 0 ? length : layout.ld;
   if (ld < length) return invalid("problem.{}.ld is {}, and must be at least {}", name, ld, length);
@@ -38,6 +41,7 @@ Result<Operand> describe_matrix(const char* name, const truegemm_layout& layout,
     return invalid("problem.{} is larger than any memory", name);
   }
   Operand operand = matrix(static_cast<Type>(layout.type), ld, row_major, layout.batch_stride);
+  operand.conjugate = op == TRUEGEMM_OP_C && is_complex(operand.type);
   if (layout.alignment != 0)
     operand.alignment = static_cast<int>(std::min<int64_t>(layout.alignment, 256));
   return operand;
@@ -52,7 +56,7 @@ Operand spread(truegemm_spread how, Type type, int64_t batch_stride = 0) {
 Status describe_epilogue(const truegemm_problem& given, Problem& p) {
   TG_TRY(check_enum("problem.activation", given.activation, TRUEGEMM_GELU));
   TG_TRY(check_enum("problem.bias", given.bias, TRUEGEMM_PER_COLUMN));
-  TG_TRY(check_enum("problem.bias_type", given.bias_type, TRUEGEMM_E5M2));
+  TG_TRY(check_enum("problem.bias_type", given.bias_type, TRUEGEMM_I32));
   TG_TRY(check_enum("problem.scale_a", given.scale_a, TRUEGEMM_PER_COLUMN));
   TG_TRY(check_enum("problem.scale_b", given.scale_b, TRUEGEMM_PER_COLUMN));
   if (given.bias == TRUEGEMM_PER_TENSOR)
@@ -112,11 +116,18 @@ Status check_group_ends(const Gemm& gemm) {
 
 Status describe_precision(truegemm_precision precision, Problem& p) {
   TG_TRY(check_enum("problem.precision", precision, TRUEGEMM_ALLOW_FAST_ACCUMULATION));
-  const bool f64 = p.a.type == Type::f64 || p.b.type == Type::f64;
+  if (!p.of_one_field()) return unsupported("its matrices must be all complex or all real");
+  const bool f64 = part_type(p.a.type) == Type::f64 || part_type(p.b.type) == Type::f64;
   p.compute = f64 ? Compute::f64 : Compute::f32;
-  p.scalar_type = f64 ? Type::f64 : Type::f32;
+  if (is_integer(p.a.type) || is_integer(p.b.type) || is_integer(p.d.type)) {
+    if (p.a.type != Type::i8 || p.b.type != Type::i8)
+      return unsupported("an integer product needs both A and B in i8");
+    if (is_integer(p.d.type)) p.compute = Compute::i32;
+  }
+  p.scalar_type = cublas::scalar_type_of(p);
   // A permission that does not concern these types changes nothing.
-  if (precision == TRUEGEMM_ALLOW_TF32 && p.a.type == Type::f32 && !f64) p.compute = Compute::tf32;
+  if (precision == TRUEGEMM_ALLOW_TF32 && part_type(p.a.type) == Type::f32 && !f64)
+    p.compute = Compute::tf32;
   if (precision == TRUEGEMM_ALLOW_FAST_ACCUMULATION && is_fp8(p.a.type) && !f64)
     p.compute = Compute::fp8_fast;
   return {};
@@ -125,8 +136,9 @@ Status describe_precision(truegemm_precision precision, Problem& p) {
 Status check_pointer(const char* name, const void* pointer, Type type, bool needed) {
   if (!needed) return {};
   if (pointer == nullptr) return invalid("arguments.{} is NULL", name);
-  if (reinterpret_cast<uintptr_t>(pointer) % size_of(type) != 0) {
-    return invalid("arguments.{} is not aligned to its {}-byte elements", name, size_of(type));
+  if (reinterpret_cast<uintptr_t>(pointer) % size_of(part_type(type)) != 0) {
+    return invalid("arguments.{} is not aligned to its {}-byte elements", name,
+                   size_of(part_type(type)));
   }
   return {};
 }
@@ -144,8 +156,8 @@ Result<Problem> describe(const truegemm_problem& given) {
     if (size < 0) return invalid("problem.{} is {}, and must not be negative", name, size);
   }
   TG_TRY(check_enum("problem.memory", given.memory, TRUEGEMM_DEVICE));
-  TG_TRY(check_enum("problem.op_a", given.op_a, TRUEGEMM_OP_T));
-  TG_TRY(check_enum("problem.op_b", given.op_b, TRUEGEMM_OP_T));
+  TG_TRY(check_enum("problem.op_a", given.op_a, TRUEGEMM_OP_C));
+  TG_TRY(check_enum("problem.op_b", given.op_b, TRUEGEMM_OP_C));
 
   const auto a = describe_matrix("a", given.a, given.op_a, given.m, given.k, given.batch);
   TG_TRY(a);
@@ -181,12 +193,17 @@ Result<Call> describe(const Problem& p, const truegemm_arguments& given) {
                           given.bias,
                           given.scale_a,
                           given.scale_b,
-                          {given.alpha, given.device_alpha},
-                          {given.beta, given.device_beta},
+                          {given.alpha, given.device_alpha, given.alpha_imaginary},
+                          {given.beta, given.device_beta, given.beta_imaginary},
                           given.group_ends};
   if (p.memory == Memory::host && (given.device_alpha != nullptr || given.device_beta != nullptr)) {
     return invalid("arguments.device_alpha and device_beta are only for device memory");
   }
+  if (!is_complex(p.d.type) && (given.alpha_imaginary != 0 || given.beta_imaginary != 0))
+    return invalid("arguments.alpha_imaginary and beta_imaginary are only for complex types");
+  if (p.scalar_type == Type::i32 &&
+      (given.alpha != std::trunc(given.alpha) || given.beta != std::trunc(given.beta)))
+    return invalid("arguments.alpha and beta must be whole numbers for an i32 D");
   if (given.workspace == nullptr && given.workspace_bytes > 0) {
     return invalid("arguments.workspace is NULL, but workspace_bytes is {}", given.workspace_bytes);
   }

@@ -5,11 +5,16 @@
 
 #include <cstdlib>
 
-#include "check/gpu_check.h"
+#include "backends/native.h"
+#include "check/explain.h"
+#include "check/gpu/check.h"
+#include "core/formula.h"
 #include "core/random.h"
 #include "platform/log.h"
 #include "platform/process.h"
+#include "platform/threads.h"
 #include "record/run_folder.h"
+#include "runtime/environment.h"
 
 namespace tg {
 namespace {
@@ -33,34 +38,10 @@ const Settings& process_settings() {
 
 }  // namespace
 
-ParsedSettings environment_settings() {
-  ParsedSettings parsed = parse_settings(environ);
-  for (const auto& [variable, names] :
-       {std::pair{"TRUEGEMM_BACKEND", std::vector{parsed.settings.backend}},
-        {"TRUEGEMM_DISABLE", split(parsed.settings.disable, ',')}}) {
-    for (const std::string& name : names) {
-      const Result<const Backend*> backend = find_backend(trimmed(name));
-      if (!name.empty() && !backend.ok())
-        parsed.warnings.push_back(text("{}: {}", variable, backend.status().message()));
-    }
-  }
-  return parsed;
-}
-
-Limits limits_from(const Settings& settings) {
-  Limits limits{.threads = static_cast<int>(settings.threads),
-                .deterministic = settings.deterministic,
-                .checked = !settings.no_check,
-                .libraries = settings.libraries,
-                .preferred = settings.backend,
-                .disabled = settings.disable};
-  if (settings.stream_k != "auto")
-    limits.stream_k = settings.stream_k == "on" ? StreamK::on : StreamK::off;
-  return limits;
-}
+Runtime* Runtime::existing() { return current.load(std::memory_order_acquire); }
 
 Runtime& Runtime::get() {
-  if (Runtime* runtime = current.load(std::memory_order_acquire)) return *runtime;
+  if (Runtime* runtime = existing()) return *runtime;
   const std::lock_guard lock(creating);
   [[maybe_unused]] static const bool hooked = [] {
     // The parent's runtime may have locks held by threads that the child lacks, so it is abandoned.
@@ -69,25 +50,22 @@ Runtime& Runtime::get() {
                      current = nullptr;
                      creating.unlock();
                    });
-    return std::atexit(summarise_at_exit) == 0;
+    return std::atexit(finish_at_exit) == 0;
   }();
-  if (current == nullptr) current = new Runtime(process_settings());
+  static const pid_t first = getpid();
+  if (current == nullptr) current = new Runtime(process_settings(), getpid() != first);
   return *current;
 }
 
-Runtime::Runtime(Settings settings)
+Runtime::Runtime(Settings settings, bool forked)
     : settings_(std::move(settings)),
       seed_(random_bits(wall_clock_ns(), getpid())),
-      watching_(!settings_.out.empty()),
+      sampler_(settings_, seed_ + 1, steady_ns),
       tuning_(settings_),
       host_router_(limits_from(settings_), tuning_),
-      recorder_(settings_),
+      ledger_(settings_, sampler_, forked),
       collector_(
           [this](const CallRecord& record, const ScanNews& news) { collected(record, news); }) {}
-
-CheckLevel Runtime::default_checks() const {
-  return watching() && !settings_.no_check ? CheckLevel::verify : CheckLevel::off;
-}
 
 Result<GpuContext*> Runtime::gpu_context() {
   const Result<const Gpu*> gpu = Gpu::current();
@@ -100,8 +78,15 @@ Result<GpuContext*> Runtime::gpu_context() {
   // Registered after CUDA's own handler, so that it runs while the context still lives.
   std::atexit(drain_at_exit);
   context.gpu = *gpu;
-  if (auto scanner = GpuScanner::create(**gpu); scanner.ok()) {
+  const bool captures = ledger_.kinds_to_capture() != 0;
+  const GpuScanner::Sizes sizes{
+      settings_.gpu_check_mb * kMiB,
+      captures ? std::min(settings_.capture_mb, settings_.gpu_capture_mb) * kMiB : 0,
+      ledger_.watching() ? settings_.gpu_hold_ms : 0};
+  if (auto scanner = GpuScanner::create(**gpu, sizes); scanner.ok()) {
     context.scanner = std::move(*scanner);
+    context.scanner->capture_kinds(ledger_.kinds_to_capture());
+    collector_.serve(*context.scanner);
   } else {
     say_once(text("GPU calls are not checked: {}", scanner.status().message()));
   }
@@ -118,37 +103,86 @@ Result<GpuContext*> Runtime::gpu_context() {
   return &context;
 }
 
+Runtime::Admission Runtime::admit(const Call& call, const Plan& plan,
+                                  std::optional<CheckLevel> checks, const GpuContext* gpu) {
+  Admission admission{ledger_.number(call, plan), checks.value_or(default_checks())};
+  if (!checks && admission.level != CheckLevel::off) {
+    admission.otherwise = Coverage::not_sampled;
+    if (!sampler_.selects(admission.number)) {
+      admission.level = CheckLevel::off;
+    } else if (sampler_.budget() != nullptr && !within_budget(admission.number, call, gpu)) {
+      admission.level = sampler_.least_level();
+    }
+  }
+  const bool selected = admission.level != CheckLevel::off;
+  if (selected || ledger_.watching()) ledger_.open(admission.number, call, plan, selected);
+  return admission;
+}
+
+bool Runtime::within_budget(uint64_t number, const Call& call, const GpuContext* gpu) {
+  const Problem& p = call.gemm.problem;
+  Budget& budget = *sampler_.budget();
+  if (gpu == nullptr || !is_capturing(call.queue.stream)) return budget.admits(number, p);
+  // No GPU does much more than this for each byte that it could have moved.
+  constexpr double kFlopsPerByte = 250;
+  const double call_ns =
+      std::max(p.bytes(), p.flops() / kFlopsPerByte) / gpu->gpu->properties().bytes_per_ns;
+  return budget.admits_for_good(number, GpuCheck::predicted_ns(*gpu->gpu, p, CheckLevel::verify),
+                                call_ns);
+}
+
 Status Runtime::execute(const Call& call, const std::shared_ptr<const Plan>& plan,
-                        CheckLevel checks, GpuContext* gpu) {
-  Status status = run_and_check(call, recorder_.counts().add(Tally::calls), plan, checks, gpu);
-  if (!status.ok()) recorder_.counts().add(Coverage::call_failed);
+                        std::optional<CheckLevel> checks, GpuContext* gpu) {
+  const Admission admission = admit(call, *plan, checks, gpu);
+  // The checks assume default rounding, and must not set off the program's traps.
+  std::optional<Unobserved> unobserved;
+  if (admission.level != CheckLevel::off) unobserved.emplace();
+  Status status = run_and_check(call, admission, plan, gpu);
+  count_failure(admission.number, status);
   return status;
 }
 
-void Runtime::start_watching(const char* routine, const Plan& native) {
+void Runtime::count_failure(uint64_t number, const Status& status) {
+  if (status.ok()) return;
+  ledger_.counts().add(Coverage::call_failed);
+  ledger_.log().failure(number, status);
+}
+
+void Runtime::announce(const char* routine, const Plan& native) {
   if (announced_.load(std::memory_order_relaxed)) return;
-  watching_ = true;
+  ledger_.start_watching();
   if (announced_.exchange(true)) return;
+  quiet_ = !settings_.fast && !ledger_.log().logs_calls();
+  if (ledger_.log().counts_on_stderr()) return;
   say(text("watching process {}, from its first {} in {}", getpid(), routine,
            native.identity().library));
 }
 
-void Runtime::watch(const Call& call, const std::shared_ptr<const Plan>& native) {
-  start_watching(call.routine, *native);
-  const uint64_t number = recorder_.counts().add(Tally::calls);
-  GpuContext* gpu = nullptr;
-  if (call.gemm.problem.memory == Memory::device && (settings_.fast || !settings_.no_check)) {
-    const Result<GpuContext*> context = gpu_context();
-    if (context.ok()) gpu = *context;
-    if (!context.ok()) say_once(text("GPU calls are only counted: {}", context.status().message()));
-  }
-  if (settings_.fast && try_faster(call, number, gpu)) return;
-  if (!run_and_check(call, number, native, default_checks(), gpu).ok()) {
-    recorder_.counts().add(Coverage::call_failed);
-  }
+GpuContext* Runtime::context_for(const Call& call) {
+  if (call.gemm.problem.memory == Memory::host ||
+      (!settings_.fast && default_checks() == CheckLevel::off))
+    return nullptr;
+  // Even if this call is left out: a later one may come beside a kernel that waits for the host.
+  call.queue.original->conceal();
+  const Result<GpuContext*> context = gpu_context();
+  if (!context.ok()) say_once(text("GPU calls are only counted: {}", context.status().message()));
+  return context.ok() ? *context : nullptr;
 }
 
-bool Runtime::try_faster(const Call& call, uint64_t number, GpuContext* gpu) {
+void Runtime::watch(const Call& call, const std::shared_ptr<const Plan>& native) {
+  if (!quiet_.load(std::memory_order_relaxed)) {
+    call.queue.original->conceal();
+    announce(call.routine, *native);
+  }
+  GpuContext* gpu = context_for(call);
+  std::optional<Admission> admission;
+  if (settings_.fast && call.routable && try_faster(call, gpu, admission)) return;
+  if (!admission) admission = admit(call, *native, std::nullopt, gpu);
+  if (admission->level != CheckLevel::off) call.queue.original->conceal();
+  count_failure(admission->number, run_and_check(call, *admission, native, gpu));
+}
+
+bool Runtime::try_faster(const Call& call, GpuContext* gpu, std::optional<Admission>& admission) {
   Router* router = gpu != nullptr ? gpu->router.get() : nullptr;
   if (call.gemm.problem.memory == Memory::host) router = &host_router_;
   if (router == nullptr) return false;
@@ -159,120 +193,154 @@ bool Runtime::try_faster(const Call& call, uint64_t number, GpuContext* gpu) {
   const GpuScratch::Lease lease(borrows && gpu != nullptr ? gpu->scratch.get() : nullptr,
                                 call.queue.stream);
   Call routed = call;
+  routed.algorithm = {};
   if (borrows) {
     if (lease.data() == nullptr) return false;
     routed.queue.workspace = lease.data();
     routed.queue.workspace_bytes = lease.bytes();
   }
-  const Status status = run_and_check(routed, number, plan, default_checks(), gpu);
-  if (status.ok()) recorder_.counts().add(Tally::routed);
+  admission = admit(routed, *plan, std::nullopt, gpu);
+  const Status status = run_and_check(routed, *admission, plan, gpu);
+  if (status.ok()) ledger_.counts().add(Tally::routed);
   if (!status.ok())
     say_once(text("a call went back to the program's library: {}", status.message()));
   return status.ok();
 }
 
 void Runtime::pass(const char* routine, const Plan& native, const Status& why) {
-  start_watching(routine, native);
-  recorder_.counts().add(Tally::calls);
-  recorder_.counts().add(Coverage::not_understood);
-  say_once(text("a {} call is forwarded unchecked: {}", routine, why.message()));
+  announce(routine, native);
+  ledger_.pass(routine, native, why);
 }
 
-Status Runtime::run_and_check(const Call& call, uint64_t number,
-                              const std::shared_ptr<const Plan>& plan, CheckLevel checks,
-                              GpuContext* gpu) {
+Status Runtime::run_and_check(const Call& call, const Admission& admission,
+                              const std::shared_ptr<const Plan>& plan, GpuContext* gpu) {
   const Problem& problem = call.gemm.problem;
-  if (checks == CheckLevel::off) return run_unchecked(call, *plan, Coverage::checks_off);
+  if (admission.level == CheckLevel::off) return run_unchecked(call, *plan, admission.otherwise);
   if (problem.empty()) return run_unchecked(call, *plan, Coverage::verified);
-  CallRecord record{number, wall_clock_ns(), call.routine, problem, plan};
-  if (problem.memory == Memory::host) return run_on_host(call, record, checks);
+  CallRecord record{admission.number,
+                    wall_clock_ns(),
+                    call.routine,
+                    call.gemm,
+                    plan,
+                    call.algorithm,
+                    gpu != nullptr ? gpu->gpu : nullptr};
+  static const int threads =
+      settings_.threads > 0 ? static_cast<int>(settings_.threads) : default_thread_count();
+  const CheckOptions options{.level = admission.level,
+                             .seed = random_bits(seed_, admission.number),
+                             .copy_limit = settings_.copy_limit_mb * kMiB,
+                             .must_copy = settings_.repair || grudges_.holds(problem),
+                             .repair = settings_.repair,
+                             .threads = threads};
+  if (problem.memory == Memory::host) return run_on_host(call, record, options);
   if (gpu == nullptr || !gpu->scanner) return run_unchecked(call, *plan, Coverage::no_gpu_support);
-  return run_on_device(call, std::move(record), checks, *gpu->scanner);
+  return run_on_device(call, std::move(record), options, *gpu->scanner);
 }
 
 Status Runtime::run_unchecked(const Call& call, const Plan& plan, Coverage why) {
-  TG_TRY(plan.run(call.gemm.operands, call.queue));
-  recorder_.counts().add(why);
-  return {};
+  Status status = plan.run(call.gemm.operands, call.queue);
+  if (status.ok()) ledger_.counts().add(why);
+  return status;
 }
 
-Status Runtime::run_on_host(const Call& call, const CallRecord& record, CheckLevel checks) {
+Status Runtime::run_on_host(const Call& call, const CallRecord& record,
+                            const CheckOptions& options) {
+  Budget* const budget = options.level == CheckLevel::verify ? sampler_.budget() : nullptr;
+  const auto clock = [budget] { return budget != nullptr ? steady_ns() : 0; };
+  int64_t spent = -clock();
   std::optional<HostCheck> check;
   try {
-    check.emplace(call.gemm, checks, random_bits(seed_, record.number),
-                  settings_.copy_limit_mb * kMiB);
+    check.emplace(call.gemm, *record.plan, options);
   } catch (const std::bad_alloc&) {
     return run_unchecked(call, *record.plan, Coverage::no_memory);
   }
+  spent += clock();
   TG_TRY(record.plan->run(call.gemm.operands, call.queue));
+  spent -= clock();
   const Verdict verdict = check->finish();
-  recorder_.counts().add(verdict.coverage);
-  if (verdict.fault) report(record, *verdict.fault);
+  ledger_.counts().add(verdict.coverage);
+  learn(record, verdict);
+  verdict.fault ? close_with_fault(record, *check, verdict)
+                : ledger_.close(record, verdict, nullptr);
+  if (budget != nullptr) budget->spend(spent + clock());
   return {};
 }
 
-Status Runtime::run_on_device(const Call& call, CallRecord record, CheckLevel checks,
+void Runtime::close_with_fault(const CallRecord& record, const HostCheck& check, Verdict verdict) {
+  const Fault& fault = *verdict.fault;
+  const bool captures = (ledger_.kinds_to_capture() >> static_cast<int>(fault.kind) & 1) != 0;
+  Capture capture{check.gemm(), excerpt_of(check.gemm(), fault.at, settings_.capture_mb * kMiB)};
+  if (settings_.repair && fault.kind == Kind::wrong_result) {
+    if (captures) capture.keep_output();
+    verdict.repaired = check.repair();
+    if (verdict.repaired) ledger_.counts().add(Tally::repaired);
+  }
+  ledger_.close(record, verdict, captures ? &capture : nullptr);
+}
+
+Status Runtime::run_on_device(const Call& call, CallRecord record, const CheckOptions& options,
                               GpuScanner& scanner) {
   const std::optional<GpuScanner::Slot> slot = scanner.acquire(call.queue.stream);
   if (!slot) return run_unchecked(call, *record.plan, Coverage::no_memory);
-  const GpuCheck check(scanner, *slot, call.gemm, *record.plan, call.queue, checks,
-                       random_bits(seed_, record.number));
+  const GpuCheck check(scanner, *slot, call.gemm, *record.plan, call.queue, options);
   Status scan = check.before_call();
   Status ran = record.plan->run(call.gemm.operands, check.queue());
   if (ran.ok() && scan.ok()) scan = check.after_call();
   if (ran.ok() && !scan.ok()) {
     say_once(text("a GPU call was not checked: {}", scan.message()));
-    recorder_.counts().add(Coverage::no_gpu_support);
+    ledger_.counts().add(Coverage::no_gpu_support);
   }
   if (!ran.ok() || !scan.ok()) {
     record.plan = nullptr;
     // If even this cannot be launched, the stream is broken and the slot stays out of use.
     if (!check.abandon().ok()) return ran;
   }
+  if (sampler_.budget() != nullptr && options.level == CheckLevel::verify && !slot->captured()) {
+    sampler_.budget()->spend(static_cast<int64_t>(
+        GpuCheck::predicted_ns(scanner.gpu(), call.gemm.problem, options.level)));
+  }
+  record.gemm.operands.c = check.c_after_call();
   collector_.expect(scanner, check.slot(), std::move(record));
   return ran;
 }
 
 void Runtime::collected(const CallRecord& record, const ScanNews& news) {
-  Counts& counts = recorder_.counts();
-  if (news.first) counts.add(news.coverage);
+  Counts& counts = ledger_.counts();
+  Verdict verdict = news.verdict;
+  if (verdict.coverage == Coverage::inputs_changed) verdict.coverage = blame_change(record.gemm);
+  if (news.first) counts.add(verdict.coverage);
   if (news.first && news.cleared) counts.add(Tally::cleared);
   counts.add(Tally::graph_replays, news.scans - (news.first ? 1 : 0));
-  if (news.faults == 0) return;
-  if (news.first_fault) report(record, news.fault);
-  counts.add(news.fault.kind, news.faults - (news.first_fault ? 1 : 0));
+  counts.add(Tally::repaired, news.repairs);
+  learn(record, verdict);
+  if (!verdict.fault) return ledger_.close(record, verdict, nullptr);
+  std::optional<Capture> capture;
+  if (news.staged)
+    capture.emplace(Capture{record.gemm, news.staged->excerpt, news.staged->tensors});
+  ledger_.close(record, verdict, capture ? &*capture : nullptr, news.faults - 1);
+  news.scanner.capture_kinds(ledger_.kinds_to_capture());
 }
 
-void Runtime::report(const CallRecord& record, const Fault& fault) {
-  const Problem& p = record.problem;
-  const Identity identity = record.plan->identity();
-  const Finding finding{fault,
-                        record.number,
-                        record.time_ns,
-                        record.routine,
-                        p.m,
-                        p.n,
-                        p.k,
-                        p.batch,
-                        std::string(info(p.d.type).name),
-                        identity.library,
-                        identity.details};
-  if (fault.kind == Kind::wrong_result) bar(record);
-  recorder_.record(finding, watching());
-  mailbox_.post(finding);
-}
-
-void Runtime::bar(const CallRecord& record) {
-  if (record.problem.memory == Memory::host) return host_router_.bar(record.plan.get());
+void Runtime::learn(const CallRecord& record, const Verdict& verdict) {
+  const Problem& problem = record.gemm.problem;
+  if (verdict.needed_c) grudges_.add(problem);
+  if (!verdict.fault || verdict.fault->kind != Kind::wrong_result) return;
+  if (problem.memory == Memory::host) return host_router_.bar(record.plan.get());
   const std::lock_guard lock(gpu_mutex_);
   for (const auto& [gpu, context] : gpus_) {
     if (context.router) context.router->bar(record.plan.get());
   }
 }
 
+size_t Runtime::drain(double seconds) {
+  const size_t left = collector_.drain(std::chrono::duration<double>(seconds));
+  ledger_.log().end_window(ledger_.counts().totals());
+  return left;
+}
+
 void Runtime::drain_at_exit() {
   Runtime* runtime = current;
-  if (runtime == nullptr || !runtime->watching()) return;
+  if (runtime == nullptr || !runtime->ledger_.watching()) return;
   const int64_t seconds = runtime->settings_.exit_wait_s;
   if (const size_t left = runtime->drain(static_cast<double>(seconds)); left > 0) {
     say_once(text("{} on the GPU had not finished {} s after the program did",
@@ -280,11 +348,8 @@ void Runtime::drain_at_exit() {
   }
 }
 
-void Runtime::summarise_at_exit() {
-  Runtime* runtime = current;
-  if (runtime != nullptr && runtime->watching() && !runtime->settings_.quiet_exit) {
-    say(runtime->recorder_.summary());
-  }
+void Runtime::finish_at_exit() {
+  if (Runtime* runtime = current) runtime->ledger_.finish();
 }
 
 }  // namespace tg

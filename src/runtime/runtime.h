@@ -2,19 +2,18 @@
 //
 //   describe -> choose -> prepare -> run -> check     and later, off the call path:  record
 //
-// The doors describe; the rest is here.
+// The doors describe, and ledger.h records; the rest is here.
 #pragma once
 
 #include <atomic>
 #include <map>
 #include <mutex>
 
-#include "check/host_check.h"
+#include "check/host/check.h"
 #include "core/settings.h"
 #include "platform/gpu_scratch.h"
-#include "record/recorder.h"
 #include "runtime/collector.h"
-#include "runtime/mailbox.h"
+#include "runtime/ledger.h"
 #include "select/router.h"
 
 namespace tg {
@@ -31,21 +30,25 @@ class Runtime {
  public:
   // It is never destroyed, and the child of a fork gets a new one.
   static Runtime& get();
+  // Null before the first get().
+  static Runtime* existing();
 
   const Settings& settings() const { return settings_; }
   Tuning& tuning() { return tuning_; }
-  Mailbox& mailbox() { return mailbox_; }
+  Ledger& ledger() { return ledger_; }
 
-  // Whether someone asked for this process to be watched: then findings are printed.
-  bool watching() const { return watching_.load(std::memory_order_relaxed); }
-  CheckLevel default_checks() const;
+  // Of a call whose caller leaves it to the settings, if sampling takes it.
+  CheckLevel default_checks() const {
+    return ledger_.watching() ? sampler_.full_level() : CheckLevel::off;
+  }
 
   // For the current context. Its first use loads kernels and reserves memory.
   Result<GpuContext*> gpu_context();
 
-  // Runs a prepared plan. `gpu` is needed for device memory when checks are on.
-  Status execute(const Call& call, const std::shared_ptr<const Plan>& plan, CheckLevel checks,
-                 GpuContext* gpu);
+  // Runs a prepared plan. Without `checks` the settings decide. `gpu` is needed to check a call on
+  // device memory.
+  Status execute(const Call& call, const std::shared_ptr<const Plan>& plan,
+                 std::optional<CheckLevel> checks, GpuContext* gpu);
 
   // Runs an intercepted call: in `native`, unless --fast knows better.
   void watch(const Call& call, const std::shared_ptr<const Plan>& native);
@@ -54,44 +57,55 @@ class Runtime {
   void pass(const char* routine, const Plan& native, const Status& why);
 
   // Returns how many GPU calls still have no verdict.
-  size_t drain(double seconds) { return collector_.drain(std::chrono::duration<double>(seconds)); }
+  size_t drain(double seconds);
 
  private:
-  explicit Runtime(Settings settings);
+  // A call's number, and how it is checked.
+  struct Admission {
+    uint64_t number;
+    CheckLevel level;
+    Coverage otherwise = Coverage::checks_off;
+  };
 
-  void start_watching(const char* routine, const Plan& native);
-  bool try_faster(const Call& call, uint64_t number, GpuContext* gpu);
+  Runtime(Settings settings, bool forked);
+
+  void announce(const char* routine, const Plan& native);
+  Admission admit(const Call& call, const Plan& plan, std::optional<CheckLevel> checks,
+                  const GpuContext* gpu);
+  bool within_budget(uint64_t number, const Call& call, const GpuContext* gpu);
+  GpuContext* context_for(const Call& call);
+  bool try_faster(const Call& call, GpuContext* gpu, std::optional<Admission>& admission);
+
   // On failure the call is not yet counted under any coverage, so that another plan may try.
-  Status run_and_check(const Call& call, uint64_t number, const std::shared_ptr<const Plan>& plan,
-                       CheckLevel checks, GpuContext* gpu);
-  Status run_on_host(const Call& call, const CallRecord& record, CheckLevel checks);
-  Status run_on_device(const Call& call, CallRecord record, CheckLevel checks, GpuScanner& scanner);
+  Status run_and_check(const Call& call, const Admission& admission,
+                       const std::shared_ptr<const Plan>& plan, GpuContext* gpu);
+  Status run_on_host(const Call& call, const CallRecord& record, const CheckOptions& options);
+  void close_with_fault(const CallRecord& record, const HostCheck& check, Verdict verdict);
+  Status run_on_device(const Call& call, CallRecord record, const CheckOptions& options,
+                       GpuScanner& scanner);
   Status run_unchecked(const Call& call, const Plan& plan, Coverage why);
+  void count_failure(uint64_t number, const Status& status);
 
   void collected(const CallRecord& record, const ScanNews& news);
-  void report(const CallRecord& record, const Fault& fault);
-  void bar(const CallRecord& record);
+  // What a verdict means for the later calls of its problem.
+  void learn(const CallRecord& record, const Verdict& verdict);
   static void drain_at_exit();
-  static void summarise_at_exit();
+  static void finish_at_exit();
 
   const Settings settings_;
   const uint64_t seed_;
-  std::atomic<bool> watching_;
+  // Set once a call that sampling leaves out needs nothing that the program could observe.
+  std::atomic<bool> quiet_ = false;
   std::atomic<bool> announced_ = false;
+  Sampler sampler_;
+  Grudges grudges_;
   Tuning tuning_;
   Router host_router_;
-  Recorder recorder_;
-  Mailbox mailbox_;
+  Ledger ledger_;
   Collector collector_;
 
   std::mutex gpu_mutex_;
   std::map<const Gpu*, GpuContext> gpus_;
 };
-
-// This process's variables, with warnings also for names that no backend has.
-ParsedSettings environment_settings();
-
-// What the settings say of every plan. They must outlive it.
-Limits limits_from(const Settings& settings);
 
 }  // namespace tg

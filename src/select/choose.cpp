@@ -16,26 +16,14 @@ constexpr double kMemoryBytesPerNs = 4000;
 constexpr double kVendorLead = 0.06;
 constexpr double kVendorLeadNs = 1000;
 
-double bytes_of(const Problem& p, const Operand& operand, int64_t rows, int64_t cols) {
-  return static_cast<double>(rows) * static_cast<double>(cols) *
-         static_cast<double>(p.batch * size_of(operand.type));
-}
-
-bool misaligned(const Problem& p) {
-  return !(lines_aligned(p.a, p.batch) && lines_aligned(p.b, p.batch) &&
-           lines_aligned(p.d, p.batch));
-}
-
 // What a check pays to read D again, which fused checks need not.
 double second_reading_ns(const Problem& p, const Limits& limits) {
-  return limits.checked ? bytes_of(p, p.d, p.m, p.n) / kMemoryBytesPerNs : 0;
+  return limits.checked ? p.bytes_of(p.d, Axis::m, Axis::n) / kMemoryBytesPerNs : 0;
 }
 
 double vendor_ns(const Problem& p, double our_ns) {
   if (!misaligned(p)) return (1 - kVendorLead) * our_ns - kVendorLeadNs;
-  const double bytes =
-      bytes_of(p, p.a, p.m, p.k) + bytes_of(p, p.b, p.k, p.n) + bytes_of(p, p.d, p.m, p.n);
-  return kVendorLaunchNs + std::max(p.flops() / kVendorFlopsPerNs, bytes / kMemoryBytesPerNs);
+  return kVendorLaunchNs + std::max(p.flops() / kVendorFlopsPerNs, p.bytes() / kMemoryBytesPerNs);
 }
 
 Result<Choice> prepare_with(const Backend& backend, const Problem& problem, const Limits& limits) {
@@ -86,7 +74,7 @@ Choice instead_of_vendor(const Problem& problem, const Limits& limits) {
 }
 
 bool may_beat_vendor(const Problem& p, const Limits& limits) {
-  if (p.empty()) return false;
+  if (p.empty() || !p.ordinary()) return false;
   if (p.memory == Memory::host) return small_or_skinny(p);
   return size_of(p.a.type) == 2 && (misaligned(p) || second_reading_ns(p, limits) > kVendorLeadNs);
 }

@@ -6,12 +6,7 @@ namespace tg {
 
 std::atomic<const Router::Decision*>& Router::place_of(const Problem& p, int sm_count_target,
                                                        const Decision*& found) {
-  uint64_t hash = 0;
-  for (const int64_t field :
-       {p.m, p.n, p.k, p.batch, p.a.col_stride + 3 * p.b.col_stride + 5 * p.d.col_stride}) {
-    hash = (hash + field) * 0x9e3779b97f4a7c15U;
-  }
-  for (size_t index = hash >> 40;; ++index) {
+  for (size_t index = hash_of(p);; ++index) {
     std::atomic<const Decision*>& place = table_[index % table_.size()];
     found = place.load(std::memory_order_acquire);
     if (found == nullptr || (found->problem == p && found->sm_count_target == sm_count_target))

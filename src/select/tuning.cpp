@@ -61,7 +61,9 @@ std::vector<Candidate> Tuning::candidates(const Question& question, const Candid
   if (auto plan = stand_in_for(question))
     all.push_back({std::string(TuningEntry::kNative), -1, std::move(plan)});
   for (const Backend& backend : backends()) {
-    if (!backend.serves(question.problem.memory) || backend.name == "reference") continue;
+    if (!backend.serves(question.problem.memory) || backend.name == "reference" ||
+        backend.name == "general")
+      continue;
     std::vector<Candidate> own;
     for (int solution = 0; solution < backend.solutions; ++solution) {
       if (file_->barred(key, backend.name, solution)) continue;
@@ -123,8 +125,8 @@ std::optional<Candidate> Tuning::follow(const TuningEntry& entry, const Question
 std::optional<Candidate> Tuning::consult(const Question& question, const Candidate& untuned,
                                          std::string& why) {
   const auto& [problem, limits, native, may_measure] = question;
-  if (mode_ == "off" || !problem.strided() || problem.flops() == 0 || limits.uniform_order ||
-      limits.dynamic || !limits.preferred.empty())
+  if (mode_ == "off" || !problem.strided() || !problem.ordinary() || problem.flops() == 0 ||
+      limits.uniform_order || limits.dynamic || !limits.preferred.empty())
     return std::nullopt;
   const Locked file = locked();
   if (file->empty() && !measures()) return std::nullopt;
@@ -167,7 +169,7 @@ Candidate Tuning::improve(const Question& question, const Candidate& untuned) {
   const Identity identity =
       chosen.plan ? chosen.plan->identity() : Identity{"the program's library", "native"};
   say(text("{} {} goes to {} ({}): {}", info(p.a.type).name, shape_text(p.m, p.n, p.k, p.batch),
-           identity.library, identity.details, why));
+           identity.library, identity.details(), why));
   return chosen;
 }
 

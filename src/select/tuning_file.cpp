@@ -74,8 +74,6 @@ Result<TuningEntry> entry_in(const std::vector<std::string>& cells) {
 }
 
 std::string kind_of(const Problem& p) {
-  constexpr std::array kComputes = {"f64",        "f32", "tf32",    "f32-as-bf16",
-                                    "f32-as-f16", "f16", "fp8-fast"};
   constexpr std::array kActivations = {"", " relu", " gelu"};
   std::string kind;
   for (const Operand* operand : {&p.a, &p.b, &p.d}) {
@@ -83,7 +81,7 @@ std::string kind_of(const Problem& p) {
     kind += text("{}:{}{} ", info(operand->type).name, operand->column_major() ? 'N' : 'T',
                  misaligned ? ":misaligned" : "");
   }
-  kind += text("in {}", kComputes[static_cast<size_t>(p.compute)]);
+  kind += text("in {}", kComputeNames[static_cast<size_t>(p.compute)]);
   if (p.scale_a.present() || p.scale_b.present())
     kind += p.scale_a.row_stride + p.scale_b.col_stride != 0 ? " row-scales" : " scales";
   return kind + (p.bias.present() ? " bias" : "") + kActivations[static_cast<size_t>(p.activation)];
@@ -92,7 +90,7 @@ std::string kind_of(const Problem& p) {
 }  // namespace
 
 TuningKey TuningKey::of(const Problem& problem, const Limits& limits) {
-  const Problem p = problem.d.column_major() ? problem : transposed(problem);
+  const Problem p = with_column_major_d(problem);
   static const std::string& cpu =
       *new std::string(text("{} {}", cpu_name(), kIsaNames[static_cast<size_t>(best_isa())]));
   std::string device;

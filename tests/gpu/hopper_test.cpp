@@ -33,7 +33,7 @@ class Hopper : public OnHopper {
     EXPECT_EQ(
         must(workload.judge([&](const Operands& operands) { return plan->run(operands, queue); })),
         "")
-        << plan->identity().details;
+        << plan->identity().details();
   }
 };
 

@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "check/gpu/scanner.h"
 #include "support/trial.h"
 
 namespace tg::testing {
@@ -16,6 +17,11 @@ class OnGpu : public ::testing::Test {
   static measure::Machine& machine() { return **shared_machine(); }
   static Limits limits(size_t workspace_bytes = 32 * kMiB) {
     return {.gpu = machine().gpu(), .workspace_bytes = workspace_bytes};
+  }
+
+  static GpuScanner& scanner() {
+    static GpuScanner& scanner = *must(GpuScanner::create(*machine().gpu(), {})).release();
+    return scanner;
   }
 
   // GPU_TEST_THINNING=N runs one in N of the cases in a sweep, for tools that are a hundred times

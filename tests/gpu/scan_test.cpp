@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "check/gpu_check.h"
+#include "check/gpu/check.h"
 #include "gpu/on_gpu.h"
 #include "select/choose.h"
 
@@ -9,10 +9,7 @@ namespace {
 
 class Scan : public OnGpu {
  protected:
-  static GpuScanner& scanner() {
-    static GpuScanner& scanner = *must(GpuScanner::create(*machine().gpu())).release();
-    return scanner;
-  }
+  static inline double last_largest = 0;
 
   // Runs the trial in a backend with the scan around it. `then` may spoil D in between.
   static std::optional<Fault> scan(
@@ -25,7 +22,8 @@ class Scan : public OnGpu {
     const auto workspace = must(machine().allocate(plan->workspace_bytes()));
     cuda::Stream stream = machine().stream();
     const GpuCheck check(scanner(), scanner().acquire(stream).value(), gemm, *plan,
-                         {stream, workspace.get(), plan->workspace_bytes()}, CheckLevel::scan, 0);
+                         {stream, workspace.get(), plan->workspace_bytes()},
+                         {.level = CheckLevel::scan});
     const GpuScanner::Slot slot = check.slot();
     trial.result_of([&] {
       must(check.before_call());
@@ -35,9 +33,9 @@ class Scan : public OnGpu {
     });
     const GpuScanner::Progress progress = scanner().progress(slot);
     EXPECT_EQ(progress.scans, 1U);
-    const auto fault = progress.faults > 0
-                           ? std::optional(scanner().first_fault(slot, gemm.problem))
-                           : std::nullopt;
+    last_largest = progress.largest.d;
+    const auto fault =
+        progress.faults > 0 ? std::optional(scanner().fault(slot, gemm.problem)) : std::nullopt;
     scanner().release(slot);
     return fault;
   }
@@ -52,8 +50,8 @@ class Scan : public OnGpu {
 TEST_F(Scan, FindsOneElementAnywhereInAnyLayout) {
   Dice dice(4);
   for (int i = 0; i < 300 && !HasFailure(); ++i) {
-    const Type type =
-        dice.pick({Type::f64, Type::f32, Type::f16, Type::bf16, Type::e4m3, Type::e5m2});
+    const Type type = dice.pick({Type::f64, Type::f32, Type::f16, Type::bf16, Type::e4m3,
+                                 Type::e5m2, Type::c64, Type::c128});
     Spec spec = dice.vary(Spec::of(type, dice.roll(1, dice.pick({9, 5000})), dice.roll(1, 30), 3));
     spec.beta = 0;
     spec.bias = {};
@@ -119,6 +117,24 @@ TEST_F(Scan, CallsAnOverflowInTheConversionAnOverflow) {
     ASSERT_TRUE(fault);
     EXPECT_EQ(std::tuple(fault->kind, fault->origin, fault->at.row, fault->at.col),
               std::tuple(Kind::inf, Origin::overflow, 5, 9));
+  }
+}
+
+TEST_F(Scan, ReportsTheLargestMagnitude) {
+  for (const char* backend : backends_here()) {
+    for (const Type type : {Type::bf16, Type::f16, Type::f32}) {
+      for (const StreamK stream_k : {StreamK::off, StreamK::on}) {
+        Spec spec = Spec::of(type == Type::f32 ? Type::bf16 : type, 301, 77, 520);
+        spec.d.type = type;
+        Trial trial(machine(), spec);
+        const auto& [p, operands] = trial.gemm();
+        trial.plant(p.a, operands.a, {0, 300, 1}, 128);
+        trial.plant(p.b, operands.b, {0, 1, 76}, -256);
+        EXPECT_FALSE(scan(
+            trial, backend, [] {}, stream_k));
+        EXPECT_NEAR(last_largest, 32768, 400) << backend << info(type).name;
+      }
+    }
   }
 }
 

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "bench/case.h"
-#include "check/gpu_check.h"
+#include "check/gpu/check.h"
 #include "core/element.h"
 #include "gpu/on_gpu.h"
 #include "measure/workload.h"
@@ -14,32 +14,26 @@ namespace {
 using Runner = std::function<void(const Plan&, const Queue&)>;
 
 struct Outcome {
-  bool verified;
   GpuScanner::Progress progress;
   std::optional<Fault> fault;
 };
 
 class Verify : public OnHopper {
  protected:
-  static GpuScanner& scanner() {
-    static GpuScanner& scanner = *must(GpuScanner::create(*machine().gpu())).release();
-    return scanner;
-  }
-
-  static Outcome verify(const Gemm& gemm, const Plan& plan, const Runner& run = nullptr) {
+  static Outcome verify(const Gemm& gemm, const Plan& plan, const Runner& run = nullptr,
+                        CheckOptions options = {.copy_limit = 64 * kMiB}) {
     static const measure::Buffer& workspace = *new auto(must(machine().allocate(32 * kMiB)));
     static uint64_t calls = 0;
+    options.seed = random_bits(9, calls++);
     cuda::Stream stream = machine().stream();
     const GpuCheck check(scanner(), scanner().acquire(stream).value(), gemm, plan,
-                         {stream, workspace.get(), 32 * kMiB}, CheckLevel::verify,
-                         random_bits(9, calls++));
+                         {stream, workspace.get(), 32 * kMiB}, options);
     must(check.before_call());
     run ? run(plan, check.queue()) : must(plan.run(gemm.operands, check.queue()));
     must(check.after_call());
     must(cuda::check(cuda::driver().synchronize(stream), "verifying"));
-    Outcome outcome{check.slot().verified, scanner().progress(check.slot()), std::nullopt};
-    if (outcome.progress.faults > 0)
-      outcome.fault = scanner().first_fault(check.slot(), gemm.problem);
+    Outcome outcome{scanner().progress(check.slot()), std::nullopt};
+    if (outcome.progress.faults > 0) outcome.fault = scanner().fault(check.slot(), gemm.problem);
     scanner().release(check.slot());
     return outcome;
   }
@@ -53,27 +47,26 @@ class Verify : public OnHopper {
 
   static double get(const Operand& operand, const void* data, const Position& at) {
     uint64_t bits = 0;
-    must(machine().copy(&bits, address_of(operand, data, at), size_of(operand.type)));
-    return load(operand.type, &bits, 0);
+    must(machine().copy(&bits, address_of(operand, data, at), size_of(part_type(operand.type))));
+    return load(part_type(operand.type), &bits, 0);
   }
 
   static void put(const Operand& operand, const void* data, const Position& at, double value) {
     uint64_t bits = 0;
-    store(operand.type, &bits, 0, value);
-    must(machine().copy(address_of(operand, data, at), &bits, size_of(operand.type)));
+    store(part_type(operand.type), &bits, 0, value);
+    must(machine().copy(address_of(operand, data, at), &bits, size_of(part_type(operand.type))));
   }
 
   // How many of `trials` faults of `size` times rms(D) are reported at the right element.
-  static int caught_in_4096_cubed(const char* backend, double size, int trials) {
-    constexpr int kSide = 4096;
+  static int caught_in_cube(const char* backend, Type type, int side, double size, int trials) {
     const Problem p =
-        bench::Case{.m = kSide, .n = kSide, .k = kSide, .trans_a = true, .type = Type::bf16}
-            .problem(Memory::device);
+        bench::Case{.m = side, .n = side, .k = side, .trans_a = true, .type = type}.problem(
+            Memory::device);
     const auto workload = must(measure::Workload::create(machine(), p));
     const Operands& operands = workload.operands(0);
     const auto plan = must(choose(p, limits(), backend)).plan;
     // With the first term of every sum 0, setting one element of A and one of B alters one sum.
-    for (int i = 0; i < kSide; ++i) {
+    for (int i = 0; i < side; ++i) {
       put(p.a, operands.a, {0, i, 0}, 0);
       put(p.b, operands.b, {0, 0, i}, 0);
     }
@@ -81,10 +74,10 @@ class Verify : public OnHopper {
     Dice dice(31);
     int caught = 0;
     for (int trial = 0; trial < trials; ++trial) {
-      const Position at{0, dice.roll(0, kSide - 1), dice.roll(0, kSide - 1)};
+      const Position at{0, dice.roll(0, side - 1), dice.roll(0, side - 1)};
       const auto set_term = [&](double value) {
         put(p.a, operands.a, {0, at.row, 0}, value * size);
-        put(p.b, operands.b, {0, 0, at.col}, value * std::sqrt(kSide));
+        put(p.b, operands.b, {0, 0, at.col}, value * std::sqrt(side));
       };
       const auto fault = verify({p, operands}, *plan, [&](const Plan& faulty, const Queue& queue) {
                            set_term(1);
@@ -126,36 +119,34 @@ class Verify : public OnHopper {
 };
 
 TEST_F(Verify, OneWrongAccumulatorIsCaught) {
-  EXPECT_EQ(caught_in_4096_cubed("hopper", 0.05, 100), 100);
+  EXPECT_EQ(caught_in_cube("hopper", Type::bf16, 4096, 0.05, 100), 100);
 }
 
 TEST_F(Verify, OneWrongElementFromTheVendorIsCaught) {
   if (!choose(bench::Case{.m = 8, .n = 8, .k = 8}.problem(Memory::device), limits(), "cublaslt")
            .ok())
     GTEST_SKIP() << "no cuBLASLt";
-  EXPECT_GE(caught_in_4096_cubed("cublaslt", 1, 100), 99);
+  EXPECT_GE(caught_in_cube("cublaslt", Type::bf16, 4096, 1, 100), 99);
+  EXPECT_GE(caught_in_cube("cublaslt", Type::f32, 1024, 0.003, 100), 99);
 }
 
 TEST_F(Verify, RightResultsPassTheScreenInEveryLayout) {
   Dice dice(32);
-  int verified = 0;
-  int tried = 0;
   for (int i = 0; i < 500 && !HasFailure(); ++i) {
     const Spec spec = dice.one_in(3) ? dice.scatter(any_spec(dice)) : any_spec(dice);
     if (thinned_out()) continue;
     Trial trial(machine(), spec);
     const auto plan = any_plan(trial.gemm().problem, dice);
     const Outcome outcome = verify(trial.gemm(), *plan);
-    EXPECT_FALSE(outcome.fault || outcome.progress.suspects > 0 || outcome.progress.partial)
-        << outcome.progress.suspects << " suspects; " << spec.describe()
-        << plan->identity().details;
     const bool groups_divide_lines =
         spec.grouped == (trial.gemm().problem.d.column_major() ? Axis::m : Axis::n);
-    EXPECT_TRUE(outcome.verified || !plan->fuses_checks() || groups_divide_lines);
-    verified += outcome.verified ? 1 : 0;
-    ++tried;
+    const bool screened =
+        spec.activation == Activation::none || (plan->fuses_checks() && !groups_divide_lines);
+    EXPECT_FALSE(outcome.fault || outcome.progress.suspects > 0 ||
+                 (screened && outcome.progress.partial))
+        << outcome.progress.suspects << " suspects; " << spec.describe()
+        << plan->identity().details();
   }
-  EXPECT_GE(verified, tried / 2);
 }
 
 // Integers have no rounding error, so the thresholds need these.
@@ -178,7 +169,7 @@ TEST_F(Verify, RandomDataPassesTheScreen) {
       const Result<Choice> choice = choose(p, limits(), backend);
       if (!choice.ok()) continue;
       const Outcome outcome = verify({p, workload.operands(0)}, *choice->plan);
-      EXPECT_TRUE(outcome.verified && outcome.progress.suspects == 0)
+      EXPECT_TRUE(!outcome.progress.partial && outcome.progress.suspects == 0)
           << outcome.progress.suspects << " in " << backend << ", " << random.label()
           << ", compute " << static_cast<int>(p.compute);
     }
@@ -190,7 +181,7 @@ TEST_F(Verify, AWrongRowIsCaughtInEveryLayout) {
   Dice dice(33);
   for (int i = 0; i < 450 && !HasFailure(); ++i) {
     Spec spec = any_spec(dice);
-    spec.in_place = spec.a.shared = false;
+    spec.a.shared = false;
     spec.n = std::max<int64_t>(spec.n, 32);
     if (dice.one_in(3)) spec = dice.scatter(spec);
     const int64_t batch = dice.position_in(spec).batch;
@@ -214,8 +205,11 @@ TEST_F(Verify, AWrongRowIsCaughtInEveryLayout) {
       must(faulty.run(gemm.operands, queue));
       put(gemm.problem.a, gemm.operands.a, at, right);
     });
-    SCOPED_TRACE(spec.describe() + plan->identity().details);
-    if (!outcome.verified) continue;
+    SCOPED_TRACE(spec.describe() + plan->identity().details());
+    const bool groups_divide_lines =
+        spec.grouped == (gemm.problem.d.column_major() ? Axis::m : Axis::n);
+    if (spec.activation == Activation::relu && (!plan->fuses_checks() || groups_divide_lines))
+      continue;
     EXPECT_GT(outcome.progress.suspects, 0U);
     // ReLU may hide the fault in the few lines that are recomputed.
     if (!outcome.fault && spec.activation == Activation::relu && outcome.progress.partial) continue;
@@ -223,6 +217,97 @@ TEST_F(Verify, AWrongRowIsCaughtInEveryLayout) {
     EXPECT_EQ(std::tuple(outcome.fault->kind, outcome.fault->at.batch, outcome.fault->at.row),
               std::tuple(Kind::wrong_result, at.batch, at.row));
   }
+}
+
+TEST_F(Verify, OneWrongElementOfAnyTypeIsCaughtAndRepaired) {
+  Dice dice(35);
+  for (int i = 0; i < 900 && !HasFailure(); ++i) {
+    Spec spec = dice.anything(150);
+    spec.device_scalars = dice.one_in(3);
+    // Behind an activation, only a small D is recomputed whole.
+    if (spec.m * spec.n * spec.batch > 4096) spec.activation = Activation::none;
+    const std::optional<Position> at = dice.stored_position_in(spec);
+    const double error = is_integer(spec.d.type) ? 1 : dice.pick({512.0, double{NAN}});
+    if (!at || thinned_out()) continue;
+    SCOPED_TRACE(spec.describe());
+    Trial trial(machine(), spec);
+    const Gemm& gemm = trial.gemm();
+    const auto plan = must(choose(gemm.problem, limits(), "general")).plan;
+    for (const bool spoilt : {false, true}) {
+      Outcome outcome;
+      EXPECT_TRUE(trial.matches_reference([&] {
+        outcome = verify(gemm, *plan,
+                         [&](const Plan& right, const Queue& queue) {
+                           must(right.run(gemm.operands, queue));
+                           const Operand& d = gemm.problem.d;
+                           if (spoilt)
+                             put(d, gemm.operands.d, *at, get(d, gemm.operands.d, *at) + error);
+                         },
+                         {.must_copy = true, .repair = true});
+        return Status();
+      }));
+      EXPECT_FALSE(outcome.progress.partial);
+      EXPECT_EQ(outcome.progress.repairs, spoilt ? 1U : 0U);
+      ASSERT_EQ(outcome.fault.has_value(), spoilt);
+      if (!spoilt) continue;
+      EXPECT_EQ(std::tuple(outcome.fault->kind, outcome.fault->at.batch, outcome.fault->at.row,
+                           outcome.fault->at.col),
+                std::tuple(Kind::wrong_result, at->batch, at->row, at->col));
+    }
+  }
+}
+
+TEST_F(Verify, TheCleanRowsAreCheckedBesideANan) {
+  for (const Type type : {Type::bf16, Type::f32, Type::f64}) {
+    for (const bool row_major : {false, true}) {
+      Spec spec = Spec::of(type, 700, 600, 64);
+      spec.d.row_major = row_major;
+      Trial trial(machine(), spec);
+      const Gemm& gemm = trial.gemm();
+      const auto plan = must(choose(gemm.problem, limits(), "general")).plan;
+      trial.plant(gemm.problem.a, gemm.operands.a, {0, 3, 4}, NAN);
+      EXPECT_EQ(verify(gemm, *plan).fault.value().origin, Origin::a);
+      for (const double leaked : {double{NAN}, 500.0}) {
+        const Fault fault = verify(gemm, *plan, [&](const Plan& right, const Queue& queue) {
+                              must(right.run(gemm.operands, queue));
+                              put(gemm.problem.d, gemm.operands.d, {0, 4, 333}, leaked);
+                            }).fault.value();
+        EXPECT_EQ(std::tuple(fault.kind, fault.at.row, fault.at.col),
+                  std::tuple(Kind::wrong_result, 4, 333))
+            << spec.describe();
+      }
+    }
+  }
+}
+
+TEST_F(Verify, AnInputThatChangesIsNoWrongResult) {
+  for (const Type type : {Type::bf16, Type::f32, Type::c128}) {
+    Trial trial(machine(), Spec::of(type, 300, 200, 64));
+    const Gemm& gemm = trial.gemm();
+    const auto plan = must(choose(gemm.problem, limits(), "general")).plan;
+    const Outcome outcome = verify(gemm, *plan, [&](const Plan& right, const Queue& queue) {
+      put(gemm.problem.a, gemm.operands.a, {0, 5, 6}, 64);
+      must(right.run(gemm.operands, queue));
+      put(gemm.problem.a, gemm.operands.a, {0, 5, 6}, 128);
+    });
+    EXPECT_TRUE(outcome.progress.changed && !outcome.fault) << info(type).name;
+  }
+}
+
+TEST_F(Verify, AnOverwrittenCIsNeededToAccuse) {
+  Spec spec = Spec::of(Type::f32, 100, 90, 80);
+  spec.beta = 1;
+  spec.in_place = true;
+  Trial trial(machine(), spec);
+  const Gemm& gemm = trial.gemm();
+  const auto plan = must(choose(gemm.problem, limits(), "general")).plan;
+  const Outcome outcome = verify(gemm, *plan,
+                                 [&](const Plan& right, const Queue& queue) {
+                                   must(right.run(gemm.operands, queue));
+                                   put(gemm.problem.d, gemm.operands.d, {}, 999);
+                                 },
+                                 {.copy_limit = 0});
+  EXPECT_TRUE(outcome.progress.partial && outcome.progress.needed_c && !outcome.fault);
 }
 
 TEST_F(Verify, ALostStoreIsCaughtOnAPlansFirstRun) {
@@ -271,7 +356,7 @@ TEST_F(Verify, LongSameSignSumsAreNoFinding) {
       Limits given = limits();
       given.stream_k = stream_k;
       const Outcome outcome = verify({p, operands}, *must(choose(p, given, "hopper")).plan);
-      EXPECT_TRUE(outcome.verified && !outcome.fault);
+      EXPECT_FALSE(outcome.fault);
     }
   }
 }

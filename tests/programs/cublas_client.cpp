@@ -5,7 +5,7 @@
 
 int main() {
   constexpr int kF32 = 0;
-  constexpr int kInt8 = 3;
+  constexpr int kUint16 = 22;
   constexpr int kBf16 = 14;
   constexpr int kComputeF32 = 68;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
@@ -14,7 +14,7 @@ int main() {
   const float alpha = 1.5;
   const float beta = -2;
   StandInHandle handle;
-  for (const int type : {kBf16, kInt8}) {
+  for (const int type : {kBf16, kUint16}) {
     show(cublasGemmEx(&handle, 1, 0, 30, 20, 10, &alpha, at(0x1000), type, 11, at(0x2000), type, 12,
                       &beta, at(0x3000), kF32, 33, kComputeF32, 99));
   }

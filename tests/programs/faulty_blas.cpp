@@ -1,24 +1,56 @@
-// A plain BLAS GEMM that goes wrong on request.
+// A plain BLAS that goes wrong on request, in each of the ways that real ones do.
 //
-//   FAULT       how: see spoil()
+//   FAULT       how: see Product
 //   FAULT_CALL  in which call, counted from 1; in all of them if unset
+#include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <complex>
 #include <cstdint>
 #include <cstdlib>
+#include <random>
 #include <string_view>
 #include <utility>
 
 namespace {
 
 template <typename T>
+struct Parts {
+  using Real = T;
+  static T conjugate(T value) { return value; }
+  static T narrowed(T value, int bits) {
+    int exponent = 0;
+    const T fraction = std::frexp(value, &exponent);
+    return std::ldexp(std::nearbyint(std::ldexp(fraction, bits)), exponent - bits);
+  }
+};
+
+template <typename R>
+struct Parts<std::complex<R>> {
+  using Real = R;
+  static std::complex<R> conjugate(std::complex<R> value) { return std::conj(value); }
+  static std::complex<R> narrowed(std::complex<R> value, int bits) {
+    return {Parts<R>::narrowed(value.real(), bits), Parts<R>::narrowed(value.imag(), bits)};
+  }
+};
+
+template <typename T>
 struct View {
   T* data;
-  int64_t ld;
-  bool row_major;
+  int64_t row_stride;
+  int64_t col_stride;
+  bool conjugate = false;
 
-  T& operator()(int64_t row, int64_t col) const {
-    return data[row_major ? row * ld + col : col * ld + row];
+  static View of(T* data, int64_t ld, char op) {
+    op = static_cast<char>(std::toupper(op));
+    return {data, op == 'N' ? 1 : ld, op == 'N' ? ld : 1, op == 'C'};
+  }
+  static View of_vector(T* data, int64_t length, int64_t increment) {
+    return {increment > 0 ? data : data + (1 - length) * increment, increment, 0};
+  }
+  T& at(int64_t row, int64_t col) const { return data[row * row_stride + col * col_stride]; }
+  T operator()(int64_t row, int64_t col) const {
+    return conjugate ? Parts<T>::conjugate(at(row, col)) : at(row, col);
   }
 };
 
@@ -31,55 +63,147 @@ std::string_view fault_of_this_call() {
 }
 
 template <typename T>
-void spoil(std::string_view fault, int64_t m, int64_t n, const View<T>& c) {
-  if (fault == "element") c(m - 1, n - 1) += 1;
-  if (fault == "nan") c(m / 2, n / 2) = NAN;
-  for (int64_t i = 0; i < m && fault == "swapped_columns"; ++i) std::swap(c(i, 0), c(i, n - 1));
-  // A tile that missed part of its sum, as after a race between threads.
-  for (int64_t i = m / 2; i < m / 2 + 8 && i < m && fault == "block"; ++i) {
-    for (int64_t j = 0; j < 8 && j < n; ++j) c(i, j) *= T{0.9};
-  }
-}
+struct Product {
+  using Real = typename Parts<T>::Real;
+  static constexpr int kTile = 8;
 
-template <typename T>
-void gemm(int64_t m, int64_t n, int64_t k, T alpha, View<const T> a, View<const T> b, T beta,
-          View<T> c) {
-  const std::string_view fault = fault_of_this_call();
-  for (int64_t j = 0; j < (fault == "unwritten_edge" ? n - 1 : n); ++j) {
-    for (int64_t i = 0; i < m; ++i) {
-      T sum = 0;
-      for (int64_t l = 0; l < k && alpha != 0; ++l) sum += a(i, l) * b(l, j);
-      c(i, j) = alpha * sum + (beta != 0 || fault == "reads_c" ? beta * c(i, j) : 0);
+  int64_t m, n, k;
+  T alpha;
+  View<T> a, b;
+  T beta;
+  View<T> c;
+  char triangle = 'F';
+  std::string_view fault = fault_of_this_call();
+
+  bool stores(int64_t i, int64_t j) const {
+    return triangle == 'F' || (std::toupper(triangle) == 'U' ? i <= j : i >= j);
+  }
+
+  T sum(int64_t i, int64_t j, int64_t terms) const {
+    const bool tf32 = fault == "tf32";
+    const bool half = fault == "half_accumulator";
+    T total = 0;
+    for (int64_t l = 0; l < terms && alpha != T{0}; ++l) {
+      total += tf32 ? Parts<T>::narrowed(a(i, l), 11) * Parts<T>::narrowed(b(l, j), 11)
+                    : a(i, l) * b(l, j);
+      if (half && l % 64 == 63) total = Parts<T>::narrowed(total, 11);
+    }
+    return total;
+  }
+
+  void run() const {
+    if (m == 0 || n == 0 || (k == 0 && fault == "ignores_k_zero")) return;
+    // As after a race between threads: another tile each time.
+    static thread_local std::minstd_rand engine;
+    const auto racing = static_cast<int64_t>(engine() % std::min(m, n)) / kTile;
+    for (int64_t j = 0; j < n; ++j) {
+      for (int64_t i = 0; i < m; ++i) {
+        const bool last_tile = i / kTile == (m - 1) / kTile && j / kTile == (n - 1) / kTile;
+        if (!stores(i, j) || (fault == "unwritten_edge" && last_tile && j == n - 1)) continue;
+        int64_t terms = fault == "short_tail" ? k - 1 : k;
+        if (fault == "half_summed" && i / kTile == racing && j / kTile == racing) terms /= 2;
+        const T scale = fault == "lost_alpha" && i >= kTile ? 1 : alpha;
+        c.at(i, j) = scale * sum(i, j, terms) +
+                     (beta != T{0} || fault == "reads_c" ? beta * c.at(i, j) : T{0});
+      }
+    }
+    spoil();
+  }
+
+  void spoil() const {
+    if (fault == "element") c.at(m - 1, n - 1) += 1;
+    if (fault == "nan") c.at(m / 2, n / 2) = NAN;
+    for (int64_t i = 0; i < m && fault == "swapped_columns"; ++i)
+      std::swap(c.at(i, 0), c.at(i, n - 1));
+    // A tile that missed part of its sum, the same each time.
+    for (int64_t i = m / 2; i < m / 2 + kTile && i < m && fault == "block"; ++i) {
+      for (int64_t j = 0; j < kTile && j < n; ++j) c.at(i, j) *= Real{0.9};
+    }
+    for (int64_t j = 0; j < n && fault == "leaks_nan"; ++j) {
+      for (int64_t i = m - 1; i > 0; --i) {
+        if (stores(i, j) && stores(i - 1, j)) c.at(i, j) += Real{0} * c.at(i - 1, j);
+      }
     }
   }
-  if (m > 0 && n > 0) spoil(fault, m, n, c);
+};
+
+template <typename T>
+void rank_update(char triangle, char op, int64_t n, int64_t k, T alpha, T* a, int64_t lda, T beta,
+                 T* c, int64_t ldc, bool hermitian) {
+  const auto left = View<T>::of(a, lda, op);
+  const View<T> right{a, left.col_stride, left.row_stride, hermitian && !left.conjugate};
+  for (int64_t i = 0; i < n && hermitian; ++i) c[i * (ldc + 1)] = std::real(c[i * (ldc + 1)]);
+  Product<T>{n, n, k, alpha, left, right, beta, {c, 1, ldc}, triangle}.run();
 }
 
 }  // namespace
 
-// Each CBLAS form calls the Fortran one through the dynamic linker, as netlib's does.
 // NOLINTBEGIN(bugprone-macro-parentheses): T is a type.
-#define DEFINE_GEMM(fortran, cblas, T, Int)                                                      \
-  extern "C" void fortran(const char* op_a, const char* op_b, const Int* m, const Int* n,        \
-                          const Int* k, const T* alpha, const T* a, const Int* lda, const T* b,  \
-                          const Int* ldb, const T* beta, T* c, const Int* ldc) {                 \
-    gemm<T>(*m, *n, *k, *alpha, {a, *lda, *op_a != 'N'}, {b, *ldb, *op_b != 'N'}, *beta,         \
-            {c, *ldc, false});                                                                   \
-  }                                                                                              \
-  extern "C" void cblas(int order, int op_a, int op_b, Int m, Int n, Int k, T alpha, const T* a, \
-                        Int lda, const T* b, Int ldb, T beta, T* c, Int ldc) {                   \
-    const char* letter_a = op_a == 111 ? "N" : "T";                                              \
-    const char* letter_b = op_b == 111 ? "N" : "T";                                              \
-    order == 101                                                                                 \
-        ? fortran(letter_b, letter_a, &n, &m, &k, &alpha, b, &ldb, a, &lda, &beta, c, &ldc)      \
-        : fortran(letter_a, letter_b, &m, &n, &k, &alpha, a, &lda, b, &ldb, &beta, c, &ldc);     \
+#define DEFINE_GEMM(name, T, Int)                                                                 \
+  extern "C" void name(const char* op_a, const char* op_b, const Int* m, const Int* n,            \
+                       const Int* k, const T* alpha, T* a, const Int* lda, T* b, const Int* ldb,  \
+                       const T* beta, T* c, const Int* ldc) {                                     \
+    Product<T>{                                                                                   \
+        *m,    *n,          *k, *alpha, View<T>::of(a, *lda, *op_a), View<T>::of(b, *ldb, *op_b), \
+        *beta, {c, 1, *ldc}}                                                                      \
+        .run();                                                                                   \
+  }
+
+// Each CBLAS form calls the Fortran one through the dynamic linker, as netlib's does.
+#define DEFINE_BOTH_GEMMS(fortran, cblas, T, Int)                                            \
+  DEFINE_GEMM(fortran, T, Int)                                                               \
+  extern "C" void cblas(int order, int op_a, int op_b, Int m, Int n, Int k, T alpha, T* a,   \
+                        Int lda, T* b, Int ldb, T beta, T* c, Int ldc) {                     \
+    const char* letter_a = op_a == 111 ? "N" : "T";                                          \
+    const char* letter_b = op_b == 111 ? "N" : "T";                                          \
+    order == 101                                                                             \
+        ? fortran(letter_b, letter_a, &n, &m, &k, &alpha, b, &ldb, a, &lda, &beta, c, &ldc)  \
+        : fortran(letter_a, letter_b, &m, &n, &k, &alpha, a, &lda, b, &ldb, &beta, c, &ldc); \
+  }
+
+#define DEFINE_GEMV(name, T)                                                                     \
+  extern "C" void name(const char* op, const int* m, const int* n, const T* alpha, T* a,         \
+                       const int* lda, T* x, const int* incx, const T* beta, T* y,               \
+                       const int* incy) {                                                        \
+    const auto [rows, terms] = std::toupper(*op) == 'N' ? std::pair(*m, *n) : std::pair(*n, *m); \
+    Product<T>{rows,                                                                             \
+               terms > 0 ? 1 : 0,                                                                \
+               terms,                                                                            \
+               *alpha,                                                                           \
+               View<T>::of(a, *lda, *op),                                                        \
+               View<T>::of_vector(x, terms, *incx),                                              \
+               *beta,                                                                            \
+               View<T>::of_vector(y, rows, *incy)}                                               \
+        .run();                                                                                  \
+  }
+
+#define DEFINE_RANK_UPDATE(name, T, Scalar, hermitian)                                      \
+  extern "C" void name(const char* triangle, const char* op, const int* n, const int* k,    \
+                       const Scalar* alpha, T* a, const int* lda, const Scalar* beta, T* c, \
+                       const int* ldc) {                                                    \
+    rank_update<T>(*triangle, *op, *n, *k, *alpha, a, *lda, *beta, c, *ldc, hermitian);     \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
-DEFINE_GEMM(sgemm_, cblas_sgemm, float, int32_t)
-DEFINE_GEMM(dgemm_, cblas_dgemm, double, int32_t)
+using C64 = std::complex<float>;
+using C128 = std::complex<double>;
+
+DEFINE_BOTH_GEMMS(sgemm_, cblas_sgemm, float, int32_t)
+DEFINE_BOTH_GEMMS(dgemm_, cblas_dgemm, double, int32_t)
+DEFINE_GEMM(cgemm_, C64, int32_t)
+DEFINE_GEMM(zgemm_, C128, int32_t)
+DEFINE_GEMV(sgemv_, float)
+DEFINE_GEMV(dgemv_, double)
+DEFINE_GEMV(cgemv_, C64)
+DEFINE_GEMV(zgemv_, C128)
+DEFINE_RANK_UPDATE(ssyrk_, float, float, false)
+DEFINE_RANK_UPDATE(dsyrk_, double, double, false)
+DEFINE_RANK_UPDATE(csyrk_, C64, C64, false)
+DEFINE_RANK_UPDATE(zsyrk_, C128, C128, false)
+DEFINE_RANK_UPDATE(cherk_, C64, float, true)
+DEFINE_RANK_UPDATE(zherk_, C128, double, true)
 // The names in NumPy's wheels.
-DEFINE_GEMM(sgemm_64_, cblas_sgemm64_, float, int64_t)
-DEFINE_GEMM(dgemm_64_, cblas_dgemm64_, double, int64_t)
-DEFINE_GEMM(scipy_sgemm_64_, scipy_cblas_sgemm64_, float, int64_t)
-DEFINE_GEMM(scipy_dgemm_64_, scipy_cblas_dgemm64_, double, int64_t)
+DEFINE_BOTH_GEMMS(sgemm_64_, cblas_sgemm64_, float, int64_t)
+DEFINE_BOTH_GEMMS(dgemm_64_, cblas_dgemm64_, double, int64_t)
+DEFINE_BOTH_GEMMS(scipy_sgemm_64_, scipy_cblas_sgemm64_, float, int64_t)
+DEFINE_BOTH_GEMMS(scipy_dgemm_64_, scipy_cblas_dgemm64_, double, int64_t)

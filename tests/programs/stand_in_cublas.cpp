@@ -99,6 +99,7 @@ int cublasGetMathMode(StandInHandle* handle, int* to) { return answer(to, handle
 int cublasGetProperty(int part, int* to) { return answer(to, part == 0 ? 99 : 0); }
 
 // truegemm looks these up, for its own use of cuBLASLt.
+int cublasLtMatmulAlgoConfigGetAttribute() { return kNotSupported; }
 int cublasLtCreate() { return kNotSupported; }
 int cublasLtMatmulDescSetAttribute() { return kNotSupported; }
 int cublasLtMatrixLayoutSetAttribute() { return kNotSupported; }

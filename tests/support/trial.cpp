@@ -5,7 +5,8 @@
 #include <numeric>
 
 #include "backends/reference/reference.h"
-#include "core/element.h"
+#include "core/formula.h"
+#include "platform/cublas_abi.h"
 
 namespace tg::testing {
 namespace {
@@ -16,7 +17,9 @@ Operand lay_out(const Storage& storage, int64_t rows, int64_t cols) {
       round_up<int64_t>(length, storage.aligned ? 16 / size_of(storage.type) : 1) + storage.padding;
   const int64_t batch_stride =
       ld * std::max<int64_t>(storage.row_major ? rows : cols, 1) + storage.padding;
-  return matrix(storage.type, ld, storage.row_major, storage.shared ? 0 : batch_stride);
+  Operand operand = matrix(storage.type, ld, storage.row_major, storage.shared ? 0 : batch_stride);
+  operand.conjugate = storage.conjugate;
+  return operand;
 }
 
 std::vector<char> poisoned(const Operand& operand, int64_t rows, int64_t cols, int64_t batch,
@@ -31,16 +34,20 @@ void fill(std::vector<char>& bytes, const Operand& operand, const Position& size
   // Hopper's FP8 sums are exact up to 2^13, which these cannot reach below k = 2048.
   constexpr std::array<double, 4> kIntegers = {-2, -1, 1, 2};
   constexpr std::array<double, 4> kPowers = {0.5, 1, 2, -1};
-  const int size = size_of(operand.type);
+  const int parts = parts_of(operand.type);
+  const int size = size_of(operand.type) / parts;
   std::array<uint64_t, 4> encoded{};
   for (int i = 0; i < 4; ++i)
-    store(operand.type, &encoded[i], 0, (powers_of_two ? kPowers : kIntegers)[i]);
+    store(part_type(operand.type), &encoded[i], 0, (powers_of_two ? kPowers : kIntegers)[i]);
   for (int64_t batch = 0; batch < sizes.batch; ++batch) {
     for (int64_t col = 0;
          col < (operand.col_stride == 0 ? std::min<int64_t>(sizes.col, 1) : sizes.col); ++col) {
       for (int64_t row = 0; row < sizes.row; ++row) {
-        const int64_t index = operand.index(batch, row, col);
-        std::memcpy(&bytes[(offset + index) * size], &encoded[random_bits(seed, index) % 4], size);
+        for (int part = 0; part < parts && operand.stores(row, col); ++part) {
+          const int64_t index = operand.index(batch, row, col) * parts + part;
+          std::memcpy(&bytes[(offset * parts + index) * size],
+                      &encoded[random_bits(seed, index) % 4], size);
+        }
       }
     }
   }
@@ -58,19 +65,25 @@ std::string spread_text(const Operand& operand) {
 }  // namespace
 
 Spec Spec::of(Type type, int64_t m, int64_t n, int64_t k) {
-  Spec spec{.m = m, .n = n, .k = k, .compute = type == Type::f64 ? Compute::f64 : Compute::f32};
+  Spec spec{.m = m,
+            .n = n,
+            .k = k,
+            .compute = part_type(type) == Type::f64 ? Compute::f64 : Compute::f32};
   spec.a.type = spec.b.type = spec.d.type = type;
+  if (type == Type::i8) spec.d.type = Type::i32;
+  if (type == Type::i8) spec.compute = Compute::i32;
   return spec;
 }
 
 std::string Spec::describe() const {
   return text(
       "{} A[{}] B[{}] D[{}] alpha {} beta {}{}{} bias {} scales {} {} activation {} compute {}{} "
-      "grouped {}",
+      "grouped {} fill {}{}",
       shape_text(m, n, k, batch), storage_text(a), storage_text(b), storage_text(d), alpha, beta,
       in_place ? " in place" : "", device_scalars ? " on device" : "", spread_text(bias),
       spread_text(scale_a), spread_text(scale_b), static_cast<int>(activation),
-      static_cast<int>(compute), indirect ? " indirect" : "", static_cast<int>(grouped));
+      static_cast<int>(compute), indirect ? " indirect" : "", static_cast<int>(grouped),
+      static_cast<int>(fill), hermitian ? " hermitian" : "");
 }
 
 Spec Dice::vary(Spec spec) {
@@ -113,6 +126,44 @@ Spec Dice::scatter(Spec spec) {
   return spec;
 }
 
+Spec Dice::anything(int largest_side) {
+  const Type type = pick({Type::f64, Type::f32, Type::f16, Type::bf16, Type::e4m3, Type::e5m2,
+                          Type::c128, Type::c64, Type::i8});
+  const auto side = [&] { return roll(1, pick({9, largest_side})); };
+  Spec spec = Spec::of(type, side(), side(), side());
+  if (is_fp8(type)) spec.d.type = Type::bf16;
+  spec = vary(spec);
+  if (type == Type::i8) {
+    spec.alpha = std::ceil(spec.alpha);
+    spec.beta = std::floor(spec.beta);
+  } else if (is_complex(type)) {
+    spec.imaginary = pick({0.0, 0.5});
+    spec.a.conjugate = one_in(2);
+    spec.b.conjugate = one_in(2);
+  } else if (one_in(3)) {
+    spec.scale_a = pick({per_tensor(Type::f32), per_row(Type::f32)});
+    spec.scale_b = pick({per_tensor(Type::f32), per_column(Type::f32)});
+  }
+  if (size_of(type) < 4 || !one_in(3)) return one_in(3) ? scatter(spec) : spec;
+  spec.n = spec.m;
+  spec.fill = pick({Fill::upper, Fill::lower});
+  spec.hermitian = is_complex(type) && one_in(2);
+  if (spec.hermitian) spec.imaginary = 0;
+  spec.bias = spec.scale_a = spec.scale_b = {};
+  spec.activation = Activation::none;
+  return spec;
+}
+
+std::optional<Position> Dice::stored_position_in(const Spec& spec) {
+  Position at = position_in(spec);
+  if (!Operand{.fill = spec.fill}.stores(at.row, at.col)) std::swap(at.row, at.col);
+  if (spec.grouped != Axis::m && spec.grouped != Axis::n) return at;
+  const int64_t index = spec.grouped == Axis::m ? at.row : at.col;
+  at.batch = std::upper_bound(spec.group_ends.begin(), spec.group_ends.end(), index) -
+             spec.group_ends.begin();
+  return at.batch < spec.batch ? std::optional(at) : std::nullopt;
+}
+
 Position Dice::position_in(const Spec& spec) {
   const auto place = [this](int64_t size) {
     return pick<int64_t>({0, size - 1, roll(0, static_cast<int>(size) - 1)});
@@ -142,10 +193,17 @@ Trial::Trial(measure::Machine& machine, const Spec& spec) : machine_(machine), s
        .scale_b = spec.scale_b,
        .activation = spec.activation,
        .compute = spec.compute,
-       .scalar_type = spec.compute == Compute::f64 ? Type::f64 : Type::f32,
        .grouped = spec.grouped};
+  p.scalar_type = cublas::scalar_type_of(p);
+  p.c.fill = p.d.fill = spec.fill;
+  p.c.hermitian = p.d.hermitian = spec.hermitian;
   operands.a = provide(p.a, p.m, p.k, spec.a.offset, false);
   operands.b = provide(p.b, p.k, p.n, spec.b.offset, false);
+  if (spec.fill != Fill::full) {
+    p.b = transposed(p.a);
+    p.b.conjugate = p.a.conjugate != spec.hermitian;
+    operands.b = operands.a;
+  }
   operands.bias = provide(p.bias, p.m, p.n, 0, false);
   operands.scale_a = provide(p.scale_a, p.m, p.n, 0, true);
   operands.scale_b = provide(p.scale_b, p.m, p.n, 0, true);
@@ -159,12 +217,12 @@ Trial::Trial(measure::Machine& machine, const Spec& spec) : machine_(machine), s
   operands.c =
       spec.in_place || spec.beta == 0 ? operands.d : provide(p.c, p.m, p.n, spec.d.offset, false);
 
-  operands.alpha = {spec.alpha};
-  operands.beta = {spec.beta};
+  operands.alpha = {spec.alpha, nullptr, spec.alpha != 0 ? spec.imaginary : 0};
+  operands.beta = {spec.beta, nullptr, spec.beta != 0 ? spec.imaginary : 0};
   if (spec.device_scalars) {
-    std::vector<char> bytes(16);
-    store(p.scalar_type, bytes.data(), 0, spec.alpha);
-    store(p.scalar_type, bytes.data(), 1, spec.beta);
+    std::vector<char> bytes(32);
+    store_number(p.scalar_type, bytes.data(), 0, number_of(operands.alpha, p.scalar_type));
+    store_number(p.scalar_type, bytes.data(), 1, number_of(operands.beta, p.scalar_type));
     const void* both = upload(bytes);
     operands.alpha = {0, both};
     operands.beta = {0, advanced(both, p.scalar_type, 1)};
@@ -212,12 +270,13 @@ const void* Trial::provide(const Operand& operand, int64_t rows, int64_t cols, i
 }
 
 void Trial::plant(const Operand& operand, const void* data, const Position& at, double value) {
-  uint64_t bits = 0;
-  store(operand.type, &bits, 0, value);
+  Number bits;
+  store_number(operand.type, &bits, 0, {value});
   const int64_t index = operand.index(at.batch, at.row, at.col);
   must(machine_.copy(const_cast<void*>(advanced(data, operand.type, index)), &bits,
                      size_of(operand.type)));
-  if (data == gemm_.operands.d) store(operand.type, first_d_.data(), spec_.d.offset + index, value);
+  if (data == gemm_.operands.d)
+    store_number(operand.type, first_d_.data(), spec_.d.offset + index, {value});
   expected_.clear();
 }
 
@@ -237,15 +296,16 @@ std::vector<char> Trial::result_of(const std::function<Status()>& run) {
   }
   const std::vector<char> got = result_of(run);
   if (got == expected_) return ::testing::AssertionSuccess();
-  const size_t size = size_of(p.d.type);
+  const Type part = part_type(p.d.type);
+  const size_t size = size_of(part);
   int64_t wrong = 0;
   std::string first;
   for (int64_t i = 0; i < static_cast<int64_t>(got.size() / size); ++i) {
-    const double value = load(p.d.type, got.data(), i);
-    const double expected = load(p.d.type, expected_.data(), i);
+    const double value = load(part, got.data(), i);
+    const double expected = load(part, expected_.data(), i);
     // Zero may have either sign.
     if (value == expected || std::memcmp(&got[i * size], &expected_[i * size], size) == 0) continue;
-    const int64_t index = i - spec_.d.offset;
+    const int64_t index = i / parts_of(p.d.type) - spec_.d.offset;
     if (wrong++ > 0) continue;
     first = text("element {} of line {} is {}, not {}", index % p.d.leading_dimension(),
                  index / p.d.leading_dimension(), value, expected);
@@ -260,7 +320,7 @@ std::vector<char> Trial::result_of(const std::function<Status()>& run) {
   ::testing::AssertionResult result = matches_reference([&] {
     return plan.run(gemm_.operands, {machine_.stream(), workspace.get(), workspace_bytes});
   });
-  return result << "; " << plan.identity().details << "; workspace " << workspace_bytes;
+  return result << "; " << plan.identity().details() << "; workspace " << workspace_bytes;
 }
 
 }  // namespace tg::testing

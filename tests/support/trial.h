@@ -21,6 +21,7 @@ struct Storage {
   int offset = 0;       // Elements before the first.
   bool aligned = true;  // Rounds the leading dimension up to 16 bytes, before the padding.
   bool shared = false;  // One matrix for the whole batch.
+  bool conjugate = false;
 };
 
 struct Spec {
@@ -40,6 +41,9 @@ struct Spec {
   bool indirect = false;
   Axis grouped = Axis::none;
   std::vector<int32_t> group_ends;
+  double imaginary = 0;    // Of alpha and beta, where they are not 0, for complex types.
+  Fill fill = Fill::full;  // Then it is a rank update: B is A turned round.
+  bool hermitian = false;
 
   // All three of one type.
   static Spec of(Type type, int64_t m, int64_t n, int64_t k);
@@ -65,8 +69,13 @@ class Dice {
   // Turns the batch into arrays of pointers, or into groups, some of them empty.
   Spec scatter(Spec spec);
 
+  // A spec of any type that the checks know, with scales, groups, arrays of pointers or a triangle.
+  Spec anything(int largest_side);
+
   // An element of D, often on an edge.
   Position position_in(const Spec& spec);
+  // One that its triangle and its groups hold, unless it falls behind the last group.
+  std::optional<Position> stored_position_in(const Spec& spec);
 
  private:
   std::mt19937_64 engine_;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -30,6 +31,14 @@ def execute(*command, env=None, **options):
     )
 
 
+# The user's own interpreter, since the tests' environment has no PyTorch.
+GPU_PYTHON = "python3"
+CAPABILITY = execute(
+    GPU_PYTHON, "-c", "import torch; print(torch.cuda.get_device_capability())"
+).stdout
+needs_gpu = pytest.mark.skipif(not CAPABILITY, reason="python3 has no PyTorch, or there is no GPU")
+
+
 @dataclass
 class Run:
     status: int
@@ -52,6 +61,7 @@ class Workspace:
         """The command that runs this Python source."""
         path = self.folder / "program.py"
         path.write_text(textwrap.dedent(source))
+        shutil.copy(Path(__file__).with_name("routines.py"), self.folder)
         return [python, path]
 
     def run(self, command, *options, env=None, status=0):

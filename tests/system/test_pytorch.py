@@ -1,17 +1,14 @@
 """Unmodified PyTorch programs on a GPU."""
 
 import pytest
-from conftest import execute
+from conftest import CAPABILITY, GPU_PYTHON, execute, needs_gpu
 
-# The user's own interpreter, since the tests' environment has no PyTorch.
-PYTHON = "python3"
-CAPABILITY = execute(PYTHON, "-c", "import torch; print(torch.cuda.get_device_capability())").stdout
-pytestmark = pytest.mark.skipif(not CAPABILITY, reason="python3 has no PyTorch, or there is no GPU")
+pytestmark = needs_gpu
 on_hopper = pytest.mark.skipif("(9, 0)" not in CAPABILITY, reason="no Hopper GPU")
 
 
 def script(work, source):
-    return work.script(source, PYTHON)
+    return work.script(source, GPU_PYTHON)
 
 
 def test_a_nan_is_reported_with_its_call_and_operand(work):

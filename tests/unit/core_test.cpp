@@ -51,24 +51,24 @@ TEST(ErrorModel, AcceptsAPlainSumButNotADroppedTerm) {
     const float term = 0.1F;
     float sum = 0;
     for (int l = 0; l < k; ++l) sum += term;
-    const ExactElement exact{1.0 * k * term, 1.0 * k * term, 1.1 * k, 1, 0};
+    const ExactElement exact{{1.0 * k * term}, 1.0 * k * term, 1.1 * k, 1, 0};
     const ErrorModel model(dot_product(Type::f32, k));
-    EXPECT_TRUE(model.accepts(exact, sum));
-    EXPECT_FALSE(model.accepts(exact, sum - term));
-    EXPECT_FALSE(model.accepts(exact, NAN));
+    EXPECT_TRUE(model.accepts(exact, {sum}));
+    EXPECT_FALSE(model.accepts(exact, {sum - term}));
+    EXPECT_FALSE(model.accepts(exact, {NAN}));
   }
 }
 
 TEST(ErrorModel, FollowsWhatTheCallerAllowed) {
-  const ExactElement exact{1, 1, 2, 1, 0};
-  EXPECT_FALSE(ErrorModel(dot_product(Type::f32, 8)).accepts(exact, 1.001));
-  EXPECT_TRUE(ErrorModel(dot_product(Type::f32, 8, Compute::tf32)).accepts(exact, 1.001));
+  const ExactElement exact{{1}, 1, 2, 1, 0};
+  EXPECT_FALSE(ErrorModel(dot_product(Type::f32, 8)).accepts(exact, {1.001}));
+  EXPECT_TRUE(ErrorModel(dot_product(Type::f32, 8, Compute::tf32)).accepts(exact, {1.001}));
 }
 
 TEST(ErrorModel, AcceptsInfOnlyWhereASumCanOverflow) {
   const ErrorModel model(dot_product(Type::f16, 8));
-  EXPECT_TRUE(model.accepts({70000, 70000, 600, 1, 0}, INFINITY));
-  EXPECT_FALSE(model.accepts({60000, 60000, 600, 1, 0}, INFINITY));
+  EXPECT_TRUE(model.accepts({{70000}, 70000, 600, 1, 0}, {INFINITY}));
+  EXPECT_FALSE(model.accepts({{60000}, 60000, 600, 1, 0}, {INFINITY}));
 }
 
 TEST(Settings, ParsesEachKindAndKeepsDefaultsForBadValues) {

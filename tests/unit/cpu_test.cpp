@@ -100,7 +100,7 @@ TEST(Cpu, MatchesTheReferenceOnEveryPathAndInstructionSet) {
                           .solution = dice.one_in(4) ? dice.roll(0, cpu::kSolutions - 1) : -1};
       const auto plan = must(cpu::prepare_for(isa, trial.gemm().problem, limits));
       EXPECT_TRUE(trial.matches_reference(*plan, 0));
-      seen.insert(plan->identity().details.substr(0, plan->identity().details.rfind(',')));
+      seen.insert(plan->identity().details().substr(0, plan->identity().details().rfind(',')));
     }
   }
   EXPECT_EQ(seen.size(), isas_here().size() * cpu::kPathNames.size());

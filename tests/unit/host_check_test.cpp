@@ -1,7 +1,9 @@
-#include "check/host_check.h"
+#include "check/host/check.h"
 
+#include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/cpu.h"
 #include "backends/reference/reference.h"
 #include "bench/case.h"
 #include "core/element.h"
@@ -12,21 +14,26 @@
 namespace tg::testing {
 namespace {
 
-void multiply(const Gemm& gemm) {
-  must(must(reference::prepare(gemm.problem, {}))->run(gemm.operands, {}));
+std::unique_ptr<Plan> oracle_for(const Gemm& gemm) {
+  return must(reference::prepare(gemm.problem, {}));
 }
 
-void add_to(const Operand& operand, const void* data, const Position& at, double amount) {
-  const int64_t index = operand.index(at.batch, at.row, at.col);
-  store(operand.type, const_cast<void*>(data), index, load(operand.type, data, index) + amount);
+void multiply(const Gemm& gemm) { must(oracle_for(gemm)->run(gemm.operands, {})); }
+
+void add_to(const Operand& operand, const void* data, const Position& at, double amount,
+            int part = 0) {
+  void* element = const_cast<void*>(address_of(operand, data, at));
+  const Type type = part_type(operand.type);
+  store(type, element, part, load(type, element, part) + amount);
 }
 
 // `spoil` runs after the product, as part of the call.
 Verdict check(
-    Trial& trial, const std::function<void()>& spoil = [] {}, size_t copy_limit = kMiB) {
+    Trial& trial, const std::function<void()>& spoil = [] {}, int64_t copy_limit = kMiB) {
   Verdict verdict;
+  const auto plan = oracle_for(trial.gemm());
   trial.result_of([&] {
-    HostCheck check(trial.gemm(), CheckLevel::verify, 1, copy_limit);
+    HostCheck check(trial.gemm(), *plan, {.seed = 1, .copy_limit = copy_limit});
     multiply(trial.gemm());
     spoil();
     verdict = check.finish();
@@ -35,27 +42,90 @@ Verdict check(
   return verdict;
 }
 
-TEST(HostCheck, FindsOneWrongElementInAnyLayout) {
+TEST(HostCheck, FindsOneWrongElementOfAnyTypeInAnyLayout) {
   Dice dice(10);
-  for (int i = 0; i < 500 && !HasFailure(); ++i) {
-    Spec spec = dice.vary(Spec::of(dice.pick({Type::f32, Type::f64}), dice.roll(1, 40),
-                                   dice.roll(1, 40), dice.roll(0, 40)));
-    spec.activation = Activation::none;
+  for (int i = 0; i < 3000 && !HasFailure(); ++i) {
+    const Spec spec = dice.anything(40);
     SCOPED_TRACE(spec.describe());
     Trial trial(host(), spec);
     const Verdict clean = check(trial);
     EXPECT_EQ(clean.coverage, Coverage::verified);
     EXPECT_FALSE(clean.fault);
 
-    const Position at = dice.position_in(spec);
-    const double error = dice.pick({0.125, -1e30, double{NAN}, double{INFINITY}});
+    const std::optional<Position> at = dice.stored_position_in(spec);
+    if (!at) continue;
+    const Type type = spec.d.type;
+    const int part =
+        is_complex(type) && !(spec.hermitian && at->row == at->col) ? dice.roll(0, 1) : 0;
+    const double small = size_of(type) == 2 ? 64 : 0.125;
+    const double error =
+        is_integer(type) ? 1 : dice.pick({small, -3e4, double{NAN}, double{INFINITY}});
     const auto fault = check(trial, [&] {
-                         add_to(trial.gemm().problem.d, trial.gemm().operands.d, at, error);
+                         add_to(trial.gemm().problem.d, trial.gemm().operands.d, *at, error, part);
                        }).fault;
-    ASSERT_TRUE(fault);
-    EXPECT_EQ(fault->kind, Kind::wrong_result);
+    ASSERT_TRUE(fault) << error;
+    EXPECT_EQ(std::tuple(fault->kind, fault->imaginary), std::tuple(Kind::wrong_result, part == 1));
     EXPECT_EQ(std::tuple(fault->at.batch, fault->at.row, fault->at.col, fault->elements),
-              std::tuple(at.batch, at.row, at.col, 1));
+              std::tuple(at->batch, at->row, at->col, 1));
+  }
+}
+
+TEST(HostCheck, RepairGivesTheRightResult) {
+  Dice dice(12);
+  for (int i = 0; i < 500 && !HasFailure(); ++i) {
+    const Spec spec = dice.anything(40);
+    const std::optional<Position> at = dice.stored_position_in(spec);
+    if (!at) continue;
+    Trial trial(host(), spec);
+    const Gemm& gemm = trial.gemm();
+    const auto plan = oracle_for(gemm);
+    EXPECT_TRUE(trial.matches_reference([&] {
+      HostCheck check(gemm, *plan, {.must_copy = true});
+      multiply(gemm);
+      add_to(gemm.problem.d, gemm.operands.d, *at, 1000);
+      return check.finish().fault && check.repair() ? Status() : invalid("{}", spec.describe());
+    }));
+  }
+}
+
+TEST(HostCheck, CatchesThreeThousandthsOfRmsAt1024Cubed) {
+  constexpr int kSide = 1024;
+  const Problem p = bench::Case{.m = kSide, .n = kSide, .k = kSide}.problem(Memory::host);
+  const auto workload = must(measure::Workload::create(host(), p));
+  const Gemm gemm{p, workload.operands(0)};
+  const auto plan = must(cpu::prepare(p, {}));
+  must(plan->run(gemm.operands, {}));
+  Dice dice(13);
+  int caught = 0;
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    HostCheck check(gemm, *plan, {.seed = seed, .threads = 2});
+    const Position at{0, dice.roll(0, kSide - 1), dice.roll(0, kSide - 1)};
+    const double right = load(p.d, gemm.operands.d, at);
+    add_to(p.d, gemm.operands.d, at, dice.pick({0.003, -0.003}) * std::sqrt(kSide));
+    const auto fault = check.finish().fault;
+    caught += fault && fault->at.row == at.row && fault->at.col == at.col ? 1 : 0;
+    store(p.d, gemm.operands.d, at, right);
+  }
+  std::printf("%d of 100 caught\n", caught);
+  EXPECT_GE(caught, 99);
+}
+
+// Too large to recompute whole, and with far more masked rows than are confirmed.
+TEST(HostCheck, SeesThroughALargeMaskAndAnActivation) {
+  for (const bool masked : {false, true}) {
+    Spec spec = Spec::of(Type::f32, 300, 300, 64);
+    spec.beta = 1;
+    spec.activation = masked ? Activation::none : Activation::gelu;
+    Trial trial(host(), spec);
+    const Gemm& gemm = trial.gemm();
+    for (int row = 0; row < 299 && masked; ++row)
+      trial.plant(gemm.problem.c, gemm.operands.c, {0, row, row + 1}, -INFINITY);
+    const Verdict clean = check(trial);
+    EXPECT_TRUE(clean.coverage == Coverage::verified && !clean.fault);
+    const Fault fault = check(trial, [&] {
+                          add_to(gemm.problem.d, gemm.operands.d, {0, 170, 20}, 0.1);
+                        }).fault.value();
+    EXPECT_EQ(std::pair(fault.at.row, fault.at.col), (std::pair<int64_t, int64_t>(170, 20)));
   }
 }
 
@@ -65,8 +135,9 @@ TEST(HostCheck, SeesAThousandthOfRmsEvenInASmallColumn) {
   const auto workload = must(measure::Workload::create(host(), p));
   const Gemm gemm{p, workload.operands(0)};
   for (int l = 0; l < kK; ++l) static_cast<float*>(const_cast<void*>(gemm.operands.b))[l] *= 1e-9F;
+  const auto plan = oracle_for(gemm);
   for (int seed = 0; seed < 20; ++seed) {
-    HostCheck check(gemm, CheckLevel::verify, seed, 0);
+    HostCheck check(gemm, *plan, {.seed = static_cast<uint64_t>(seed)});
     multiply(gemm);
     add_to(p.d, gemm.operands.d, {0, seed, 0}, 1e-3 * 1e-9 * std::sqrt(kK));
     EXPECT_TRUE(check.finish().fault) << seed;
@@ -124,6 +195,7 @@ TEST(HostCheck, CannotAccuseOnceCIsLost) {
   const Verdict verdict = check(
       trial, [&] { add_to(trial.gemm().problem.d, trial.gemm().operands.d, {}, 1); }, 0);
   EXPECT_EQ(verdict.coverage, Coverage::partly_verified);
+  EXPECT_TRUE(verdict.needed_c);
   EXPECT_FALSE(verdict.fault);
 }
 
@@ -164,9 +236,10 @@ TEST(HostCheck, EveryInstructionSetAgreesWithAPlainLoop) {
       std::vector<double> got(2 * spec.m);
       kernels.weigh(matrix, {x.data(), nullptr, false, got.data(), got.data() + spec.m});
       EXPECT_EQ(got, expected) << kIsaNames[isa];
-      EXPECT_TRUE(kernels.all_finite(got.data(), true, 2 * spec.m));
+      EXPECT_EQ(kernels.largest(got.data(), true, 2 * spec.m),
+                std::abs(std::ranges::max(got, {}, [](double v) { return std::abs(v); })));
       got[dice.roll(0, static_cast<int>(got.size()) - 1)] = dice.pick({NAN, -INFINITY});
-      EXPECT_FALSE(kernels.all_finite(got.data(), true, 2 * spec.m));
+      EXPECT_TRUE(std::isnan(kernels.largest(got.data(), true, 2 * spec.m)));
     }
   }
 }

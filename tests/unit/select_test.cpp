@@ -1,7 +1,6 @@
 #include <thread>
 
 #include "bench/case.h"
-#include "check/checksum_memory.h"
 #include "select/choose.h"
 #include "select/router.h"
 #include "support/trial.h"
@@ -37,24 +36,6 @@ TEST(Choose, ChecksMakeAnAlignedProductWorthTaking) {
   EXPECT_TRUE(may_beat_vendor(bf16(50257), {}));
   EXPECT_FALSE(may_beat_vendor(bf16(50304), {}));
   EXPECT_TRUE(may_beat_vendor(bf16(50304), {.checked = true}));
-}
-
-TEST(ChecksumMemory, AnArenaPassesOnOnlyWhenItsCallsHaveReported) {
-  const auto floats = std::make_unique_for_overwrite<float[]>(ChecksumMemory::kFloats);
-  ChecksumMemory memory(floats.get());
-  for (int stream = 0; stream < ChecksumMemory::kArenas; ++stream)
-    EXPECT_EQ(memory.for_stream(100 + stream, 8).arena, stream);
-  EXPECT_EQ(memory.for_stream(103, 8).arena, 3);
-  memory.release(3);
-  EXPECT_EQ(memory.for_stream(999, 8).data, nullptr);
-  memory.release(3);
-  EXPECT_EQ(memory.for_stream(999, 8).arena, 3);
-  EXPECT_EQ(memory.for_stream(999, ChecksumMemory::kArenaFloats + 1).data, nullptr);
-
-  const float* first = memory.for_graph(ChecksumMemory::kGraphFloats - 8).data;
-  EXPECT_EQ(memory.for_graph(8).data, first - 8);
-  EXPECT_EQ(first - 8, floats.get() + ChecksumMemory::kArenas * ChecksumMemory::kArenaFloats);
-  EXPECT_EQ(memory.for_graph(8).data, nullptr);
 }
 
 }  // namespace

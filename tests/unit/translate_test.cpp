@@ -23,7 +23,9 @@ Result<Call> translate(SymbolIndex index, Words... words) {
   const Symbol& symbol = kSymbols[static_cast<size_t>(index)];
   const Library library = must(Library::holding(reinterpret_cast<void*>(&cublasLtMatmul)));
   const auto make = symbol.family == Family::cublas_lt ? cublaslt_translator : cublas_translator;
-  return must(make(symbol, library))->translate(Arguments(frame));
+  Call call;
+  TG_TRY(must(make(symbol, library))->translate(Arguments(frame), call));
+  return call;
 }
 
 class Translate : public ::testing::Test {
@@ -59,6 +61,23 @@ TEST_F(Translate, GemmEx) {
   const Gemm allowed = must(gemm_ex(kF32, 11)).gemm;
   EXPECT_EQ(allowed.problem.compute, Compute::tf32);
   EXPECT_EQ(allowed.operands.beta.device, &beta);
+}
+
+TEST_F(Translate, PackedTypesAreNotApplicable) {
+  constexpr int kFp4 = 33;
+  EXPECT_EQ(translate(SymbolIndex::cublasGemmEx, &handle, 1, 0, 32, 32, 32, &alpha, a, kFp4, 32, b,
+                      kFp4, 32, &beta, c, kFp4, 32, kComputeF32, 99)
+                .status()
+                .code(),
+            Code::not_applicable);
+}
+
+TEST_F(Translate, AVectorMayRunBackwards) {
+  const auto [p, operands] = must(translate(SymbolIndex::cublasSgemv_v2, &handle, 1, 3, 4, &alpha,
+                                            b, 5, c, -2, &beta, d, 1))
+                                 .gemm;
+  EXPECT_EQ(std::tuple(p.m, p.n, p.k, p.a.row_stride, p.b.row_stride), std::tuple(4, 1, 3, 5, -2));
+  EXPECT_EQ(operands.b, static_cast<float*>(c) + 4);
 }
 
 TEST_F(Translate, StridedBatch) {
@@ -98,8 +117,8 @@ TEST_F(Translate, LtMatmul) {
   EXPECT_EQ(std::tuple(call.queue.workspace_bytes, call.queue.stream, call.sm_count_target),
             std::tuple(99, handle.stream, 100));
 
-  matmul->set(cublas::kEpilogue, 130);  // ReLU with an auxiliary output.
-  EXPECT_EQ(lt_matmul().status().message(), "its epilogue is 130");
+  matmul->set(cublas::kEpilogue, 136);  // ReLU's gradient.
+  EXPECT_EQ(lt_matmul().status().message(), "its epilogue is 136");
 }
 
 }  // namespace

@@ -143,7 +143,8 @@ TEST(ProblemList, ReadsOtherToolsLines) {
   const auto labels = [](const std::string& contents) {
     std::vector<std::string> all;
     for (const bench::Case& each : must(bench::parse_problem_list(contents, "f")))
-      all.push_back(text("{} {}{}", each.label(), each.lda, each.tf32 ? " tf32" : ""));
+      all.push_back(
+          text("{} {}{}", each.label(), each.lda, each.compute == Compute::tf32 ? " tf32" : ""));
     return all;
   };
   using Labels = std::vector<std::string>;
@@ -162,10 +163,9 @@ TEST(ProblemList, ReadsOtherToolsLines) {
                    "Bdesc=[type=R_32F rows=8 cols=7 ld=8] Ddesc=[type=R_32F rows=9 cols=8 ld=9 "
                    "batchCount=2] computeDesc=[transb=OP_T epilogue=EPILOGUE_RELU] beta=?"),
             Labels{"9x8x7 (batch of 2) NT f32 relu 12"});
-  EXPECT_EQ(bench::parse_problem_list("\nGemmTunableOp_c10::complex<float>_NN,nn_1_2_3", "f")
-                .status()
-                .message(),
-            "f, line 2: type 'c10::complex<float>' is not supported");
+  EXPECT_EQ(bench::parse_problem_list("\nGemmTunableOp_Float4_NN,nn_1_2_3", "f").status().message(),
+            "f, line 2: type is 'Float4', not one of f64, f32, f16, bf16, e4m3, e5m2, c128, c64, "
+            "i8, i32");
   EXPECT_FALSE(
       bench::parse_problem_list("GemmTunableOp_float_NN,nn_1_2_3\nGemm,nn_4_5_6_ld_4_6_4", "f")
           .ok());

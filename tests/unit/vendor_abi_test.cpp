@@ -34,6 +34,8 @@ TEST(VendorAbi, Functions) {
 TEST(VendorAbi, Driver) {
   SAME(cuda::kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY);
   SAME(cuda::kDeviceSmCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  SAME(cuda::kDeviceMemoryKhz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
+  SAME(cuda::kDeviceBusBits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH);
   SAME(cuda::kDeviceL2Bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
   SAME(cuda::kDeviceMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   SAME(cuda::kDeviceMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
@@ -77,6 +79,17 @@ TEST(VendorAbi, CublasAttributes) {
   SAME(cublas::kSmCountTarget, CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET);
   SAME(cublas::kScaleAPointer, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER);
   SAME(cublas::kScaleBPointer, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER);
+  SAME(cublas::kAuxPointer, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER);
+  SAME(cublas::kAuxLd, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD);
+  SAME(cublas::kAuxBatchStride, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_BATCH_STRIDE);
+  SAME(cublas::kAuxType, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_DATA_TYPE);
+  SAME(cublas::kScaleCPointer, CUBLASLT_MATMUL_DESC_C_SCALE_POINTER);
+  SAME(cublas::kScaleDPointer, CUBLASLT_MATMUL_DESC_D_SCALE_POINTER);
+  SAME(cublas::kAmaxPointer, CUBLASLT_MATMUL_DESC_AMAX_D_POINTER);
+  SAME(cublas::kAlgorithmId, CUBLASLT_ALGO_CONFIG_ID);
+  SAME(cublas::kAlgorithmTile, CUBLASLT_ALGO_CONFIG_TILE_ID);
+  SAME(cublas::kAlgorithmSplits, CUBLASLT_ALGO_CONFIG_SPLITK_NUM);
+  SAME(cublas::kAlgorithmStages, CUBLASLT_ALGO_CONFIG_STAGES_ID);
   SAME(cublas::kFastAccumulation, CUBLASLT_MATMUL_DESC_FAST_ACCUM);
   SAME(cublas::kBiasType, CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE);
   SAME(cublas::kScaleAMode, CUBLASLT_MATMUL_DESC_A_SCALE_MODE);
@@ -88,6 +101,17 @@ TEST(VendorAbi, CublasAttributes) {
 }
 
 TEST(VendorAbi, CublasValues) {
+  SAME(cublas::kUpper, CUBLAS_FILL_MODE_UPPER);
+  SAME(cublas::kLower, CUBLAS_FILL_MODE_LOWER);
+  SAME(cublas::kDefaultTensorAlgorithm, CUBLAS_GEMM_DEFAULT_TENSOR_OP);
+  SAME(cublas::kAux | cublas::kGelu, CUBLASLT_EPILOGUE_GELU_AUX);
+  SAME(cublas::data_type_of(Type::c64), CUDA_C_32F);
+  SAME(cublas::data_type_of(Type::c128), CUDA_C_64F);
+  SAME(cublas::data_type_of(Type::i8), CUDA_R_8I);
+  SAME(cublas::data_type_of(Type::i32), CUDA_R_32I);
+  SAME(cublas::compute_type_of(Compute::i32), CUBLAS_COMPUTE_32I);
+  EXPECT_TRUE(cublas::is_packed(CUDA_R_4F_E2M1) && cublas::is_packed(CUDA_R_6F_E2M3) &&
+              cublas::is_packed(CUDA_R_6F_E3M2) && !cublas::is_packed(CUDA_R_8F_UE8M0));
   SAME(cublas::kOpC, CUBLAS_OP_C);
   SAME(cublas::kDevicePointers, CUBLASLT_POINTER_MODE_DEVICE);
   SAME(cublas::kRowMajor, CUBLASLT_ORDER_ROW);

@@ -1,5 +1,6 @@
 #include "backends/blas/blas_library.h"
 
+#include <algorithm>
 #include <array>
 #include <optional>
 
@@ -14,8 +15,7 @@ std::optional<Identity> as_openblas(const Library& library, const Spelling& spel
   // "OpenBLAS 0.3.21 NO_LAPACKE DYNAMIC_ARCH ..."
   const std::vector<std::string> words = split(config(), ' ');
   const bool versioned = words.size() > 1 && words[0] == "OpenBLAS";
-  return Identity{versioned ? "OpenBLAS " + words[1] : "OpenBLAS",
-                  text("{}, {}", kernel(), counted(threads(), "thread"))};
+  return Identity{versioned ? "OpenBLAS " + words[1] : "OpenBLAS", kernel(), threads()};
 }
 
 std::optional<Identity> as_mkl(const Library& library) {
@@ -28,7 +28,7 @@ std::optional<Identity> as_mkl(const Library& library) {
   const std::vector<std::string> words = split(line.data(), ' ');
   std::string name = "MKL";
   for (size_t i = 1; i < words.size(); ++i) name += words[i - 1] == "Version" ? " " + words[i] : "";
-  return Identity{name, counted(threads(), "thread")};
+  return Identity{name, "", threads()};
 }
 
 std::optional<Identity> as_blis(const Library& library) {
@@ -36,7 +36,10 @@ std::optional<Identity> as_blis(const Library& library) {
   auto* kernel_id = library.find<int()>("bli_arch_query_id");
   auto* kernel = library.find<const char*(int)>("bli_arch_string");
   if (version == nullptr || kernel_id == nullptr || kernel == nullptr) return std::nullopt;
-  return Identity{text("BLIS {}", version()), kernel(kernel_id())};
+  // It is -1 unless someone has asked for more than one.
+  auto* threads = library.find<int32_t()>("bli_thread_get_num_threads");
+  return Identity{text("BLIS {}", version()), kernel(kernel_id()),
+                  threads != nullptr ? std::max(threads(), 1) : 0};
 }
 
 }  // namespace

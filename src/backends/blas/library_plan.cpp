@@ -27,6 +27,7 @@ PlainGemm shape_of(const Problem& p, int64_t m, int64_t n, int64_t k) {
 }  // namespace
 
 Status LibraryPlan::supported(const Problem& p, const Limits& limits, std::string_view name) {
+  TG_TRY(require_ordinary(p, name));
   const Type type = p.d.type;
   if (size_of(type) < 4 || p.a.type != type || p.b.type != type || p.c.type != type ||
       (p.compute == Compute::f64) != (type == Type::f64)) {
@@ -40,7 +41,7 @@ Status LibraryPlan::supported(const Problem& p, const Limits& limits, std::strin
 
 LibraryPlan::LibraryPlan(const Problem& problem)
     : swapped_(!problem.d.column_major()),
-      problem_(swapped_ ? transposed(problem) : problem),
+      problem_(with_column_major_d(problem)),
       whole_(shape_of(problem_, problem_.m, problem_.n, problem_.k)),
       bare_(problem.batch == 1 && problem.strided() && problem.flops() > 0 &&
             !cpu::has_epilogue(problem)) {}

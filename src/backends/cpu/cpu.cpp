@@ -81,9 +81,10 @@ class CpuPlan final : public Plan {
 
   Identity identity() const override {
     const Blocking& blocking = engine_.blocking;
-    return {"truegemm cpu " TG_VERSION, text("{}, {}, {}", kIsaNames[static_cast<size_t>(isa_)],
-                                             kPathNames[static_cast<size_t>(blocking.path)],
-                                             counted(blocking.threads, "thread"))};
+    return {"truegemm cpu " TG_VERSION,
+            text("{}, {}", kIsaNames[static_cast<size_t>(isa_)],
+                 kPathNames[static_cast<size_t>(blocking.path)]),
+            blocking.threads};
   }
 
  private:
@@ -181,6 +182,7 @@ Prepared prepare_as(Isa isa, const Problem& problem, const Limits& limits) {
 }  // namespace
 
 Prepared prepare_for(Isa isa, const Problem& problem, const Limits& limits) {
+  TG_TRY(require_ordinary(problem, "cpu"));
   return sum_type(problem) == Type::f64 ? prepare_as<double>(isa, problem, limits)
                                         : prepare_as<float>(isa, problem, limits);
 }

@@ -63,7 +63,7 @@ class LtPlan final : public Plan {
         lt_(loaded.lt),
         gpu_(gpu),
         swapped_(!problem.d.column_major()),
-        problem_(swapped_ ? transposed(problem) : problem) {}
+        problem_(with_column_major_d(problem)) {}
 
   Status prepare(const Limits& limits) {
     if (problem_.bias.present() && problem_.bias.col_stride != 0) {
@@ -220,6 +220,7 @@ class LtPlan final : public Plan {
 Prepared prepare(const Problem& problem, const Limits& limits) {
   static const Result<Loaded>& loaded = *new Result<Loaded>(load());
   TG_TRY(loaded);
+  TG_TRY(require_ordinary(problem, "cuBLASLt"));
   auto plan = std::make_unique<LtPlan>(*loaded, problem, *limits.gpu);
   TG_TRY(plan->prepare(limits));
   return plan;

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "backends/hopper/formula.cuh"
+#include "backends/hopper/largest.cuh"
 #include "backends/hopper/wgmma.cuh"
 
 namespace tg::hopper {
 
-// Rounds chunks to pairs of bf16 or f16, and scans what that gives for NaN and Inf.
+// Rounds chunks to pairs of bf16 or f16, and keeps the largest magnitude that this gives.
 class Rounder {
  public:
   // With kFloored, nothing comes out below `floor`: rounding and ReLU commute.
@@ -28,25 +29,20 @@ class Rounder {
       const Pair both = rounded(chunk.values[2 * i], chunk.values[2 * i + 1]);
       box.words[i] = bits_of(kFloored ? __hmax2_nan(both, rounded(floor, floor)) : both);
     }
-    // A product with a NaN or an Inf in it is never finite. Values of bf16 are multiplied in
-    // pairs, which halves the work; f16 would overflow, and is multiplied by zero. This costs less
-    // than a branch on whether anyone asked.
+    // This costs less than a branch on whether anyone asked.
 #pragma unroll
-    for (int i = 0; i < (kF16 ? 16 : 8); ++i) {
-      taints_[i % 2] = bits_of(
-          __hfma2(pair(box.words[i]), pair(kF16 ? 0 : box.words[i + 8]), pair(taints_[i % 2])));
-    }
+    for (int i = 0; i < 16; ++i)
+      largest_[i % 2] = bits_of(__hmax2_nan(__habs2(pair(box.words[i])), pair(largest_[i % 2])));
     return box;
   }
 
-  // It may also be true of large finite values.
-  __device__ bool saw_non_finite(Type type, int half) const {
-    const uint32_t exponent = type == Type::f16 ? 0x7c00 : 0x7f80;
-    return (taints_[half] & exponent) == exponent || (taints_[half] >> 16 & exponent) == exponent;
+  // In one of a thread's two rows. It is NaN if any value is.
+  __device__ float largest(Type type, int half) const {
+    return larger_of_pair(type, largest_[half]);
   }
 
  private:
-  uint32_t taints_[2] = {};
+  uint32_t largest_[2] = {};
 };
 
 template <Tile kTile>
@@ -97,12 +93,12 @@ class Epilogue {
     } else {
       d_.type == Type::f16 ? write(__half2{}) : write(__nv_bfloat162{});
     }
-    if (job_.suspect == nullptr) return;
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      if (rounder.saw_non_finite(d_.type, half) && own_row(half) < work_.outer.size())
-        *job_.suspect = 1;
-    }
+    if (job_.largest == nullptr || d_.type == Type::f32) return;
+    const auto in_row = [&](int half) {
+      return own_row(half) < work_.outer.size() ? rounder.largest(d_.type, half) : 0;
+    };
+    __syncwarp();
+    note_largest(job_.largest, larger(in_row(0), in_row(1)), 0xffffffff);
   }
 
  private:
@@ -152,7 +148,7 @@ class Epilogue {
   // Straight from the registers: four lanes fill a 32-byte sector.
   __device__ __forceinline__ void store_f32(const Chunk& chunk) const {
     const int first = chunk.first_column + own_column();
-    float taint = 0;
+    float largest = 0;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       if (own_row(half) >= work_.outer.size()) continue;
@@ -170,9 +166,10 @@ class Epilogue {
         }
       }
 #pragma unroll
-      for (int i = 0; i < 16; ++i) taint = fmaf(value(i), 0, taint);
+      for (int i = 0; i < 16; ++i) largest = larger(largest, value(i));
     }
-    if (job_.suspect != nullptr && isnan(taint)) *job_.suspect = 1;
+    __syncwarp();
+    if (job_.largest != nullptr) note_largest(job_.largest, largest, 0xffffffff);
   }
 
   const GemmParams& params_;

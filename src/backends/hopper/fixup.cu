@@ -1,5 +1,6 @@
 // Adds up the partial tiles that Stream-K left, and applies the epilogue to them.
 #include "backends/hopper/formula.cuh"
+#include "backends/hopper/largest.cuh"
 
 namespace tg::hopper {
 namespace {
@@ -15,9 +16,9 @@ __device__ float finish_element(const Gemm& gemm, const Position& at, float sum)
   return problem.activation == Activation::gelu ? gelu(value) : value;
 }
 
-// `count` is 1 or 2. Returns whether what it stored is finite.
+// `count` is 1 or 2. Returns the larger magnitude of what it stored.
 template <typename T>
-__device__ bool store_pair(T* to, float2 values, int count) {
+__device__ float store_pair(T* to, float2 values, int count) {
   struct alignas(2 * sizeof(T)) Pair {
     T x, y;
   } const pair{T(values.x), T(values.y)};
@@ -27,7 +28,7 @@ __device__ bool store_pair(T* to, float2 values, int count) {
     to[0] = pair.x;
     if (count == 2) to[1] = pair.y;
   }
-  return isfinite(static_cast<float>(pair.x)) && isfinite(static_cast<float>(pair.y));
+  return larger(static_cast<float>(pair.x), count == 2 ? static_cast<float>(pair.y) : 0);
 }
 
 __device__ void finish_pair(const Job& job, const Position& at, float2 sums) {
@@ -39,10 +40,10 @@ __device__ void finish_pair(const Job& job, const Position& at, float2 sums) {
     return store_pair(d + problem.d.index(at.batch, at.row, at.col), sums, count);
   };
   void* d = problem.d.base(operands.d, at.batch);
-  const bool finite = problem.d.type == Type::bf16  ? store(static_cast<__nv_bfloat16*>(d))
-                      : problem.d.type == Type::f16 ? store(static_cast<__half*>(d))
-                                                    : store(static_cast<float*>(d));
-  if (job.suspect != nullptr && !finite) *job.suspect = 1;
+  const float largest = problem.d.type == Type::bf16  ? store(static_cast<__nv_bfloat16*>(d))
+                        : problem.d.type == Type::f16 ? store(static_cast<__half*>(d))
+                                                      : store(static_cast<float*>(d));
+  if (job.largest != nullptr) note_largest(job.largest, largest, __activemask());
 }
 
 // Four sums for each of kRowPairs neighbouring row pairs, in the order of the parts. Atomics would
@@ -122,8 +123,7 @@ __device__ __forceinline__ void fix_up_plain(const FixupParams& params) {
   float4 sums[kRowPairs];
   add_parts<kRowPairs, kInFlight>(share.parts, share.stride, share.count, sums);
   const bool f16 = problem.d.type == Type::f16;
-  const uint32_t exponents = f16 ? 0x7c007c00 : 0x7f807f80;
-  uint32_t non_finite = 0;
+  uint32_t largest = 0;
 #pragma unroll
   for (int i = 0; i < 2 * kRowPairs; ++i) {
     const float2 pair =
@@ -133,9 +133,10 @@ __device__ __forceinline__ void fix_up_plain(const FixupParams& params) {
     const int column = i / 2 + i % 2 * 8;
     if (column >= share.columns) continue;
     __stcg(reinterpret_cast<uint32_t*>(d + column * problem.d.col_stride), bits);
-    non_finite |= __vcmpeq2(bits & exponents, exponents);
+    largest = __vmaxu2(largest, bits & 0x7fff7fff);
   }
-  if (non_finite != 0 && params.job.suspect != nullptr) *params.job.suspect = 1;
+  if (params.job.largest != nullptr)
+    note_largest(params.job.largest, larger_of_pair(problem.d.type, largest), __activemask());
 }
 
 }  // namespace

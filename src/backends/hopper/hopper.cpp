@@ -12,7 +12,7 @@ class HopperPlan final : public Plan {
  public:
   HopperPlan(const Problem& problem, const Limits& limits)
       : swapped_(!problem.d.column_major()),
-        problem_(swapped_ ? transposed(problem) : problem),
+        problem_(with_column_major_d(problem)),
         limits_(limits),
         sm_count_(limits.gpu->properties().sm_count),
         repack_(limits.gpu->kernel("truegemm_hopper_repack")),
@@ -145,7 +145,7 @@ class HopperPlan final : public Plan {
                 .schedule = make_schedule(p, strategy, sm_count_, design.partial_bytes),
                 .partials = static_cast<float*>(partials),
                 .queue = design.queued ? static_cast<uint32_t*>(queue.workspace) : nullptr,
-                .suspect = queue.suspect,
+                .largest = queue.largest,
                 .probe = queue.probe,
                 .form = form_of(gemm)},
         .gather = design.gather,
@@ -194,6 +194,7 @@ class HopperPlan final : public Plan {
 Prepared prepare(const Problem& problem, const Limits& limits) {
   const GpuProperties& gpu = limits.gpu->properties();
   if (!gpu.hopper()) return unsupported("hopper needs an H100 or H200, not {}", gpu.name);
+  TG_TRY(require_ordinary(problem, "hopper"));
   auto plan = std::make_unique<HopperPlan>(problem, limits);
   TG_TRY(plan->prepare());
   return plan;

@@ -33,7 +33,7 @@ struct Job {
   Schedule schedule;
   float* partials;    // [slot][block in the cluster][warp][8 columns][lane][4 accumulators]
   uint32_t* queue;    // The next ticket, zeroed; null to deal tickets round-robin.
-  uint32_t* suspect;  // Null if nobody asked for a scan.
+  uint32_t* largest;  // Null if nobody asked for a scan.
   Probe probe;
   Form form;
 

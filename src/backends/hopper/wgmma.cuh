@@ -11,7 +11,6 @@ namespace tg::hopper {
 // at(j, half, e) is row r + 8 half, column 8 j + c + e.
 template <int kInner>
 struct Accumulators {
-  static constexpr int kGroups = kInner / 8;
   float values[kInner / 2];
 
   __device__ float& at(int j, int half, int e) { return values[4 * j + 2 * half + e]; }

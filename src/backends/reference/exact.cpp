@@ -2,78 +2,67 @@
 #include <cmath>
 
 #include "backends/reference/reference.h"
-#include "core/activation.h"
-#include "core/element.h"
+#include "core/formula.h"
 
 namespace tg::reference {
 namespace {
 
-double product_scale(const Gemm& gemm, const Position& at) {
-  const auto& [problem, operands] = gemm;
-  double scale = operands.alpha.value;
-  if (problem.scale_a.present()) scale *= load(problem.scale_a, operands.scale_a, at);
-  if (problem.scale_b.present()) scale *= load(problem.scale_b, operands.scale_b, at);
-  return scale;
-}
-
-bool reads_product(const Gemm& gemm) {
-  return gemm.operands.alpha.value != 0 && gemm.problem.k > 0;
-}
-bool reads_c(const Gemm& gemm) {
-  return gemm.operands.beta.value != 0 && gemm.operands.c != nullptr;
-}
-
-template <typename Wide>
-Run exact_run_in(const Gemm& gemm, const Position& first) {
-  const auto& [problem, operands] = gemm;
-  Run run{.length = static_cast<int>(
-              std::min<int64_t>(kRun, gemm.range(Axis::n, first.batch).end - first.col)),
-          .elements = {}};
-  std::array<Wide, kRun> sums{};
-  const Range terms = gemm.range(Axis::k, first.batch);
-  for (int64_t l = terms.begin; reads_product(gemm) && l < terms.end; ++l) {
-    const double a = load(problem.a, operands.a, {first.batch, first.row, l});
-    for (int j = 0; j < run.length; ++j) {
-      const double b = load(problem.b, operands.b, {first.batch, l, first.col + j});
-      sums[j] += static_cast<Wide>(a) * b;
-      run.elements[j].products += std::abs(a * b);
-      run.elements[j].inputs += std::abs(a) + std::abs(b);
+template <typename Wide, bool kComplex>
+Run exact_run_in(const Gemm& gemm, const Position& first, int length) {
+  const auto& [p, operands] = gemm;
+  const auto input = [](const Operand& operand, const void* data, const Position& at) {
+    return kComplex ? number_at(operand, data, at) : Number{load(operand, data, at)};
+  };
+  std::array<Product<Wide>, kRun> products{};
+  const Range terms = terms_of(gemm, first.batch);
+  for (int64_t l = terms.begin; l < terms.end; ++l) {
+    const Number a = input(p.a, operands.a, {first.batch, first.row, l});
+    for (int j = 0; j < length; ++j) {
+      const Number b = input(p.b, operands.b, {first.batch, l, first.col + j});
+      products[j].sum = products[j].sum + a.as<Wide>() * b.as<Wide>();
+      products[j].add_sizes(a, b);
     }
   }
-  for (int j = 0; j < run.length; ++j) {
-    const Position at{first.batch, first.row, first.col + j};
-    const double scale = reads_product(gemm) ? product_scale(gemm, at) : 0;
-    const double c = reads_c(gemm) ? load(problem.c, operands.c, at) : 0;
-    const double bias = problem.bias.present() ? load(problem.bias, operands.bias, at) : 0;
-    const Wide sum = scale * sums[j] + static_cast<Wide>(operands.beta.value) * c + bias;
-    ExactElement& element = run.elements[j];
-    element.value = activate(problem.activation, static_cast<double>(sum));
-    element.scale = std::abs(scale);
-    element.addends = std::abs(operands.beta.value * c) + std::abs(bias);
-  }
+  Run run{.length = length, .elements = {}};
+  for (int j = 0; j < length; ++j)
+    run.elements[j] = complete(gemm, {first.batch, first.row, first.col + j}, products[j]);
   return run;
 }
 
 }  // namespace
 
-Run exact_run(const Gemm& gemm, const Position& first) {
-  return gemm.problem.compute == Compute::f64 ? exact_run_in<long double>(gemm, first)
-                                              : exact_run_in<double>(gemm, first);
+Run exact_run(const Gemm& gemm, const Position& first, int most) {
+  const auto length =
+      static_cast<int>(std::min<int64_t>(most, gemm.range(Axis::n, first.batch).end - first.col));
+  const bool f64 = gemm.problem.compute == Compute::f64;
+  if (is_complex(gemm.problem.a.type))
+    return (f64 ? exact_run_in<long double, true> : exact_run_in<double, true>)(gemm, first,
+                                                                                length);
+  return (f64 ? exact_run_in<long double, false> : exact_run_in<double, false>)(gemm, first,
+                                                                                length);
 }
 
-Taints taints_at(const Gemm& gemm, const Position& at) {
-  const auto& [problem, operands] = gemm;
-  Taints taints{};
-  const Range terms = gemm.range(Axis::k, at.batch);
-  for (int64_t l = terms.begin; reads_product(gemm) && l < terms.end; ++l) {
-    taints.a |= taint_of(load(problem.a, operands.a, {at.batch, at.row, l}));
-    taints.b |= taint_of(load(problem.b, operands.b, {at.batch, l, at.col}));
+ExactElement exact_element(const Gemm& gemm, const Position& at) {
+  return exact_run(gemm, at, 1).elements[0];
+}
+
+Walk walk_of(const Gemm& gemm, const Position& at, int a_part, int b_part) {
+  const auto& [p, operands] = gemm;
+  Walk walk;
+  double running = 0;
+  std::array<double, Walk::kStride> strided{};
+  std::array<double, Walk::kStride> peaks{};
+  const Range terms = terms_of(gemm, at.batch);
+  for (int64_t l = terms.begin; l < terms.end; ++l) {
+    const double term = number_at(p.a, operands.a, {at.batch, at.row, l}).part(a_part) *
+                        number_at(p.b, operands.b, {at.batch, l, at.col}).part(b_part);
+    const int64_t lane = l % Walk::kStride;
+    walk.squares += term * term;
+    walk.peak = std::max(walk.peak, std::abs(running += term));
+    peaks[lane] = std::max(peaks[lane], std::abs(strided[lane] += term));
   }
-  if (reads_c(gemm)) taints.c = taint_of(load(problem.c, operands.c, at));
-  if (problem.bias.present()) taints.bias = taint_of(load(problem.bias, operands.bias, at));
-  taints.scale = taint_of(reads_product(gemm) ? product_scale(gemm, at) : operands.alpha.value) |
-                 taint_of(operands.beta.value);
-  return taints;
+  for (const double peak : peaks) walk.strided_peaks += peak;
+  return walk;
 }
 
 }  // namespace tg::reference

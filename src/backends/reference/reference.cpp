@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/element.h"
+#include "core/formula.h"
 
 namespace tg::reference {
 namespace {
@@ -19,10 +19,10 @@ class HostPlan final : public Plan {
       const Range cols = gemm.range(Axis::n, batch);
       for (int64_t col = cols.begin; col < cols.end; col += kRun) {
         for (int64_t row = rows.begin; row < rows.end; ++row) {
+          if (!problem_.d.stores(row, col) && !problem_.d.stores(row, col + kRun - 1)) continue;
           const Run run = exact_run(gemm, {batch, row, col});
-          for (int j = 0; j < run.length; ++j) {
-            store(problem_.d, operands.d, {batch, row, col + j}, run.elements[j].value);
-          }
+          for (int j = 0; j < run.length; ++j)
+            store_in_d(gemm, {batch, row, col + j}, run.elements[j].value);
         }
       }
     }
@@ -62,6 +62,7 @@ class DevicePlan final : public Plan {
 }  // namespace
 
 Prepared prepare(const Problem& problem, const Limits& limits) {
+  TG_TRY(require_no_side_outputs(problem, "reference"));
   if (problem.memory == Memory::host) return std::make_unique<HostPlan>(problem);
   return std::make_unique<DevicePlan>(problem, *limits.gpu);
 }

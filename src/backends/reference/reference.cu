@@ -1,3 +1,4 @@
+#include "core/evidence.h"
 #include "core/exact.cuh"
 
 namespace tg {
@@ -11,14 +12,10 @@ extern "C" __global__ void truegemm_reference(const __grid_constant__ Gemm gemm)
        i += warps) {
     Position at = position_of(problem, i);
     if (problem.shares_d()) at.batch = group_of(gemm, at.row, at.col);
-    if (at.batch == problem.batch) continue;
-    Taints unused;
-    const double value = exact_element(gemm, at, unused).value;
+    if (at.batch == problem.batch || !problem.d.stores(at.row, at.col)) continue;
+    const Number value = exact_element(gemm, at).value;
     __syncwarp();  // Every lane has read C, which D may overwrite.
-    if (threadIdx.x % 32 == 0) {
-      store_as(problem.d.type, problem.d.base(gemm.operands.d, at.batch),
-               problem.d.index(at.batch, at.row, at.col), value);
-    }
+    if (threadIdx.x % 32 == 0) store_in_d(gemm, at, value);
   }
 }
 

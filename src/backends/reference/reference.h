@@ -1,11 +1,11 @@
 // The oracle: every element as a plain sum in higher precision. On the host that is long double
-// for f64 and double for the rest; on the device it is f64.
+// for f64 and double for the rest; on the device it is a compensated f64 sum.
 #pragma once
 
 #include <array>
 
 #include "backends/backend.h"
-#include "core/scan_layout.h"
+#include "core/error_model.h"
 
 namespace tg::reference {
 
@@ -19,10 +19,14 @@ struct Run {
   std::array<ExactElement, kRun> elements;
 };
 
-// Up to kRun elements of a row of D, from `first` on, for host memory. C is skipped if it is null.
-Run exact_run(const Gemm& gemm, const Position& first);
+// These are for host memory, and skip a C that is null.
 
-// The non-finite values among those that feed one element, for host memory.
-Taints taints_at(const Gemm& gemm, const Position& at);
+// Up to `most` elements of a row of D, from `first` on.
+Run exact_run(const Gemm& gemm, const Position& first, int most = kRun);
+
+ExactElement exact_element(const Gemm& gemm, const Position& at);
+
+// Of the products of one part of A with one part of B.
+Walk walk_of(const Gemm& gemm, const Position& at, int a_part, int b_part);
 
 }  // namespace tg::reference

@@ -14,6 +14,7 @@
 #include "intercept/frame.h"
 #include "intercept/preload/resolve.h"
 #include "intercept/symbols.h"
+#include "platform/hipblaslt.h"
 
 namespace tg {
 namespace {
@@ -23,11 +24,19 @@ using Hook = int (*)(truegemm_frame*);
 // Libraries call themselves (cblas_dgemm calls dgemm_), and only the outermost call counts.
 thread_local bool in_call __attribute__((tls_model("initial-exec"))) = false;
 
+std::atomic<void*> runtime = nullptr;
+
 int only_forward(truegemm_frame* /*frame*/) { return 0; }
 
 bool any_setting() {
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    if (std::strncmp(*entry, "TRUEGEMM_", std::strlen("TRUEGEMM_")) == 0) return true;
+    const auto starts = [entry](const char* prefix) {
+      return std::strncmp(*entry, prefix, std::strlen(prefix)) == 0;
+    };
+    if (starts("TRUEGEMM_")) return true;
+    if ((starts("HIPBLASLT_CHECK_NUMERICS") || starts("HIPBLASLT_LOG_MASK=")) &&
+        !hipblaslt_is_loaded())
+      return true;
   }
   return false;
 }
@@ -44,6 +53,7 @@ Hook load_runtime() {
   std::snprintf(path, sizeof path, "%s/%s", folder, TG_RUNTIME_FILE);
   void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
   void* hook = library != nullptr ? dlsym(library, "truegemm_intercept_v1") : nullptr;
+  runtime = library;
   if (hook != nullptr) return reinterpret_cast<Hook>(hook);
   dprintf(STDERR_FILENO, "truegemm: calls are forwarded unchecked: %s\n", dlerror());
   return only_forward;
@@ -83,6 +93,13 @@ uint64_t enter(SymbolIndex index, const void* return_address, double real0, doub
 
 }  // namespace
 }  // namespace tg
+
+// Waits for the verdicts of the GPU calls so far. Returns the first call that gave a NaN, or 0.
+extern "C" __attribute__((visibility("default"))) uint64_t truegemm_check_numerics_drain() {
+  void* drain =
+      tg::runtime != nullptr ? dlsym(tg::runtime, "truegemm_drain_for_preload_v1") : nullptr;
+  return drain != nullptr ? reinterpret_cast<uint64_t (*)()>(drain)() : 0;
+}
 
 #define TG_EXPORT(name, ...)                                                                  \
   extern "C" __attribute__((visibility("default"))) uint64_t name(double real0, double real1, \

@@ -1,0 +1,88 @@
+// Recomputes elements of D in higher precision, a warp to each. What is bad goes to the state.
+#pragma once
+
+#include "check/gpu/crew.cuh"
+#include "core/exact.cuh"
+#include "core/sample.h"
+
+namespace tg {
+
+__device__ inline double usual_limit_at(const ScanParams& params, const Position& at,
+                                        const ExactElement& exact) {
+  return usual_limit(params.gemm, params.model, exact, [&](int a_part, int b_part) {
+    return walk_of(params.gemm, at, a_part, b_part);
+  });
+}
+
+// `lines` are the bits to set in Recomputed::lines if it is wrong.
+__device__ __noinline__ inline void confirm_element(const ScanParams& params, Position at,
+                                                    uint32_t lines, bool votes) {
+  const auto& [p, operands] = params.gemm;
+  if (p.shares_d()) at.batch = group_of(params.gemm, at.row, at.col);
+  if (at.batch == p.batch) return;
+  if (!p.d.stores(at.row, at.col)) at = {at.batch, at.col, at.row};
+  const ExactElement exact = exact_element(params.gemm, at);
+  if (!exact.inputs_finite()) return;
+  const Number got = number_at(p.d, operands.d, at);
+  const double error = is_finite(got) ? (got - exact.value).size() : INFINITY;
+  const bool wrong = !params.model.accepts(exact, got);
+  votes = votes && !wrong && !params.model.may_overflow(exact);
+  double allowed = wrong ? params.model.bound(exact) : INFINITY;
+  // Most errors are below what even a sum that never moves is allowed, and need no second pass.
+  if (votes && error > params.model.usual_limit(exact, {}))
+    allowed = usual_limit_at(params, at, exact);
+  if (threadIdx.x % 32 != 0) return;
+
+  Recomputed& found = params.state->recomputed;
+  if (votes) atomicAdd(&found.votes.judged, 1);
+  if (!wrong && !(error > allowed)) return;
+  atomicAdd(wrong ? &found.wrong : &found.votes.imprecise, 1);
+  atomicMax(wrong ? &found.worst : &found.least_precise,
+            ranked(static_cast<float>(fmin(error / allowed, 1e38) + 1), ordinal_of(p, at)));
+  if (!wrong) return;
+  atomicOr(&found.lines, lines);
+  for (int axis = 0; axis < 2; ++axis) {
+    const auto index = static_cast<uint32_t>(axis == 0 ? at.row : at.col);
+    atomicMax(&found.not_first[axis], ~index);
+    atomicMax(&found.end[axis], index + 1);
+  }
+}
+
+// The lines that the checksums flagged most.
+__device__ inline void confirm_suspects(const ScanParams& params, Crew& crew) {
+  const Problem& p = params.gemm.problem;
+  const bool by_columns = p.d.column_major();
+  const int64_t length = by_columns ? p.m : p.n;
+  const int64_t lines = by_columns ? p.n : p.m;
+  crew.by_warps(Screen::kConfirmed * length, [&](int64_t item) {
+    const auto bucket = static_cast<int>(item / length);
+    const unsigned long long suspect = params.state->screen.worst[bucket];
+    if (suspect == 0) return;
+    const auto line = static_cast<int64_t>(ranked_index(suspect));
+    const int64_t along = item % length;
+    const Position at{line / lines, by_columns ? along : line % lines,
+                      by_columns ? line % lines : along};
+    // An element of a triangle lies on two lines, and the other may be a suspect too.
+    const auto other = static_cast<uint64_t>(line - line % lines + along);
+    const unsigned long long crossing = params.state->screen.worst[other % Screen::kConfirmed];
+    if (!p.d.stores(at.row, at.col) && crossing != 0 && ranked_index(crossing) == other) return;
+    confirm_element(params, at, 1U << bucket, along < PrecisionVotes::kMost);
+  });
+}
+
+TG_HOST_DEVICE inline bool samples_all(const ScanParams& params) {
+  const Problem& p = params.gemm.problem;
+  return params.task.samples == p.m * p.n * (p.shares_d() ? 1 : p.batch);
+}
+
+__device__ inline void confirm_sample(const ScanParams& params, Crew& crew) {
+  const uint32_t seed = params.task.seed.now();
+  crew.by_warps(params.task.samples, [&](int64_t i) {
+    confirm_element(params,
+                    samples_all(params) ? position_of(params.gemm.problem, i)
+                                        : sample_position(params.gemm, static_cast<int>(i), seed),
+                    0, i < PrecisionVotes::kMost);
+  });
+}
+
+}  // namespace tg

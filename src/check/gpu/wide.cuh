@@ -1,0 +1,229 @@
+// The checksums in f64, for any type and layout. They are the screen where the fast ones of
+// weigh.cu do not apply, and they take over when those meet a NaN, since they can leave its rows
+// out.
+#pragma once
+
+#include "check/gpu/census.cuh"
+
+namespace tg {
+
+class WideChecksum {
+ public:
+  // `gemm` is the call's with D column-major, which `swapped` says took a transpose.
+  __device__ WideChecksum(const ScanParams& params, const Gemm& gemm, bool swapped, Crew& crew)
+      : params_(params), gemm_(gemm), p_(gemm.problem), swapped_(swapped), crew_(crew) {}
+
+  // What the inputs say that the sums of D should be.
+  __device__ __noinline__ void expect() {
+    choose_weights();
+    weigh_a(true);
+    const bool bad_rows = crew_.decide([&] {
+      return __ldcg(&params_.state->largest[swapped_ ? kMatrixB : kMatrixA]) >= kInfiniteMagnitude;
+    });
+    if (bad_rows) {
+      // Zero times a NaN or an Inf is a NaN, which marks the row's weight.
+      const Operand across = transposed(p_.a);
+      weigh({across, gemm_.operands.a, kNoWeights, Axis::k, WideLayout::kWeights});
+      zero(WideLayout::kOfA, WideLayout::kProduct);
+      weigh_a(true);
+    }
+    weigh_b(WideLayout::kProduct);
+    if (reads_c(gemm_)) weigh_result(p_.c, gemm_.operands.c, WideLayout::kAddends, beta_of(gemm_));
+    if (p_.bias.present()) weigh_result(p_.bias, gemm_.operands.bias, WideLayout::kAddends, {1});
+  }
+
+  // After that and the call. It adds to the state's screen.
+  __device__ __noinline__ void screen() {
+    weigh_result(p_.d, gemm_.operands.d, WideLayout::kStored, {1});
+    crew_.by_threads(lines(), [&](int64_t line) { compare(line); });
+  }
+
+  // Sets the state's `changed` unless A and B still give the sums that they gave before the call.
+  __device__ __noinline__ void compare_inputs(bool has_weights) {
+    if (!has_weights) choose_weights();
+    zero(WideLayout::kOfA, WideLayout::kProduct);
+    zero(WideLayout::kStored, WideLayout::kVectors);
+    const ScanTask& task = params_.task;
+    weigh_a(task.wide_first);
+    weigh_b(WideLayout::kStored);
+    const double roundoff = task.wide_first ? 0x1p-50 : 0x1p-24;
+    crew_.by_threads(lines(), [&](int64_t line) {
+      const WideSum now = vector(WideLayout::kStored)[line];
+      const WideSum then = task.wide_first ? vector(WideLayout::kProduct)[line]
+                                           : WideSum{task.product.weighted[line], 0, 0};
+      const double allowed =
+          roundoff * (8 * sqrt((p_.m + p_.k) * now.squares) + 256 * value_in(now).size()) +
+          (task.wide_first ? 0 : 0x1p-126 * p_.m * p_.k);
+      if (is_finite(value_in(then)) && !((value_in(now) - value_in(then)).size() <= allowed))
+        params_.state->changed = 1;
+    });
+  }
+
+ private:
+  static constexpr int kNoWeights = -1;  // Zeros.
+  // The terms that a warp takes of one sum along a line, and a thread of one across the lines.
+  static constexpr int kAlong = 2048;
+  static constexpr int kAcross = 64;
+
+  // Sums each column of an operand.
+  struct Job {
+    const Operand& operand;
+    const void* data;
+    int weights;
+    Axis terms;
+    int out;
+    Number factor = {1};
+    const float* row_scales = nullptr;
+    int matrix = kMatrices;  // Whose largest magnitude it is.
+  };
+
+  __device__ static Number value_in(const WideSum& sum) { return {sum.re, sum.im}; }
+  __device__ int64_t lines() const { return p_.n * (p_.grouped == Axis::n ? 1 : p_.batch); }
+  __device__ WideSum* vector(int which, int64_t batch = 0) const {
+    return params_.task.wide + WideLayout::offset(p_, which) +
+           batch * WideLayout::batch_stride(p_, which);
+  }
+
+  __device__ __noinline__ void zero(int begin, int end) {
+    WideSum* first = vector(begin);
+    crew_.by_threads(vector(end) - first, [&](int64_t i) { first[i] = {}; });
+  }
+
+  // It zeroes the other vectors. As in the fast checksums, x counts from the start of a group.
+  __device__ __noinline__ void choose_weights() {
+    const uint32_t seed = params_.task.seed.now();
+    const int64_t weights = WideLayout::offset(p_, WideLayout::kOfA);
+    crew_.by_threads(WideLayout::offset(p_, WideLayout::kVectors), [&](int64_t i) {
+      int64_t row = i % p_.m;
+      if (i < weights && p_.grouped == Axis::m)
+        row -= gemm_.range(Axis::m, min(group_of(gemm_, row, 0), p_.batch - 1)).begin;
+      params_.task.wide[i] = i < weights ? WideSum{weight_of(seed, row), 0, 1} : WideSum{};
+    });
+  }
+
+  __device__ void weigh_a(bool scaled) {
+    if (!reads_product(gemm_)) return;
+    weigh({p_.a,
+           gemm_.operands.a,
+           WideLayout::kWeights,
+           Axis::m,
+           WideLayout::kOfA,
+           {1},
+           scaled && p_.scale_a.present() ? static_cast<const float*>(gemm_.operands.scale_a)
+                                          : nullptr,
+           swapped_ ? kMatrixB : kMatrixA});
+  }
+
+  __device__ void weigh_b(int out) {
+    if (!reads_product(gemm_)) return;
+    weigh({p_.b,
+           gemm_.operands.b,
+           WideLayout::kOfA,
+           Axis::k,
+           out,
+           {1},
+           nullptr,
+           swapped_ ? kMatrixA : kMatrixB});
+  }
+
+  __device__ void weigh_result(const Operand& operand, const void* data, int out, Number factor) {
+    weigh({operand, data, WideLayout::kWeights, Axis::m, out, factor, nullptr,
+           out == WideLayout::kStored ? kMatrixD : kMatrices});
+  }
+
+  __device__ __noinline__ void weigh(const Job& job) {
+    const Axis sums = WideLayout::axis(job.out);
+    const bool along = job.operand.column_major();
+    const int64_t spans = ceil_div<int64_t>(p_.size(job.terms), along ? kAlong : kAcross);
+    const int64_t side = ceil_div<int64_t>(p_.size(sums), along ? 1 : 32);
+    crew_.step(spans * side * p_.batch, kScanWarps, [&](const Share& share) {
+      uint32_t largest = 0;
+      for (int64_t item = share.first; item < spans * side * p_.batch; item += share.stride) {
+        const int64_t batch = item / side / spans;
+        const Range cols = gemm_.range(sums, batch);
+        Range terms = gemm_.range(job.terms, batch);
+        terms.begin += item / side % spans * (along ? kAlong : kAcross);
+        terms.end = min(terms.end, terms.begin + (along ? kAlong : kAcross));
+        const int64_t col =
+            cols.begin + (along ? item % side : item % side * 32 + threadIdx.x % 32);
+        if (col < cols.end && terms.size() > 0)
+          largest = max(largest, add_column(job, batch, terms, col, along));
+      }
+      largest = warp_max(largest);
+      if (job.matrix < kMatrices && threadIdx.x % 32 == 0)
+        atomicMax(&params_.state->largest[job.matrix], largest);
+    });
+  }
+
+  // By a warp `along` a line, or else by a thread. Returns the largest magnitude that it read.
+  __device__ uint32_t add_column(const Job& job, int64_t batch, const Range& terms, int64_t col,
+                                 bool along) const {
+    const WideSum* weights = job.weights != kNoWeights ? vector(job.weights, batch) : nullptr;
+    const int step = along ? 32 : 1;
+    Number sum;
+    double squares = 0;
+    uint32_t largest = 0;
+    for (int64_t first = terms.begin + threadIdx.x % step; first < terms.end; first += 4 * step) {
+      const Four four =
+          load_four(job.operand, job.data, {batch, first, col}, step, 0, terms.end - first);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const Number value = four.at[i];
+        const int64_t row = min(first + i * step, terms.end - 1);
+        WideSum weight = weights != nullptr ? weights[row] : WideSum{};
+        largest = max(largest, max(magnitude_bits(value.re), magnitude_bits(value.im)));
+        if (job.weights == WideLayout::kWeights && isnan(weight.re + weight.im)) continue;
+        if (job.row_scales != nullptr) {
+          const double scale = job.row_scales[p_.scale_a.index(batch, row, 0)];
+          weight = {weight.re * scale, 0, scale * scale};
+        }
+        sum = sum + value * value_in(weight);
+        if (weights != nullptr)
+          squares += (value.re * value.re + value.im * value.im) * weight.squares;
+      }
+    }
+    if (along) sum = {warp_sum(sum.re), warp_sum(sum.im)}, squares = warp_sum(squares);
+    if (threadIdx.x % step != 0) return largest;
+    sum = sum * job.factor;
+    WideSum& out = vector(job.out, batch)[col];
+    atomicAdd(&out.re, sum.re);
+    if (is_complex(p_.d.type)) atomicAdd(&out.im, sum.im);
+    atomicAdd(&out.squares, squares * job.factor.size() * job.factor.size());
+    return largest;
+  }
+
+  __device__ void compare(int64_t line) const {
+    const ScreenTolerance& tolerance = params_.task.tolerance;
+    const WideSum product = vector(WideLayout::kProduct)[line];
+    const WideSum addends = vector(WideLayout::kAddends)[line];
+    const WideSum stored = vector(WideLayout::kStored)[line];
+    const Position at{line / p_.n, 0, line % p_.n};
+    const Number scale =
+        reads_product(gemm_)
+            ? alpha_of(gemm_) * Number{scale_at(p_.scale_b, gemm_.operands.scale_b, at)}
+            : Number();
+    const Number expected = scale * value_in(product) + value_in(addends);
+    const double terms = scale.size() * scale.size() * product.squares + addends.squares;
+    Screen& screen = params_.state->screen;
+    if (!is_finite(expected) || !is_finite(terms)) {
+      screen.skipped = 1;
+      return;
+    }
+    // A library may round the product before it adds to it.
+    const double rounded = addends.squares > 0 ? terms + stored.squares : stored.squares;
+    const double allowed = tolerance.sum * sqrt(fmax(terms, stored.squares)) +
+                           tolerance.rounding * sqrt(rounded) + tolerance.sum_floor * scale.size() +
+                           tolerance.rounding_floor;
+    const double residual = (value_in(stored) - expected).size();
+    if (residual <= allowed && is_finite(allowed)) return;
+    screen.flag(line, isnan(residual / allowed) ? INFINITY : residual / allowed + 1);
+  }
+
+  const ScanParams& params_;
+  const Gemm& gemm_;
+  const Problem& p_;
+  bool swapped_;
+  Crew& crew_;
+};
+
+}  // namespace tg

@@ -1,0 +1,230 @@
+#include "check/host/checksum.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+#include <utility>
+
+#include "core/formula.h"
+#include "core/random.h"
+
+namespace tg {
+namespace {
+
+// Rows that stand for a column's magnitude. A poor estimate costs sensitivity, never a false alarm.
+constexpr int64_t kSampledRows = 32;
+
+// Standard deviations, roughly, of a correct residual. Ordinary data stays well inside it, while
+// constant matrices pass it and are cleared by confirmation.
+constexpr double kThreshold = 4;
+
+bool all_finite(const double* values, int64_t count) {
+  return values == nullptr || !std::isnan(cpu_kernels().largest(values, true, count));
+}
+
+// sizes[j] += weight * the mean of |matrix(i,j)| over its rows. Clobbers `unused`.
+void add_column_sizes(const Plane& matrix, double weight, double* unused, double* sizes) {
+  std::array<double, kSampledRows> weights{};
+  weights.fill(weight / static_cast<double>(std::max<int64_t>(matrix.rows, 1)));
+  const Operand across = transposed(matrix.operand);
+  for (int64_t first = 0; first < matrix.rows; first += kSampledRows) {
+    const void* strip = address_of(matrix.operand, matrix.data, {0, first, 0});
+    for (int part = 0; part < parts_of(across.type); ++part) {
+      weigh({across, strip, matrix.cols, std::min(kSampledRows, matrix.rows - first), part},
+            {weights.data(), weights.data(), false, unused, sizes});
+    }
+  }
+}
+
+// The mean magnitude along a diagonal walk; 1 if that tells nothing.
+double typical_size(const Plane& matrix) {
+  const int64_t count = std::min(kSampledRows, std::max(matrix.rows, matrix.cols));
+  double sum = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const Position at{0, std::min(i, matrix.rows - 1), std::min(i, matrix.cols - 1)};
+    sum += number_at(matrix.operand, matrix.data, at).size();
+  }
+  return std::isnormal(sum) ? sum / static_cast<double>(count) : 1;
+}
+
+}  // namespace
+
+void Checksum::Sums::clear(int64_t count) const {
+  for (double* vector : {parts[0], parts[1], sizes}) {
+    if (vector != nullptr) std::fill_n(vector, count, 0.0);
+  }
+}
+
+Checksum::Checksum(const Gemm& member, uint64_t seed, int threads) : threads_(threads) {
+  const Problem& p = member.problem;
+  const int64_t inner = std::max(p.k, p.n);
+  const int parts = parts_of(p.d.type);
+  storage_.resize((p.scale_b.present() ? 2 : 1) * p.n + (parts + 1) * (inner + 3 * p.m));
+  double* next = storage_.data();
+  const auto take = [&](int64_t count) { return std::exchange(next, next + count); };
+  x_ = take(p.n);
+  scaled_x_ = p.scale_b.present() ? take(p.n) : x_;
+  for (Sums* sums : {&b_, &product_, &addends_, &result_}) {
+    const int64_t count = sums == &b_ ? inner : p.m;
+    *sums = {{take(count), parts == 2 ? take(count) : nullptr}, take(count)};
+  }
+
+  choose_weights(member, seed);
+  if (!weigh_product(member, product_)) {
+    drop_non_finite_columns(member);
+    weigh_product(member, product_);
+  }
+  add_addends(member);
+}
+
+// Random sizes as well as signs, or two swapped columns would cancel half the time. Each is divided
+// by its column's magnitude in D, or a fault in a small column would hide behind a large one.
+void Checksum::choose_weights(const Gemm& member, uint64_t seed) {
+  const Problem& p = member.problem;
+  const Operands& operands = member.operands;
+  const auto scale_b = [&](int64_t j) { return scale_at(p.scale_b, operands.scale_b, {0, 0, j}); };
+  const auto estimate = [&](int64_t most_rows) {
+    std::fill_n(x_, p.n, 0.0);
+    if (reads_product(member)) {
+      const double product = alpha_of(member).size() * typical_size({p.a, operands.a, p.m, p.k}) *
+                             std::abs(scale_at(p.scale_a, operands.scale_a, {})) * std::sqrt(p.k);
+      add_column_sizes({p.b, operands.b, std::min(p.k, most_rows), p.n}, product, b_.sizes, x_);
+      for (int64_t j = 0; j < p.n && p.scale_b.present(); ++j) x_[j] *= std::abs(scale_b(j));
+    }
+    if (reads_c(member) && p.c.fill == Fill::full) {
+      add_column_sizes({p.c, operands.c, std::min(p.m, most_rows), p.n}, beta_of(member).size(),
+                       b_.sizes, x_);
+    }
+    if (p.bias.present())
+      add_column_sizes({p.bias, operands.bias, std::min(p.m, kSampledRows), p.n}, 1, b_.sizes, x_);
+  };
+  estimate(kSampledRows);
+  if (std::find(x_, x_ + p.n, 0.0) != x_ + p.n) estimate(INT64_MAX);
+
+  // An empty or a non-finite column is weighed as the largest is, so that it swamps no other.
+  double largest = 0;
+  for (int64_t j = 0; j < p.n; ++j)
+    largest = std::isnormal(x_[j]) ? std::max(largest, x_[j]) : largest;
+  if (largest == 0) largest = 1;
+  for (int64_t j = 0; j < p.n; ++j) {
+    const uint64_t bits = random_bits(seed, j);
+    const double size = 0.75 + static_cast<double>(bits >> 40) * 0x1p-25;  // Below 1.25.
+    x_[j] = ((bits & 1) != 0 ? size : -size) / (std::isnormal(x_[j]) ? x_[j] : largest);
+    if (p.scale_b.present()) scaled_x_[j] = x_[j] * scale_b(j);
+  }
+}
+
+double Checksum::weigh_parts(Plane plane, const double* x, bool skip_non_finite,
+                             const Sums& out) const {
+  double largest = 0;
+  for (plane.part = 0; plane.part < parts_of(plane.operand.type); ++plane.part) {
+    largest = std::max(
+        largest,
+        weigh(plane, {x, nullptr, skip_non_finite, out.parts[plane.part], out.sizes}, threads_));
+  }
+  return largest;
+}
+
+// Returns whether B x was finite.
+bool Checksum::weigh_product(const Gemm& member, const Sums& out) {
+  const auto& [p, operands] = member;
+  out.clear(p.m);
+  if (!reads_product(member)) return true;
+  b_.clear(p.k);
+  largest_.b = weigh_parts({p.b, operands.b, p.k, p.n}, scaled_x_, dropped_columns_, b_);
+  if (!dropped_columns_ && !(all_finite(b_.parts[0], p.k) && all_finite(b_.parts[1], p.k)))
+    return false;
+  for (int64_t l = 0; l < p.k; ++l) b_.sizes[l] = std::sqrt(b_.sizes[l]);
+  for (int a = 0; a < parts_of(p.a.type); ++a) {
+    for (int b = 0; b < parts_of(p.b.type); ++b) {
+      largest_.a = std::max(
+          largest_.a, weigh({p.a, operands.a, p.m, p.k, a, a + b == 2 ? -1.0 : 1.0},
+                            {b_.parts[b], b_.sizes, false, out.parts[a ^ b], out.sizes}, threads_));
+    }
+  }
+  return true;
+}
+
+void Checksum::drop_non_finite_columns(const Gemm& member) {
+  const auto& [p, operands] = member;
+  std::fill_n(b_.sizes, p.n, 0.0);
+  add_column_sizes({p.b, operands.b, p.k, p.n}, 1, b_.parts[0], b_.sizes);
+  for (int64_t j = 0; j < p.n; ++j) {
+    if (!std::isfinite(b_.sizes[j] + scaled_x_[j])) x_[j] = scaled_x_[j] = 0;
+  }
+  dropped_columns_ = true;
+}
+
+void Checksum::add_addends(const Gemm& member) {
+  const auto& [p, operands] = member;
+  if (reads_c(member)) {
+    const Number beta = beta_of(member);
+    weigh_parts({p.c, operands.c, p.m, p.n}, x_, false, addends_);
+    for (int64_t i = 0; i < p.m; ++i) {
+      const Number scaled = beta * addends_.at(i);
+      for (int part = 0; part < parts_of(p.d.type); ++part)
+        addends_.parts[part][i] = scaled.part(part);
+      addends_.sizes[i] *= beta.size() * beta.size();
+    }
+  }
+  if (p.bias.present()) weigh_parts({p.bias, operands.bias, p.m, p.n}, x_, false, addends_);
+}
+
+Checksum::Screen Checksum::screen(const Gemm& member) {
+  const Problem& p = member.problem;
+  const Operands& operands = member.operands;
+  const auto weigh_d = [&](bool skip_non_finite) {
+    result_.clear(p.m);
+    return weigh_parts({p.d, operands.d, p.m, p.n}, x_, skip_non_finite, result_);
+  };
+  Screen screen{.largest = largest_};
+  screen.largest.d = weigh_d(false);
+  screen.finite = all_finite(result_.parts[0], p.m) && all_finite(result_.parts[1], p.m);
+  if (!screen.finite) weigh_d(true);
+
+  const TypeInfo& output = info(p.d.type);
+  const double roundoff = ErrorModel(p).accumulator_roundoff();
+  const double growth = std::sqrt(parts_of(p.a.type) * (p.k + 1));
+  // Our sums are in f64 too, so they count when the product is.
+  const double own_roundoff = info(Type::f64).unit_roundoff * (std::sqrt(p.n + p.k) / 4 + 1);
+  // A narrow output's subnormals are rounded to a grid, and a wide one's terms may be flushed.
+  const double floor =
+      output.smallest_normal *
+      (size_of(p.d.type) < 4 ? output.unit_roundoff : static_cast<double>(p.k + 1)) *
+      std::accumulate(x_, x_ + p.n, 0.0, [](double sum, double x) { return sum + std::abs(x); });
+  const Number alpha = alpha_of(member);
+  for (int64_t i = 0; i < p.m; ++i) {
+    const Number scale = alpha * Number{scale_at(p.scale_a, operands.scale_a, {0, i, 0})};
+    const Number product = reads_product(member) ? scale * product_.at(i) : Number();
+    if (!is_finite(product)) continue;
+    if (!is_finite(addends_.at(i))) {
+      screen.masked = {screen.masked.size() > 0 ? screen.masked.begin : i, i + 1};
+      continue;
+    }
+    const double residual = (result_.at(i) - (product + addends_.at(i))).size();
+    const double terms = reads_product(member) ? scale.size() * product_.sizes[i] : 0;
+    const double row = std::sqrt(result_.sizes[i] + addends_.sizes[i]);
+    const double allowed =
+        kThreshold * (roundoff * (terms + growth * row) + output.unit_roundoff * row +
+                      own_roundoff * (terms + row) + floor);
+    // An element that is wrong enough makes the sum of squares overflow.
+    const double excess = std::isfinite(allowed) ? residual / allowed : INFINITY;
+    if (excess <= 1 || residual == 0) continue;
+    result_.sizes[i] = std::isnan(excess) ? INFINITY : excess;
+    screen.suspects.push_back(i);
+  }
+  std::stable_sort(screen.suspects.begin(), screen.suspects.end(),
+                   [this](int64_t x, int64_t y) { return result_.sizes[x] > result_.sizes[y]; });
+  return screen;
+}
+
+bool Checksum::inputs_unchanged(const Gemm& member) {
+  // The parts and the sizes lie end to end.
+  const size_t bytes = sizeof(double) * member.problem.m * (parts_of(member.problem.d.type) + 1);
+  return weigh_product(member, result_) &&
+         std::memcmp(result_.parts[0], product_.parts[0], bytes) == 0;
+}
+
+}  // namespace tg

@@ -1,0 +1,156 @@
+#include "check/host/confirm.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "backends/reference/reference.h"
+#include "core/formula.h"
+#include "core/sample.h"
+
+namespace tg {
+namespace {
+
+// A row costs as much as a hundred rows of a tuned GEMM. When the most suspect ones prove right,
+// the rest almost surely are; when they prove wrong, more only sharpen the description.
+constexpr int kMostCleanRows = 4;
+constexpr int kMostWrongRows = 16;
+// But a small product is confirmed whole.
+constexpr int64_t kFreeMultiplies = 1 << 18;
+// A sample of this share of D costs about a tenth of the product.
+constexpr int64_t kOneElementIn = 4096;
+constexpr int64_t kFewestSamples = 16;
+
+// The bad elements of one kind.
+class Tally {
+ public:
+  explicit Tally(Kind kind) { worst_.fault.kind = kind; }
+
+  void add(const Gemm& member, const ErrorModel& model, Position at, const ExactElement& exact,
+           double allowed) {
+    Fault& fault = worst_.fault;
+    const Number got = number_at(member.problem.d, member.operands.d, at);
+    const double excess = is_finite(got) ? (got - exact.value).size() / allowed : INFINITY;
+    if (!member.problem.d.stores(at.row, at.col)) std::swap(at.row, at.col);
+    // An element of a triangle lies on two rows.
+    if (member.problem.d.fill != Fill::full && !counted_.insert({at.row, at.col}).second) return;
+    const auto widen = [&](Range& range, int64_t index) {
+      range = {fault.elements > 0 ? std::min(range.begin, index) : index,
+               std::max(range.end, index + 1)};
+    };
+    widen(fault.rows, at.row);
+    widen(fault.cols, at.col);
+    ++fault.elements;
+    if (excess <= excess_) return;
+    excess_ = excess;
+    worst_.exact = reference::exact_element(member, at);
+    worst_.describe(at, number_at(member.problem.d, member.operands.d, at), model);
+    fault.bound = allowed;
+  }
+
+  const Fault& fault() const { return worst_.fault; }
+
+ private:
+  Evidence worst_{};
+  double excess_ = 0;
+  std::set<std::pair<int64_t, int64_t>> counted_;
+};
+
+class Confirmer {
+ public:
+  explicit Confirmer(const Gemm& member) : member_(member), model_(member.problem) {}
+
+  // Returns whether the row is wrong.
+  bool examine_row(int64_t row) {
+    const int64_t wrong_before = wrong_.fault().elements;
+    for (int64_t col = 0; col < member_.problem.n; col += reference::kRun) {
+      const reference::Run run = reference::exact_run(member_, {0, row, col});
+      for (int j = 0; j < run.length; ++j) judge({0, row, col + j}, run.elements[j]);
+    }
+    return wrong_.fault().elements > wrong_before;
+  }
+
+  void judge(const Position& at, const ExactElement& exact) {
+    if (exact.inputs_finite() && !model_.accepts(exact, got(at)))
+      wrong_.add(member_, model_, at, exact, model_.bound(exact));
+  }
+
+  void vote(const Position& at, const ExactElement& exact) {
+    if (!exact.inputs_finite() || !is_finite(got(at))) return;
+    const double limit = usual_limit(member_, model_, exact, [&](int a_part, int b_part) {
+      return reference::walk_of(member_, at, a_part, b_part);
+    });
+    ++votes_.judged;
+    if (!((got(at) - exact.value).size() > limit) || model_.may_overflow(exact)) return;
+    ++votes_.imprecise;
+    imprecise_.add(member_, model_, at, exact, limit);
+  }
+
+  // Twelve votes without one against are enough.
+  bool votes_on() const {
+    return wrong_.fault().elements == 0 && votes_.judged < PrecisionVotes::kMost &&
+           (votes_.judged < 12 || votes_.imprecise > 0);
+  }
+
+  std::optional<Fault> fault() const {
+    if (wrong_.fault().elements > 0) return wrong_.fault();
+    return votes_.suspect() ? std::optional(imprecise_.fault()) : std::nullopt;
+  }
+
+ private:
+  Number got(const Position& at) const {
+    return number_at(member_.problem.d, member_.operands.d, at);
+  }
+
+  const Gemm& member_;
+  ErrorModel model_;
+  Tally wrong_{Kind::wrong_result};
+  Tally imprecise_{Kind::precision_suspect};
+  PrecisionVotes votes_{};
+};
+
+}  // namespace
+
+Confirmation confirm_rows(const Gemm& member, std::span<const int64_t> suspects) {
+  const Problem& p = member.problem;
+  Confirmer confirmer(member);
+  const int64_t free_rows = kFreeMultiplies / (p.n * (p.k + 1));
+  int64_t clean = 0;
+  int64_t wrong = 0;
+  Confirmation result;
+  for (const int64_t row : suspects) {
+    result.complete =
+        clean + wrong < free_rows || (clean < kMostCleanRows && wrong < kMostWrongRows);
+    if (!result.complete) break;
+    ++(confirmer.examine_row(row) ? wrong : clean);
+  }
+  // Each vote is on another element, and they spread over both axes.
+  const auto rows = static_cast<int64_t>(suspects.size());
+  for (int64_t i = 0;
+       i < std::min<int64_t>(rows * p.n, PrecisionVotes::kMost) && confirmer.votes_on(); ++i) {
+    const Position at{0, suspects[i % rows], (i / rows + i % rows * 7) % p.n};
+    confirmer.vote(at, reference::exact_element(member, at));
+  }
+  result.fault = confirmer.fault();
+  if (!result.fault) return result;
+  result.fault->suspect_rows = rows;
+  result.fault->confirmed_rows = wrong;
+  return result;
+}
+
+Confirmation confirm_sample(const Gemm& member, uint64_t seed) {
+  const Problem& p = member.problem;
+  Confirmer confirmer(member);
+  const bool whole = p.m * p.n <= std::max(kFreeMultiplies / (p.k + 1), kFewestSamples);
+  for (int64_t row = 0; whole && row < p.m; ++row) confirmer.examine_row(row);
+  const int64_t samples = whole ? 0 : std::max(p.m * p.n / kOneElementIn, kFewestSamples);
+  for (int i = 0; i < samples; ++i) {
+    const Position at = sample_position(member, i, seed);
+    const ExactElement exact = reference::exact_element(member, at);
+    confirmer.judge(at, exact);
+    if (confirmer.votes_on()) confirmer.vote(at, exact);
+  }
+  return {confirmer.fault(), whole};
+}
+
+}  // namespace tg

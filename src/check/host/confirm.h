@@ -1,0 +1,22 @@
+// Recomputes elements in higher precision. Only one beyond the worst-case rounding error is wrong,
+// so that no correct library is ever accused.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "core/finding.h"
+
+namespace tg {
+
+struct Confirmation {
+  std::optional<Fault> fault;  // A wrong result, or else a suspect precision.
+  bool complete = true;        // False if some of what was asked for was left unexamined.
+};
+
+// These take one member of a batch in host memory, with C as it was before the call.
+Confirmation confirm_rows(const Gemm& member, std::span<const int64_t> suspects);
+// Where there is no screen: a random sample, or all of a small product.
+Confirmation confirm_sample(const Gemm& member, uint64_t seed);
+
+}  // namespace tg

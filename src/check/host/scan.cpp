@@ -1,0 +1,39 @@
+#include "check/host/scan.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "check/host/kernels.h"
+#include "core/formula.h"
+
+namespace tg {
+
+HostCensus take_census(const Gemm& gemm, const Operand& operand, const void* data) {
+  HostCensus found;
+  const Type part = part_type(operand.type);
+  for_each_line(gemm, operand, [&](Position at, int64_t count) {
+    const double largest =
+        part == Type::f32 || part == Type::f64
+            ? cpu_kernels().largest(address_of(operand, data, at), part == Type::f64,
+                                    count * parts_of(operand.type))
+            : NAN;
+    if (!std::isnan(largest)) {
+      found.largest = std::max(found.largest, largest);
+      return;
+    }
+    for (int64_t i = 0; i < count; ++i, ++(operand.column_major() ? at.row : at.col)) {
+      const Number value = number_at(operand, data, at);
+      if (is_finite(value)) {
+        found.largest = std::max(found.largest, std::abs(value.part(worst_part(value))));
+        continue;
+      }
+      const NonFinite kind = class_of(value);
+      ++found.census.count[kind];
+      found.census.not_first[kind] =
+          std::max<uint64_t>(found.census.not_first[kind], ~ordinal_of(gemm.problem, at));
+    }
+  });
+  return found;
+}
+
+}  // namespace tg

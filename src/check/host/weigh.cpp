@@ -1,0 +1,123 @@
+#include "check/host/weigh.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cmath>
+
+#include "core/element.h"
+#include "platform/threads.h"
+
+namespace tg {
+namespace {
+
+// Waking a thread takes about as long as weighing this many elements.
+constexpr int64_t kElementsForThread = 1 << 18;
+
+Weighing shifted(const Weighing& weighing, int64_t row, int64_t col) {
+  return {weighing.x + col, weighing.w != nullptr ? weighing.w + col : nullptr,
+          weighing.skip_non_finite, weighing.sums + row, weighing.sizes + row};
+}
+
+double weigh_whole(const Plane& plane, const Weighing& weighing, int threads) {
+  const Operand& operand = plane.operand;
+  const auto weigh_rows = [&](int64_t first, int64_t count) {
+    return cpu_kernels().weigh(
+        {address_of(operand, plane.data, {0, first, 0}), operand.type == Type::f64, count,
+         plane.cols, operand.row_stride, operand.col_stride},
+        shifted(weighing, first, 0));
+  };
+  threads =
+      static_cast<int>(std::min<int64_t>(threads, plane.rows * plane.cols / kElementsForThread));
+  if (threads <= 1) return weigh_rows(0, plane.rows);
+  // Where a strip cuts the lines, its pieces must be long enough to stream.
+  const int64_t strip = std::max<int64_t>(round_up<int64_t>(plane.rows / threads / 8, 64),
+                                          operand.column_major() ? 256 : 64);
+  std::atomic<int64_t> next = 0;
+  std::atomic<double> largest = 0;
+  ThreadPool::get().grow_to(threads);
+  ThreadPool::get().run(threads, [&] {
+    for (int64_t first = 0; (first = next.fetch_add(strip)) < plane.rows;) {
+      const double own = weigh_rows(first, std::min(strip, plane.rows - first));
+      for (double seen = largest; own > seen && !largest.compare_exchange_weak(seen, own);)
+        continue;
+    }
+  });
+  return largest;
+}
+
+// Widens a piece of a stored line at a time. A triangle's lines then serve a second time, mirrored.
+class LineWeigher {
+ public:
+  LineWeigher(const Plane& plane, const Weighing& weighing) : plane_(plane), weighing_(weighing) {}
+
+  double run() {
+    const Operand& operand = plane_.operand;
+    const bool by_columns = operand.column_major();
+    const bool imaginary = plane_.part == 1;
+    const double sign = imaginary && operand.conjugate ? -plane_.sign : plane_.sign;
+    const int64_t length = by_columns ? plane_.rows : plane_.cols;
+    for (int64_t line = 0; line < (by_columns ? plane_.cols : plane_.rows); ++line) {
+      if (operand.fill == Fill::full) {
+        add(line, {0, length}, by_columns, sign);
+        continue;
+      }
+      const bool ends_on_diagonal = (operand.fill == Fill::upper) == by_columns;
+      const Range off_diagonal = ends_on_diagonal ? Range{0, line} : Range{line + 1, length};
+      const bool antisymmetric = imaginary && operand.hermitian;
+      add(line, off_diagonal, by_columns, sign);
+      add(line, off_diagonal, !by_columns, antisymmetric ? -sign : sign);
+      if (!antisymmetric) add(line, {line, line + 1}, by_columns, sign);
+    }
+    return largest_;
+  }
+
+ private:
+  static constexpr int64_t kPiece = 512;
+
+  void add(int64_t line, const Range& range, bool as_column, double sign) {
+    const Operand& operand = plane_.operand;
+    const bool as_stored = operand.type == Type::f32 || operand.type == Type::f64;
+    const int64_t piece = as_stored ? range.size() : kPiece;
+    for (int64_t first = range.begin; first < range.end; first += piece) {
+      const int64_t count = std::min(piece, range.end - first);
+      const void* values =
+          advanced(plane_.data, operand.type, line * operand.leading_dimension() + first);
+      if (!as_stored) values = widen(values, count, sign);
+      const bool is_f64 = operand.type != Type::f32;
+      largest_ =
+          std::max(largest_, as_column ? cpu_kernels().weigh({values, is_f64, count, 1, 1, 0},
+                                                             shifted(weighing_, first, line))
+                                       : cpu_kernels().weigh({values, is_f64, 1, count, 0, 1},
+                                                             shifted(weighing_, line, first)));
+    }
+  }
+
+  const double* widen(const void* values, int64_t count, double sign) {
+    const Type type = plane_.operand.type;
+    const auto take_part = [&](const auto* parts) {
+      for (int64_t i = 0; i < count; ++i) wide_[i] = sign * parts[2 * i + plane_.part];
+    };
+    if (type == Type::c64) take_part(static_cast<const float*>(values));
+    if (type == Type::c128) take_part(static_cast<const double*>(values));
+    for (int64_t i = 0; i < count && !is_complex(type); ++i) wide_[i] = load(type, values, i);
+    return wide_.data();
+  }
+
+  const Plane& plane_;
+  const Weighing& weighing_;
+  std::array<double, kPiece> wide_{};
+  double largest_ = 0;
+};
+
+}  // namespace
+
+double weigh(const Plane& plane, const Weighing& weighing, int threads) {
+  const Operand& operand = plane.operand;
+  if (plane.part >= parts_of(operand.type)) return 0;
+  if ((operand.type == Type::f32 || operand.type == Type::f64) && operand.fill == Fill::full)
+    return weigh_whole(plane, weighing, threads);
+  return LineWeigher(plane, weighing).run();
+}
+
+}  // namespace tg

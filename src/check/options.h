@@ -1,0 +1,43 @@
+// How one call is to be checked, on the host or a GPU.
+#pragma once
+
+#include "core/finding.h"
+
+namespace tg {
+
+struct CheckOptions {
+  CheckLevel level = CheckLevel::verify;
+  uint64_t seed = 0;
+  // A C that the call overwrites is copied first, if it takes at most this many bytes.
+  int64_t copy_limit = 0;
+  bool must_copy = false;  // Whatever its size.
+  bool repair = false;
+  int threads = 1;  // On the host.
+};
+
+// Whether sums of D's elements can be told from the inputs. An 8-bit D is too coarse for that.
+constexpr bool has_checksums(const Problem& problem) {
+  return problem.activation == Activation::none && size_of(problem.d.type) > 1 &&
+         !problem.extras.scale_c && !problem.extras.scale_d;
+}
+
+// Two arrays of pointers may well point to the same matrices.
+inline bool overwrites_c(const Gemm& gemm) {
+  return gemm.operands.beta.may_be_nonzero() && gemm.operands.c != nullptr &&
+         (gemm.operands.c == gemm.operands.d || gemm.problem.c.indirect);
+}
+
+// The layout of a copy of C: in the same order, with no padding.
+inline Operand packed_c(const Problem& p) {
+  Operand packed = matrix(p.c.type, p.c.column_major() ? p.m : p.n, !p.c.column_major(),
+                          p.shares_d() ? 0 : p.m * p.n);
+  packed.fill = p.c.fill;
+  packed.hermitian = p.c.hermitian;
+  return packed;
+}
+
+inline int64_t packed_c_bytes(const Problem& p) {
+  return p.m * p.n * (p.shares_d() ? 1 : p.batch) * size_of(p.c.type);
+}
+
+}  // namespace tg

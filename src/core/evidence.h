@@ -1,0 +1,116 @@
+// What a scan of D finds, on the host or a GPU, and the evidence from which a fault is explained.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <limits>
+
+#include "core/error_model.h"
+#include "core/finding.h"
+
+namespace tg {
+
+// Classes of non-finite value, in the order in which they are reported.
+enum NonFinite : int { kNan, kPlusInf, kMinusInf, kNonFiniteClasses };
+
+TG_HOST_DEVICE inline NonFinite class_of(const Number& non_finite) {
+  const double worst = non_finite.part(worst_part(non_finite));
+  if (worst > 0) return kPlusInf;
+  return worst < 0 ? kMinusInf : kNan;
+}
+
+// The non-finite values of a matrix. All zeros means none, so that zeroed memory is a fresh one.
+struct Census {
+  unsigned long long count[kNonFiniteClasses];      // The type that CUDA's atomics take.
+  unsigned long long not_first[kNonFiniteClasses];  // Complement of the lowest ordinal.
+};
+
+// Numbers the elements of D row by row, whatever its layout.
+TG_HOST_DEVICE constexpr uint64_t ordinal_of(const Problem& problem, const Position& at) {
+  return static_cast<uint64_t>((at.batch * problem.m + at.row) * problem.n + at.col);
+}
+
+TG_HOST_DEVICE constexpr Position position_of(const Problem& problem, uint64_t ordinal) {
+  const auto index = static_cast<int64_t>(ordinal);
+  return {index / problem.n / problem.m, index / problem.n % problem.m, index % problem.n};
+}
+
+// In a D that the groups share: the group that holds an element, or problem.batch if none does.
+TG_HOST_DEVICE constexpr int64_t group_of(const Gemm& gemm, int64_t row, int64_t col) {
+  const int64_t index = gemm.problem.grouped == Axis::m ? row : col;
+  int64_t group = 0;
+  while (group < gemm.problem.batch && !gemm.range(gemm.problem.grouped, group).holds(index))
+    ++group;
+  return group;
+}
+
+// The class to report, or kNonFiniteClasses. -Inf that C brought in is a mask, not a fault.
+TG_HOST_DEVICE constexpr NonFinite class_to_report(const Census& d, const Census& c) {
+  if (d.count[kNan] > 0) return kNan;
+  if (d.count[kPlusInf] > 0) return kPlusInf;
+  // A negative beta turns +Inf into the mask.
+  const bool masked = d.count[kMinusInf] <= c.count[kMinusInf] + c.count[kPlusInf];
+  return masked ? kNonFiniteClasses : kMinusInf;
+}
+
+// Bit sets of NonFinite classes, for what feeds one element of D.
+struct Taints {
+  uint32_t a, b, c, bias, scale;
+
+  TG_HOST_DEVICE constexpr uint32_t all() const { return a | b | c | bias | scale; }
+};
+
+TG_HOST_DEVICE inline uint32_t taint_of(const Number& value) {
+  return is_finite(value) ? 0 : 1U << class_of(value);
+}
+
+TG_HOST_DEVICE constexpr uint32_t taint_of(const Census& census) {
+  uint32_t taint = 0;
+  for (int i = 0; i < kNonFiniteClasses; ++i) taint |= census.count[i] > 0 ? 1U << i : 0;
+  return taint;
+}
+
+// A magnitude as the high half of an f64, so that atomicMax keeps the largest and a NaN wins.
+TG_HOST_DEVICE inline uint32_t magnitude_bits(double value) {
+  uint64_t bits = 0;
+  memcpy(&bits, &value, sizeof bits);
+  return bits << 1 >> 33;
+}
+
+inline constexpr uint32_t kInfiniteMagnitude = 0x7ff00000;
+
+// All that is needed to explain the most wrong, or else the first non-finite, element of D.
+struct Evidence {
+  Fault fault;  // Without its origin. A NaN or an Inf may yet prove to be a wrong result.
+  Taints taints;
+  uint32_t classes_in_d;
+  ExactElement exact;
+
+  // Whether neither an input nor an overflow explains a non-finite element.
+  TG_HOST_DEVICE bool unexplained(const ErrorModel& model) const {
+    return is_non_finite(fault.kind) && taints.all() == 0 && !model.may_overflow(exact);
+  }
+
+  // Whether an Inf or an overflow is at hand, as when a loss scaler has gone too far.
+  TG_HOST_DEVICE constexpr bool overflow_like() const {
+    return taints.all() == 0 || ((taints.all() | classes_in_d) & ~(1U << kNan)) != 0;
+  }
+
+  // Fills in what the fault says of the element itself.
+  TG_HOST_DEVICE void describe(const Position& at, const Number& got, const ErrorModel& model) {
+    const int part = worst_part(is_finite(got) ? got - exact.value : got);
+    fault.at = at;
+    fault.imaginary = part == 1;
+    fault.got = got.part(part);
+    fault.expected = exact.value.part(part);
+    fault.bound = model.bound(exact);
+  }
+
+  // When the call has overwritten C, all that is known of it is its census: it may have been large.
+  TG_HOST_DEVICE constexpr void allow_for_lost_c(const Census& c) {
+    taints.c = taint_of(c);
+    exact.addends = std::numeric_limits<double>::infinity();
+  }
+};
+
+}  // namespace tg

@@ -1,0 +1,145 @@
+// What the operands of any problem hold and what D should be, element by element. It is slow and
+// general, and serves the oracle and the checks on host and device alike.
+#pragma once
+
+#include "core/activation.h"
+#include "core/error_model.h"
+#include "core/excerpt.h"
+
+#ifdef __CUDACC__
+#include "core/element.cuh"
+#else
+#include "core/element.h"
+#endif
+
+namespace tg {
+
+TG_DEVICE inline Number load_number(Type type, const void* data, int64_t index) {
+  if (!is_complex(type)) return {load(type, data, index)};
+  return {load(part_type(type), data, 2 * index), load(part_type(type), data, 2 * index + 1)};
+}
+
+TG_DEVICE inline void store_number(Type type, void* data, int64_t index, const Number& value) {
+  for (int part = 0; part < parts_of(type); ++part)
+    store(part_type(type), data, index * parts_of(type) + part, value.part(part));
+}
+
+// As the product sees it: conjugated, or mirrored from the stored triangle.
+TG_DEVICE inline Number number_at(const Operand& operand, const void* data, const Position& at) {
+  const bool mirrored = !operand.stores(at.row, at.col);
+  Number value = load_number(
+      operand.type, operand.base(data, at.batch),
+      mirrored ? operand.index(at.batch, at.col, at.row) : operand.index(at.batch, at.row, at.col));
+  if (operand.conjugate != (mirrored && operand.hermitian)) value.im = -value.im;
+  if (operand.hermitian && at.row == at.col) value.im = 0;
+  return value;
+}
+
+// Only where D stores an element.
+TG_DEVICE inline void store_in_d(const Gemm& gemm, const Position& at, Number value) {
+  const Operand& d = gemm.problem.d;
+  if (!d.stores(at.row, at.col)) return;
+  // On a GPU an FP8 output saturates, as cuBLASLt's does.
+  const double largest = d.type == Type::e4m3 ? 448 : 57344;
+  if (gemm.problem.memory == Memory::device && is_fp8(d.type) && is_finite(value))
+    value.re = clamped(value.re, -largest, largest);
+  store_number(d.type, d.base(gemm.operands.d, at.batch), d.index(at.batch, at.row, at.col),
+               {value.re, d.hermitian && at.row == at.col ? 0 : value.im});
+}
+
+TG_DEVICE inline Number number_of(const Scalar& scalar, Type type) {
+  return scalar.device != nullptr ? load_number(type, scalar.device, 0)
+                                  : Number{scalar.value, scalar.imaginary};
+}
+
+TG_DEVICE inline Number alpha_of(const Gemm& gemm) {
+  return number_of(gemm.operands.alpha, gemm.problem.scalar_type);
+}
+
+// With C's scale.
+TG_DEVICE inline Number beta_of(const Gemm& gemm) {
+  const Number beta = number_of(gemm.operands.beta, gemm.problem.scalar_type);
+  const bool scaled = gemm.problem.extras.scale_c && !beta.zero();
+  return scaled ? beta * Number{*gemm.operands.scale_c} : beta;
+}
+
+TG_DEVICE inline double output_scale(const Gemm& gemm) {
+  return gemm.problem.extras.scale_d ? *gemm.operands.scale_d : 1;
+}
+
+TG_DEVICE inline bool reads_product(const Gemm& gemm) {
+  return gemm.problem.k > 0 && !alpha_of(gemm).zero();
+}
+
+// A C that the call has overwritten is null.
+TG_DEVICE inline bool reads_c(const Gemm& gemm) {
+  return gemm.operands.c != nullptr && !beta_of(gemm).zero();
+}
+
+TG_DEVICE inline bool lost_c(const Gemm& gemm) {
+  return gemm.operands.c == nullptr && !beta_of(gemm).zero();
+}
+
+// The terms of one member's sums; none if A and B are not to be read.
+TG_DEVICE inline Range terms_of(const Gemm& gemm, int64_t batch) {
+  return reads_product(gemm) ? gemm.range(Axis::k, batch) : Range();
+}
+
+TG_DEVICE inline double scale_at(const Operand& scale, const void* data, const Position& at) {
+  return scale.present() ? number_at(scale, data, at).re : 1;
+}
+
+// What A and B give to one element.
+template <typename Wide>
+struct Product {
+  Complex<Wide> sum;
+  double products = 0;
+  double inputs = 0;
+
+  TG_DEVICE void add_sizes(const Number& a, const Number& b) {
+    products += a.size() * b.size();
+    inputs += a.size() + b.size();
+  }
+};
+
+template <typename Wide>
+TG_DEVICE ExactElement complete(const Gemm& gemm, const Position& at,
+                                const Product<Wide>& product) {
+  const auto& [p, operands] = gemm;
+  const Number scale = reads_product(gemm)
+                           ? alpha_of(gemm) * Number{scale_at(p.scale_a, operands.scale_a, at) *
+                                                     scale_at(p.scale_b, operands.scale_b, at)}
+                           : Number();
+  const Number beta = reads_c(gemm) ? beta_of(gemm) : Number();
+  const Number c = reads_c(gemm) ? number_at(p.c, operands.c, at) : Number();
+  const Number bias = p.bias.present() ? number_at(p.bias, operands.bias, at) : Number();
+  const Complex<Wide> sum =
+      scale.as<Wide>() * product.sum + beta.as<Wide>() * c.as<Wide>() + bias.as<Wide>();
+  const double out = output_scale(gemm);
+  return {.value = {out * activate(p.activation, static_cast<double>(sum.re)),
+                    out * activate(p.activation, static_cast<double>(sum.im))},
+          .products = product.products,
+          .inputs = product.inputs,
+          .scale = std::abs(out) * scale.size(),
+          .addends = std::abs(out) * (beta.size() * c.size() + bias.size())};
+}
+
+TG_DEVICE inline Excerpt excerpt_of(const Gemm& gemm, const Position& fault, int64_t most_bytes) {
+  Excerpt excerpt{
+      .alpha = alpha_of(gemm), .beta = beta_of(gemm), .output_scale = output_scale(gemm)};
+  excerpt.choose(gemm, fault, most_bytes);
+  return excerpt;
+}
+
+// ErrorModel::usual_limit() over the walks of an element, which walk_of(a_part, b_part) gives.
+template <typename WalkOf>
+TG_DEVICE double usual_limit(const Gemm& gemm, const ErrorModel& model, const ExactElement& exact,
+                             WalkOf walk_of) {
+  const int parts = parts_of(gemm.problem.a.type);
+  double limit = 0;
+  for (int pair = 0; pair < parts * parts; ++pair)
+    limit = fmax(limit, model.usual_limit(exact, walk_of(pair / 2, pair % 2)));
+  return limit;
+}
+
+}  // namespace tg

@@ -1,0 +1,43 @@
+// Four elements of any operand at once. Asking for each one's type in turn would have a thread wait
+// for every load before it starts the next.
+#pragma once
+
+#include "core/formula.h"
+
+namespace tg {
+
+struct Four {
+  Number at[4];
+};
+
+// From `first` on, in steps along one axis. Those that lie `room` or more from it are zeros.
+__device__ __noinline__ inline Four load_four(const Operand& operand, const void* data,
+                                              Position first, int row_step, int col_step,
+                                              int64_t room) {
+  Four four;
+  if (room <= 0) return four;
+  const auto load_all = [&]<Type kType> {
+    Operand known = operand;
+    known.type = kType;
+    known.indirect = false;
+    if (!is_complex(kType)) known.conjugate = known.hermitian = false;
+    const void* base = operand.base(data, first.batch);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const bool inside = i * (row_step + col_step) < room;
+      const int steps = inside ? i : 0;
+      const Number value = number_at(
+          known, base, {first.batch, first.row + steps * row_step, first.col + steps * col_step});
+      four.at[i] = inside ? value : Number();
+    }
+  };
+  const auto among = [&]<Type... kTypes> {
+    static_cast<void>(
+        ((operand.type == kTypes && (load_all.template operator()<kTypes>(), true)) || ...));
+  };
+  among.template operator()<Type::bf16, Type::f32, Type::f64, Type::f16, Type::c64, Type::c128,
+                            Type::i8, Type::i32, Type::e4m3, Type::e5m2>();
+  return four;
+}
+
+}  // namespace tg

@@ -1,0 +1,128 @@
+#include "record/history.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <map>
+
+#include "core/text.h"
+
+namespace tg {
+namespace {
+
+// A GPU's verdict comes late, when the program may be thousands of calls ahead.
+constexpr uint64_t kLead = 4096;
+constexpr uint64_t kMostSlots = 1 << 17;
+constexpr size_t kMostWindowEntries = 32;
+
+template <typename T, size_t kWords>
+void put(std::array<std::atomic<uint64_t>, kWords>& to, const T& value) {
+  const auto words = std::bit_cast<std::array<uint64_t, kWords>>(value);
+#pragma GCC unroll 8
+  for (size_t i = 0; i < kWords; ++i) to[i].store(words[i], std::memory_order_release);
+}
+
+template <typename T, size_t kWords>
+T get(const std::array<std::atomic<uint64_t>, kWords>& from) {
+  std::array<uint64_t, kWords> words{};
+  for (size_t i = 0; i < kWords; ++i) words[i] = from[i].load(std::memory_order_acquire);
+  return std::bit_cast<T>(words);
+}
+
+std::string transposes_of(const History::Start& call) {
+  return {call.transposes_a ? 'T' : 'N', call.transposes_b ? 'T' : 'N'};
+}
+
+}  // namespace
+
+History::History(uint64_t longest_window)
+    : slots_(std::bit_ceil(std::clamp(longest_window, kWrittenOut, kMostSlots - kLead) + kLead)) {}
+
+void History::open(uint64_t number, const Start& start) {
+  Slot& own = slot(number);
+  own.number.store(0, std::memory_order_relaxed);
+  put(own.start, start);
+  put(own.end, End{});
+  own.number.store(number, std::memory_order_release);
+}
+
+void History::close(uint64_t number, const Verdict& verdict) {
+  if (!info(verdict.coverage).checked) return;
+  if (!verdict.fault && number > last_clean_.load(std::memory_order_relaxed))
+    last_clean_.store(number, std::memory_order_relaxed);
+  Slot& own = slot(number);
+  if (own.number.load(std::memory_order_acquire) != number) return;
+  const auto [a, b, d] = verdict.largest;
+  put(own.end, End{static_cast<float>(a),
+                   static_cast<float>(b),
+                   static_cast<float>(d),
+                   verdict.fault ? Outcome::faulty : Outcome::clean,
+                   verdict.fault ? verdict.fault->kind : Kind{},
+                   {}});
+}
+
+bool History::read(uint64_t number, Start& start, End& end) const {
+  const Slot& own = slot(number);
+  if (number == 0 || own.number.load(std::memory_order_acquire) != number) return false;
+  start = get<Start>(own.start);
+  end = get<End>(own.end);
+  return own.number.load(std::memory_order_acquire) == number;
+}
+
+uint64_t History::last_clean_before(uint64_t number) const {
+  if (const uint64_t last = last_clean_; last < number) return last;
+  Start start{};
+  End end{};
+  while (read(--number, start, end)) {
+    if (end.outcome == Outcome::clean) return number;
+  }
+  return 0;
+}
+
+uint64_t History::last_selected_before(uint64_t number) const {
+  Start start{};
+  End end{};
+  while (read(--number, start, end) && !start.selected) continue;
+  return number;
+}
+
+std::vector<WindowEntry> History::window(uint64_t after, uint64_t last) const {
+  std::map<std::pair<std::string, std::string>, uint64_t> counts;
+  Start call{};
+  End end{};
+  for (uint64_t number = last; number > after && read(number, call, end); --number) {
+    const std::string problem =
+        call.type == Type::none
+            ? text("{}, not understood", call.routine)
+            : text("{} {} {} {}", call.routine, shape_text(call.m, call.n, call.k, call.batch),
+                   transposes_of(call), info(call.type).name);
+    ++counts[{problem, kernel_text(call.kernel, call.algorithm)}];
+  }
+  std::vector<WindowEntry> entries;
+  entries.reserve(counts.size());
+  for (const auto& [key, calls] : counts) entries.push_back({key.first, key.second, calls});
+  std::stable_sort(entries.begin(), entries.end(),
+                   [](const WindowEntry& x, const WindowEntry& y) { return x.calls > y.calls; });
+  entries.resize(std::min(entries.size(), kMostWindowEntries));
+  return entries;
+}
+
+std::string History::csv(uint64_t last) const {
+  std::string lines =
+      "format,call,routine,m,n,k,batch,transposes,type,outcome,largest_a,largest_b,largest_d\n";
+  Start call{};
+  End end{};
+  for (uint64_t number = last - std::min(last, kWrittenOut) + 1; number <= last; ++number) {
+    if (!read(number, call, end)) continue;
+    const bool checked = end.outcome != Outcome::unchecked;
+    const auto input = [](float largest) { return largest != 0 ? text("{:.4g}", largest) : ""; };
+    std::string_view outcome = checked ? "clean" : "unchecked";
+    if (end.outcome == Outcome::faulty) outcome = name(end.kind);
+    lines += text("1,{},{},{},{},{},{},{},{},{},{},{},{}\n", number, call.routine, call.m, call.n,
+                  call.k, call.batch, transposes_of(call), info(call.type).name, outcome,
+                  input(end.a), input(end.b), checked ? text("{:.4g}", end.d) : "");
+  }
+  return lines;
+}
+
+}  // namespace tg

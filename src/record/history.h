@@ -1,0 +1,69 @@
+// The last calls of a process, in a ring. Writing takes no lock.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "core/finding.h"
+
+namespace tg {
+
+class History {
+ public:
+  static constexpr uint64_t kWrittenOut = 4096;
+
+  // What is known of a call before it runs. Its texts last as long as the process.
+  struct Start {
+    const char* routine;
+    const char* kernel;
+    Algorithm algorithm;
+    int64_t m, n, k;
+    int32_t batch;
+    Type type;  // Of A.
+    bool transposes_a, transposes_b;
+    bool selected;  // For a check.
+  };
+
+  // `longest_window` is how many calls in a row sampling may leave out.
+  explicit History(uint64_t longest_window);
+
+  void open(uint64_t number, const Start& start);
+  void close(uint64_t number, const Verdict& verdict);
+
+  // The last call before this one that was checked and found clean, or 0.
+  uint64_t last_clean_before(uint64_t number) const;
+  // The last that was selected for a check, or the first that the ring no longer holds.
+  uint64_t last_selected_before(uint64_t number) const;
+  // Of the calls in (after, last] that it still holds.
+  std::vector<WindowEntry> window(uint64_t after, uint64_t last) const;
+  // Up to and including a call; docs/formats.md has the columns.
+  std::string csv(uint64_t last) const;
+
+ private:
+  enum class Outcome : uint8_t { unchecked, clean, faulty };
+  struct End {
+    float a, b, d;
+    Outcome outcome;
+    Kind kind;
+    std::array<char, 2> padding;
+  };
+
+  // Words, so that a reader may race with a writer: it then finds the number changed.
+  template <typename T>
+  using Words = std::array<std::atomic<uint64_t>, sizeof(T) / sizeof(uint64_t)>;
+  struct Slot {
+    std::atomic<uint64_t> number;
+    Words<Start> start;
+    Words<End> end;
+  };
+
+  bool read(uint64_t number, Start& start, End& end) const;
+  Slot& slot(uint64_t number) const { return slots_[number & (slots_.size() - 1)]; }
+
+  mutable std::vector<Slot> slots_;
+  std::atomic<uint64_t> last_clean_ = 0;
+};
+
+}  // namespace tg

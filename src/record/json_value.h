@@ -1,0 +1,23 @@
+// For the few files that build JSON. The library is slow to compile.
+#pragma once
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+namespace tg {
+
+using Json = nlohmann::ordered_json;
+
+// A path or an argument need not be UTF-8.
+inline std::string json_text(const Json& json, int indent = -1) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+// JSON has no NaN or Inf, so those are strings.
+inline Json json_number(double value) {
+  if (std::isfinite(value)) return value;
+  if (std::isnan(value)) return "nan";
+  return value > 0 ? "inf" : "-inf";
+}
+
+}  // namespace tg

@@ -1,0 +1,202 @@
+#include "record/scanner_log.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+
+#include "platform/file.h"
+#include "platform/log.h"
+#include "record/bench_line.h"
+
+namespace tg {
+namespace {
+
+constexpr size_t kMostProfiled = 16384;
+
+std::string expanded(std::string_view pattern, const ProcessId& process) {
+  std::string path;
+  for (size_t i = 0; i < pattern.size(); ++i) {
+    const std::string_view pair = pattern.substr(i, 2);
+    std::string value(1, pattern[i]);
+    if (pair == "%i") value = text("{}", process.pid);
+    if (pair == "%r") value = text("{}", process.rank);
+    if (pair == "%h") value = process.host;
+    if (pair == "%i" || pair == "%r" || pair == "%h") ++i;
+    path += value;
+  }
+  // Or else the ranks of a job would overwrite each other.
+  const bool shared =
+      pattern.find("%i") == std::string_view::npos && pattern.find("%r") == std::string_view::npos;
+  return shared && process.rank != 0 && !path.starts_with("/dev/")
+             ? text("{}.rank{}", path, process.rank)
+             : path;
+}
+
+// As a YAML flow map may hold it unquoted, and as one word for a script.
+std::string plain_word(const std::string& words) {
+  std::string word;
+  for (const char c : words) {
+    const bool kept = std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '.';
+    if (kept || (!word.empty() && word.back() != '_')) word += kept ? c : '_';
+  }
+  if (word.ends_with('_')) word.pop_back();
+  return word;
+}
+
+}  // namespace
+
+ScannerLog::ScannerLog(const Settings& settings, const ProcessId& process, bool forked)
+    : settings_(settings) {
+  if (settings.log_file.empty() || (settings.log_mask == 0 && settings.check_numerics == "off"))
+    return;
+  // The program may change its folder.
+  std::error_code ignored;
+  path_ = std::filesystem::absolute(expanded(settings.log_file, process), ignored);
+  const Status status = begin_file(path_, forked);
+  if (status.ok()) return;
+  path_.clear();
+  say(text("{}; the log goes to stderr", status.message()));
+}
+
+void ScannerLog::write(const std::string& lines) {
+  if (lines.empty()) return;
+  if (!path_.empty()) {
+    const Status status = append_to_file(path_, lines);
+    if (status.ok()) return;
+    path_.clear();
+    say(text("{}; the log goes to stderr", status.message()));
+  }
+  write_all(STDERR_FILENO, lines);
+}
+
+std::string ScannerLog::tagged(std::string_view tag, std::string_view message) const {
+  return text("[{} {}] {}\n", settings_.hipblaslt_words ? "hipBLASLt" : "truegemm", tag, message);
+}
+
+std::string ScannerLog::first_sight(uint64_t call, const Gemm& gemm,
+                                    const std::string& kernel) const {
+  const Problem& p = gemm.problem;
+  const std::string shape = shape_text(p.m, p.n, p.k, p.batch);
+  std::string lines;
+  if (has(kInfo))
+    lines += tagged("Info", text("call {} is the first {} in {}", call, shape, kernel));
+  if (has(kHints) && p.memory == Memory::device && misaligned(p)) {
+    lines += tagged("Hints", text("call {}, {}, has an address or a leading dimension that is no "
+                                  "multiple of 16 bytes; pad it, or use truegemm run --fast",
+                                  call, shape));
+  }
+  return lines;
+}
+
+uint64_t ScannerLog::call(Counts& counts, const char* routine, const Gemm& gemm,
+                          const std::string& kernel) {
+  const std::lock_guard lock(mutex_);
+  const uint64_t number = counts.add(Tally::calls);
+  const auto& [p, operands] = gemm;
+  std::string lines;
+  if (has(kApi)) lines += tagged("Api", text("call {}: {}", number, routine));
+  if (has(kTrace)) {
+    lines += tagged("Trace", text("call {}: {} {} A={} B={} C={} D={} in {}", number, routine,
+                                  shape_text(p.m, p.n, p.k, p.batch), operands.a, operands.b,
+                                  operands.c, operands.d, kernel));
+  }
+  if (has(kBench)) {
+    lines += text("{}{}\n", settings_.hipblaslt_words ? "hipblaslt-bench" : "truegemm bench",
+                  bench_flags(gemm, solution_index(kernel)));
+  }
+  if (has(kProfile | kProfileWithKernels | kInfo | kHints)) {
+    const std::pair key(profile_fields(gemm), kernel);
+    if (profile_.size() == kMostProfiled && !profile_.contains(key)) {
+      ++unprofiled_;
+    } else if (++profile_[key] == 1) {
+      lines += first_sight(number, gemm, kernel);
+    }
+  }
+  write(lines);
+  return number;
+}
+
+uint64_t ScannerLog::unknown_call(Counts& counts, const char* routine, const std::string& why) {
+  const std::lock_guard lock(mutex_);
+  const uint64_t number = counts.add(Tally::calls);
+  std::string lines;
+  if (has(kApi)) lines += tagged("Api", text("call {}: {}", number, routine));
+  if (has(kInfo | kTrace)) lines += tagged("Info", text("call {} is not checked: {}", number, why));
+  if (has(kBench)) lines += text("# {} --solution_index 0 cannot be replayed: {}\n", routine, why);
+  write(lines);
+  return number;
+}
+
+void ScannerLog::failure(uint64_t call, const Status& status) {
+  if (!has(kErrors)) return;
+  const std::lock_guard lock(mutex_);
+  write(tagged("Error", text("call {} failed: {}", call, status.message())));
+}
+
+std::string ScannerLog::sampling_text(const Finding& finding) const {
+  const uint64_t after = *finding.sampled_after;
+  return text(
+      " Sampled, so the first bad call is in ({1}..{2}]. To bisect, set {0}SCAN_FROM={3} "
+      "{0}SCAN_UNTIL={2} {0}SCAN_EVERY=1. That suits only a repeatable fault; for any other, scan "
+      "every call{4}.",
+      settings_.hipblaslt_words ? "HIPBLASLT_CHECK_NUMERICS_" : "TRUEGEMM_CHECK_NUMERICS_", after,
+      finding.call, after + 1,
+      settings_.stop_on_first || !is_non_finite(finding.fault.kind) ? ""
+                                                                    : ", as is done from here on");
+}
+
+void ScannerLog::finding(const Finding& finding, const std::string& kernel) {
+  const Fault& fault = finding.fault;
+  std::string what = fault.kind == Kind::wrong_result ? "wrong result" : "suspect precision";
+  if (!std::isfinite(fault.got)) what = std::isnan(fault.got) ? "NaN" : "Inf";
+  std::string origin;
+  if (!std::isfinite(fault.got))
+    origin = text(", origin {}", is_non_finite(fault.kind) ? name(fault.origin) : "unexplained");
+  std::string line =
+      text("{} at matmul call #{}: {} {} {}, D[{}, {}]{}, in {}.", what, finding.call,
+           finding.routine, shape_text(finding.m, finding.n, finding.k, finding.batch),
+           finding.type, fault.at.row, fault.at.col, origin, kernel);
+  if (finding.sampled_after) line += sampling_text(finding);
+  if (settings_.stop_on_first && std::isnan(fault.got)) line += " Scanning stops here.";
+  const std::lock_guard lock(mutex_);
+  if (++findings_ == kMostFindings) line += " Further findings are only counted.";
+  write(tagged("CHECK_NUMERICS", line));
+}
+
+void ScannerLog::end_window(const Totals& totals) {
+  if (settings_.check_numerics != "info") return;
+  Report report;
+  report.totals = totals;
+  const uint64_t calls = report.total(Tally::calls);
+  const std::lock_guard lock(mutex_);
+  if (calls > window_calls_ && findings_ == window_findings_ && findings_ < kMostFindings) {
+    write(tagged("CHECK_NUMERICS",
+                 text("clean: nothing found in calls ({}..{}], of which {} were scanned",
+                      window_calls_, calls, report.checked() - window_checked_)));
+  }
+  window_calls_ = calls;
+  window_checked_ = report.checked();
+  window_findings_ = findings_;
+}
+
+void ScannerLog::profile() {
+  if (!has(kProfile | kProfileWithKernels)) return;
+  const std::lock_guard lock(mutex_);
+  std::string lines;
+  for (const auto& [key, calls] : profile_) {
+    const auto& [fields, kernel] = key;
+    const std::string names = text(" solution_index: {0}, solution_Name: {1}, kernel_name: {1},",
+                                   solution_index(kernel), plain_word(kernel));
+    lines += text("- {{ {},{} call_count: {} }}\n", fields, has(kProfileWithKernels) ? names : "",
+                  calls);
+  }
+  if (unprofiled_ > 0)
+    lines += text("# and {} of further problems\n", counted(unprofiled_, "call"));
+  write(lines);
+  profile_.clear();
+  unprofiled_ = 0;
+}
+
+}  // namespace tg

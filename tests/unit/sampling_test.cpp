@@ -1,0 +1,159 @@
+// The pure parts of checking: which calls, and what an overflow means.
+#include <algorithm>
+
+#include "bench/case.h"
+#include "check/episodes.h"
+#include "check/gpu/memory.h"
+#include "check/sampler.h"
+#include "record/history.h"
+#include "support/trial.h"
+
+namespace tg::testing {
+namespace {
+
+using Turn = Episodes::Turn;
+
+Problem shaped(int64_t m, Type type = Type::f16, int64_t tokens = 8) {
+  return bench::Case{.m = m, .n = tokens, .k = 8, .type = type}.problem(Memory::host);
+}
+
+int64_t now = 0;
+int64_t fake_clock() { return now; }
+
+TEST(Budget, HoldsItsShareWhateverTheCallsCost) {
+  for (const int64_t call_ns : {200, 20'000, 5'000'000}) {
+    const auto budget = std::make_unique<Budget>(10'000, 1, fake_clock);
+    const int64_t start = now;
+    int64_t spent = 0;
+    std::array<int, 3> checks{};
+    for (uint64_t number = 1; number <= 200'000; ++number) {
+      const auto which = static_cast<int64_t>(number % 3);
+      now += call_ns;
+      const bool admitted = budget->admits(number, shaped(1 + which));
+      ASSERT_TRUE(admitted || number > 6);
+      if (!admitted) continue;
+      const int64_t cost = call_ns * (1 + which) / 4;
+      now += cost;
+      spent += cost;
+      ++checks[which];
+      budget->spend(cost);
+    }
+    EXPECT_NEAR(static_cast<double>(spent) / static_cast<double>(now - start), 0.01, 0.0005);
+    EXPECT_LT(std::ranges::max(checks), 2 * std::ranges::min(checks));
+  }
+}
+
+// A training step: a forward pass of 20 layers, and a backward one that is bad from some layer on.
+Turn step(Episodes& episodes, int bad_layers, int64_t tokens = 8) {
+  Turn turn = Turn::none;
+  const auto take = [&](Turn next) {
+    turn = next != Turn::none && turn != Turn::lasting ? next : turn;
+  };
+  for (int layer = 0; layer < 20; ++layer) take(episodes.clean(shaped(1, Type::f16, tokens)));
+  for (int layer = 19; layer >= 0; --layer) {
+    for (const int64_t m : {2, 3}) {
+      const Problem p = shaped(m, Type::f16, tokens);
+      take(layer < bad_layers ? episodes.bad(p, layer == bad_layers - 1) : episodes.clean(p));
+    }
+  }
+  return turn;
+}
+
+TEST(Episodes, AScalersOverflowsRecover) {
+  Episodes episodes;
+  for (int i = 0; i < 16; ++i) EXPECT_EQ(step(episodes, 20), Turn::pending);
+  EXPECT_EQ(step(episodes, 0), Turn::recovered);
+  for (int i = 0; i < 1000; ++i) {
+    ASSERT_EQ(step(episodes, 1 + i % 20, 10 + i), Turn::pending);
+    ASSERT_EQ(step(episodes, 0, 9), Turn::recovered);
+  }
+  EXPECT_EQ(episodes.bad(shaped(1), false), Turn::none);
+}
+
+TEST(Episodes, OnlyAnOverflowInANarrowTypeMayRecover) {
+  Episodes episodes;
+  EXPECT_EQ(episodes.bad(shaped(1, Type::bf16), true), Turn::none);
+  EXPECT_EQ(episodes.bad(shaped(1), false), Turn::none);
+  EXPECT_EQ(episodes.bad(shaped(1), true), Turn::pending);
+  EXPECT_TRUE(episodes.ends_badly());
+}
+
+TEST(Episodes, ANanThatStaysIsLasting) {
+  for (const bool partly_clean : {false, true}) {
+    Episodes episodes;
+    step(episodes, 0);
+    int steps = 0;
+    for (Turn turn = episodes.bad(shaped(2), true); turn == Turn::pending; ++steps) {
+      for (int i = 0; i < 40 && partly_clean; ++i) EXPECT_EQ(episodes.clean(shaped(1)), Turn::none);
+      turn = episodes.bad(shaped(2), false);
+      ASSERT_TRUE(turn != Turn::none && steps < 400);
+    }
+    EXPECT_EQ(episodes.bad(shaped(2), false), Turn::none);
+  }
+}
+
+TEST(Episodes, ALoneNanRightAfterOneStands) {
+  Episodes episodes;
+  episodes.bad(shaped(1), true);
+  EXPECT_EQ(episodes.clean(shaped(1)), Turn::recovered);
+  EXPECT_EQ(episodes.bad(shaped(1), false), Turn::pending);
+  EXPECT_TRUE(episodes.ends_badly());
+  EXPECT_EQ(episodes.clean(shaped(1)), Turn::lasting);
+}
+
+TEST(History, AVerdictMayComeLate) {
+  History history(1);
+  for (uint64_t number = 1; number <= 20'000; ++number)
+    history.open(number, {.routine = "sgemm",
+                          .kernel = "k",
+                          .m = 1 + static_cast<int64_t>(number % 2),
+                          .batch = 1,
+                          .type = Type::f32,
+                          .selected = number % 10 == 0});
+  history.close(19'000, {Coverage::verified, std::nullopt, {1, 2, 3}});
+  history.close(19'990, {Coverage::verified});
+  EXPECT_EQ(history.last_clean_before(19'500), 19'000U);
+  EXPECT_EQ(history.last_selected_before(19'500), 19'490U);
+  EXPECT_EQ(history.window(19'490, 19'495).at(0).calls, 3U);
+  const std::vector<std::string> lines = split(history.csv(19'000), '\n');
+  ASSERT_EQ(lines.size(), History::kWrittenOut + 2);
+  EXPECT_EQ(lines[History::kWrittenOut], "1,19000,sgemm,1,0,0,1,NN,f32,clean,1,2,3");
+}
+
+TEST(CheckMemory, NoTwoLanesEverShareAByte) {
+  std::vector<char> bytes(1 << 20);
+  CheckMemory memory;
+  memory.assign(bytes.data(), 1 << 20);
+  struct Held {
+    CheckMemory::Lane lane;
+    Range range;
+    int region;
+  };
+  std::vector<Held> held;
+  Dice dice(40);
+  int granted = 0;
+  for (int i = 0; i < 20'000; ++i) {
+    const CheckMemory::Lane lane{static_cast<uint64_t>(dice.roll(1, 6)),
+                                 dice.one_in(500) ? 1U : 0U};
+    const int64_t size = dice.roll(1, dice.pick({5000, 300'000}));
+    const CheckMemory::Lease lease = memory.lease(lane, size);
+    if (lease.data != nullptr) {
+      const Range range{lease.data - bytes.data(), lease.data - bytes.data() + size};
+      ASSERT_TRUE(range.begin >= 0 && range.end <= 1 << 20 && range.begin % 256 == 0);
+      for (const Held& other : held)
+        ASSERT_TRUE(other.lane == lane || other.range.end <= range.begin ||
+                    range.end <= other.range.begin);
+      held.push_back({lane, range, lease.region});
+      ++granted;
+    }
+    std::erase_if(held, [&](const Held& each) {
+      const bool done = each.region >= 0 && dice.one_in(4);
+      if (done) memory.release(each.region);
+      return done;
+    });
+  }
+  EXPECT_GT(granted, 10'000);
+}
+
+}  // namespace
+}  // namespace tg::testing
