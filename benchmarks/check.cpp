@@ -2,7 +2,7 @@
 // times the intercepted function against the library's own, in turns.
 //
 //   check_benchmark LIBRARY SIDE   for sgemm in a BLAS
-//   check_benchmark cublas SIDE    for the host's time in cublasSgemm_v2
+//   check_benchmark cublas SIDE    for the host's time in cublasSgemm_v2 and cublasLtMatmul
 #include <dlfcn.h>
 
 #include <cstdlib>
@@ -10,6 +10,7 @@
 #include "bench/case.h"
 #include "benchmarks/program.h"
 #include "measure/workload.h"
+#include "platform/cublas_abi.h"
 #include "platform/process.h"
 
 namespace tg::bench {
@@ -71,9 +72,22 @@ Status time_calls() {
   const auto multiply = [&](CublasSgemm* sgemm) {
     sgemm(handle, 0, 0, side, side, side, &one, on.a, side, on.b, side, &zero, on.d, side);
   };
-  return compare<CublasSgemm>(library, "cublasSgemm_v2", 100, multiply, [] {
-    return cuda::check(cuda::driver().synchronize(nullptr), "multiplying");
-  });
+  const auto pause = [] { return cuda::check(cuda::driver().synchronize(nullptr), "multiplying"); };
+  TG_TRY(compare<CublasSgemm>(library, "cublasSgemm_v2", 100, multiply, pause));
+
+  const Result<cublas::Lt> lt = cublas::Lt::in(*Library::open("libcublasLt.so.13"));
+  TG_TRY(lt);
+  const int32_t f32 = cublas::data_type_of(Type::f32);
+  cublas::Descriptor matmul = nullptr;
+  cublas::Descriptor square = nullptr;
+  lt->create_matmul(&matmul, cublas::compute_type_of(Compute::f32), f32);
+  lt->create_layout(&square, f32, side, side, side);
+  using Matmul = std::remove_pointer_t<decltype(lt->matmul)>;
+  const auto multiply_lt = [&](Matmul* function) {
+    function(handle, matmul, &one, on.a, square, on.b, square, &zero, on.d, square, on.d, square,
+             nullptr, nullptr, 0, nullptr);
+  };
+  return compare<Matmul>(library, "cublasLtMatmul", 100, multiply_lt, pause);
 }
 
 }  // namespace

@@ -21,16 +21,23 @@ class Training:
     losses: list[float]
 
 
-def train(model: str, prefix: list[str]) -> Training:
-    command = [*prefix, sys.executable, str(ROOT / f"examples/train_{model}.py"), "--json"]
-    done = subprocess.run(command, stdout=subprocess.PIPE, check=True, text=True)
-    return Training(**json.loads(done.stdout))
+def start(model: str, prefix: list[str]) -> subprocess.Popen[str]:
+    example = [sys.executable, str(ROOT / f"examples/train_{model}.py")]
+    command = [*prefix, *example, "--json", "--turns", "--steps", "5"]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def take_turn(process: subprocess.Popen[str]) -> Training:
+    assert process.stdin
+    assert process.stdout
+    print(file=process.stdin, flush=True)
+    return Training(**json.loads(process.stdout.readline()))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", choices=["gpt2", "llama"])
-    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument(
         "--modes", nargs="+", choices=MODES, default=["fast"], help="beside the plain run"
     )
@@ -39,13 +46,17 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as out:
         run = [str(ROOT / "build/bin/truegemm"), "run", "--out", out]
         prefixes = {"plain": [], **{mode: [*run, *MODES[mode], "--"] for mode in args.modes}}
+        processes = {name: start(args.model, prefix) for name, prefix in prefixes.items()}
+        # The first round waits for them all to load, and is not timed.
         rounds = [
-            {name: train(args.model, prefix) for name, prefix in prefixes.items()}
-            for _ in range(args.rounds)
+            {name: take_turn(process) for name, process in processes.items()}
+            for _ in range(1 + args.rounds)
         ]
+        for process in processes.values():
+            process.communicate()
 
     print(rounds[0]["plain"].gpu)
-    step_ms = {name: statistics.median(each[name].step_ms for each in rounds) for name in prefixes}
+    step_ms = {name: statistics.median(each[name].step_ms for each in rounds[1:]) for name in prefixes}
     diverged = 0
     for name in prefixes:
         gaps = [
@@ -57,7 +68,7 @@ def main() -> int:
         diverged += sum(not gap <= LOSS_TOLERANCE for gap in gaps)
         print(
             f"{name:<11} {step_ms[name]:6.1f} ms a step, {step_ms['plain'] / step_ms[name]:.3f}x;"
-            f" last loss {rounds[0][name].losses[-1]:.4f}, at most {max(gaps):.4f} from plain"
+            f" last loss {rounds[-1][name].losses[-1]:.4f}, at most {max(gaps):.4f} from plain"
         )
     return 1 if diverged else 0
 

@@ -3,13 +3,14 @@
 import argparse
 import json
 import statistics
+import sys
 import time
 from collections.abc import Callable
 
 import torch
 from transformers import PreTrainedModel
 
-WARM_UP_STEPS = 3
+WARM_UP_STEPS = 2
 
 
 def train(
@@ -21,6 +22,9 @@ def train(
         "--batch", type=int, default=sequences, help=f"sequences of {length} tokens"
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument(
+        "--turns", action="store_true", help="time the steps anew for each line of stdin"
+    )
     args = parser.parse_args()
 
     torch.manual_seed(0)
@@ -29,21 +33,21 @@ def train(
         tokens = torch.randint(model.config.vocab_size, (args.batch, length))
     optimizer = torch.optim.AdamW(model.parameters(), lr=learning_rate)
 
-    seconds: list[float] = []
-    losses: list[float] = []
-    for _ in range(WARM_UP_STEPS + args.steps):
+    def step() -> tuple[float, float]:
         start = time.perf_counter()
         with torch.autocast("cuda", dtype=torch.bfloat16):
             loss = model(input_ids=tokens, labels=tokens).loss
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-        losses.append(loss.item())  # Waits for the whole step.
-        seconds.append(time.perf_counter() - start)
+        return loss.item(), time.perf_counter() - start  # The first waits for the whole step.
 
-    step_ms = 1000 * statistics.median(seconds[WARM_UP_STEPS:])
     gpu = torch.cuda.get_device_name()
-    if args.json:
-        print(json.dumps({"gpu": gpu, "step_ms": step_ms, "losses": losses}))
-    else:
-        print(f"{gpu}: {step_ms:.1f} ms a step, loss {losses[0]:.4f} -> {losses[-1]:.4f}")
+    for _ in sys.stdin if args.turns else [""]:
+        losses, seconds = zip(*(step() for _ in range(WARM_UP_STEPS + args.steps)), strict=True)
+        step_ms = 1000 * statistics.mean(seconds[WARM_UP_STEPS:])
+        torch.cuda.empty_cache()  # For whoever has the next turn.
+        if args.json:
+            print(json.dumps({"gpu": gpu, "step_ms": step_ms, "losses": losses}), flush=True)
+        else:
+            print(f"{gpu}: {step_ms:.1f} ms a step, loss {losses[0]:.4f} -> {losses[-1]:.4f}")

@@ -13,10 +13,6 @@ class OriginalCall {
   // Fails if the library reports an error, which the program still receives as it was.
   virtual Status forward() = 0;
 
-  // From here on, errno and the floating-point state are kept from the program. It takes longer
-  // than a call that is only counted may, so that one must leave them alone.
-  virtual void conceal() = 0;
-
  protected:
   ~OriginalCall() = default;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/finding.h"
+#include "core/outline.h"
 
 namespace tg {
 namespace {
@@ -19,11 +20,10 @@ constexpr uint64_t kLongPass = 2048;
 constexpr size_t kMostKinds = 1024;
 
 // The number of tokens may change from step to step, and under PyTorch it is never m.
-uint64_t kind_of(Problem p) {
-  p.n = p.k = p.batch = 0;
-  for (Operand* operand : {&p.a, &p.b, &p.d})
-    *operand = matrix(operand->type, 2, !operand->column_major());
-  return hash_of(p);
+uint64_t kind_of(const Problem& problem) {
+  Outline outline = Outline::of(problem);
+  outline.n = outline.k = outline.batch = 0;
+  return outline.hash();
 }
 
 }  // namespace

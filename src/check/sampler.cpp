@@ -17,15 +17,15 @@ constexpr int64_t kChecksSaved = 8;
 constexpr int64_t kLongestPauseMs = 10'000;
 // The clock costs more than a skipped call may, so it is read only this often, or for a large call.
 constexpr uint64_t kCallsPerReading = 64;
-constexpr int64_t kLargeMultiplies = 1 << 18;
+constexpr int64_t kLargeSize = 4096;
 
 }  // namespace
 
 Budget::Budget(int64_t parts_per_million, uint64_t seed, Clock clock)
     : parts_per_million_(parts_per_million), seed_(seed), clock_(clock), start_ns_(clock()) {}
 
-bool Budget::is_new(const Problem& problem) {
-  const uint64_t hash = hash_of(problem);
+bool Budget::is_new(const Outline& problem) {
+  const uint64_t hash = problem.hash();
   const auto tag = static_cast<uint32_t>(hash >> 32) << kCallBits;
   for (int probe = 0; probe < kProbes; ++probe) {
     std::atomic<uint32_t>& entry = seen_[(hash + probe) % seen_.size()];
@@ -40,10 +40,9 @@ bool Budget::is_new(const Problem& problem) {
   return false;
 }
 
-bool Budget::admits(uint64_t number, const Problem& problem) {
+bool Budget::admits(uint64_t number, const Outline& problem) {
   if (is_new(problem)) return true;
-  if (number % kCallsPerReading == 0 || problem.m * problem.n > kLargeMultiplies / 64 ||
-      problem.k > kLargeMultiplies / 64) {
+  if (number % kCallsPerReading == 0 || std::max(problem.m * problem.n, problem.k) > kLargeSize) {
     adjust();
   }
   return random_bits(seed_, number) >> 32 < odds_.load(std::memory_order_relaxed);
@@ -74,6 +73,7 @@ Sampler::Sampler(const Settings& settings, uint64_t seed, Budget::Clock clock)
     : from_(settings.scan_from),
       until_(settings.scan_until > 0 ? settings.scan_until : UINT64_MAX),
       every_(std::max<int64_t>(settings.scan_every, 1)),
+      stops_(settings.stop_on_first),
       scans_(settings.check_numerics != "off"),
       full_(scans_ ? CheckLevel::scan : CheckLevel::off) {
   if (!settings.no_check) full_ = CheckLevel::verify;

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "core/finding.h"
+#include "core/outline.h"
 #include "core/settings.h"
 
 namespace tg {
@@ -19,14 +20,14 @@ class Budget {
   Budget(int64_t parts_per_million, uint64_t seed, Clock clock);
 
   // A problem's first calls always, and the others at random.
-  bool admits(uint64_t number, const Problem& problem);
+  bool admits(uint64_t number, const Outline& problem);
   void spend(int64_t ns);
 
   // For a call that is captured in a graph, and so is checked at every replay or at none.
   bool admits_for_good(uint64_t number, double check_ns, double call_ns) const;
 
  private:
-  bool is_new(const Problem& problem);
+  bool is_new(const Outline& problem);
   void adjust();
 
   int64_t parts_per_million_;
@@ -46,6 +47,10 @@ class Sampler {
 
   // The level of a call that is selected and within the budget.
   CheckLevel full_level() const { return full_; }
+  // Whether it may leave calls out.
+  bool samples() const {
+    return from_ > 1 || until_ != UINT64_MAX || every_ > 1 || stops_ || budget_;
+  }
   // Null without one.
   Budget* budget() const { return budget_.get(); }
 
@@ -68,6 +73,7 @@ class Sampler {
   uint64_t from_;
   uint64_t until_;
   uint64_t every_;
+  bool stops_;
   bool scans_;
   CheckLevel full_;
   std::unique_ptr<Budget> budget_;
@@ -85,6 +91,8 @@ class Grudges {
   }
 
  private:
+  static uint64_t hash_of(const Problem& problem) { return Outline::of(problem).hash(); }
+
   std::array<std::atomic<uint64_t>, 256> held_{};
 };
 

@@ -25,9 +25,11 @@ constexpr Arithmetic kArithmetic[] = {
 constexpr double kFp8Roundoff = 0x1p-13;
 constexpr double kFp8PromotionInterval = 128;
 
-// Split-K in D's type rounds once for each part; no library is known to go beyond these.
-constexpr double kMostNarrowParts = 256;
-constexpr double kFewestNarrowTerms = 64;
+// Split-K in D's type rounds once for each part. No library is known to make more of them: cuBLASLt
+// cuts a short sum into parts of 8 terms, and a long one into longer parts.
+double most_narrow_parts(double k) {
+  return std::ceil(std::clamp(k / 64, std::min(k / 8, 16.0), 256.0));
+}
 
 }  // namespace
 
@@ -48,8 +50,7 @@ ErrorModel::ErrorModel(const Problem& problem) {
   const double fp8_terms =
       problem.compute == Compute::fp8_fast ? k : std::min(k, kFp8PromotionInterval);
   const double fp8_steps = device && is_fp8(problem.a.type) ? fp8_terms : 0;
-  narrow_parts_ =
-      problem.narrow_reduction ? std::min(std::ceil(k / kFewestNarrowTerms), kMostNarrowParts) : 0;
+  narrow_parts_ = problem.narrow_reduction ? most_narrow_parts(k) : 0;
   input_error_ = std::expm1(2 * arithmetic.input_roundoff) + fp8_steps * kFp8Roundoff;
   // An integer sum may be scaled in f32.
   integer_ = is_integer(problem.d.type);
@@ -74,6 +75,8 @@ ErrorModel::ErrorModel(const Problem& problem) {
   smallest_output_ = output.smallest_normal;
   largest_term_ = info(arithmetic.range).largest;
   if (problem.narrow_reduction) largest_term_ = std::min(largest_term_, output.largest);
+  // GELU may double its input before it halves it.
+  if (gelu) largest_term_ /= 2;
   largest_output_ = output.largest;
 
   // Truncation drifts, by a roundoff for each instruction of 16 terms or more; rounding walks.

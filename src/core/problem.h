@@ -245,20 +245,6 @@ bool lines_aligned(const Operand& operand, int64_t batch);
 // Whether a line of A, B or D does not.
 bool misaligned(const Problem& problem);
 
-// Tells problems apart by their sizes, types and leading dimensions.
-inline uint64_t hash_of(const Problem& p) {
-  const auto layout = [](const Operand& operand) {
-    return (operand.row_stride * 3 + operand.col_stride) * 16 + static_cast<int64_t>(operand.type);
-  };
-  // The products do not wait for each other.
-  const uint64_t sum = p.m * 0x9e3779b97f4a7c15U + p.n * 0xbf58476d1ce4e5b9U +
-                       p.k * 0x94d049bb133111ebU + p.batch * 0xd1342543de82ef95U +
-                       layout(p.a) * 0xff51afd7ed558ccdU + layout(p.b) * 0xc4ceb9fe1a85ec53U +
-                       layout(p.d) * 0x2545f4914f6cdd1dU + static_cast<uint64_t>(p.compute);
-  const uint64_t mixed = (sum ^ sum >> 32) * 0xd6e8feb86659fd93U;
-  return mixed ^ mixed >> 32;
-}
-
 // "1024x512x64", with the batch if there is one.
 std::string shape_text(int64_t m, int64_t n, int64_t k, int64_t batch);
 

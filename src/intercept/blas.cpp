@@ -62,11 +62,22 @@ class BlasTranslator final : public Translator {
     BlasReader<kFortran> in(arguments, symbol_, wide_);
     const int32_t order = in.order();
     if (order != kCblasRowMajor && order != kCblasColMajor) return invalid("its order is illegal");
-    TG_TRY(RoutineReader(in, order == kCblasRowMajor, call.gemm).read(symbol_.routine));
+    if (const char* flaw =
+            RoutineReader(in, order == kCblasRowMajor, call.gemm).read(symbol_.routine))
+      return invalid("{}", flaw);
     Problem& p = call.gemm.problem;
     p.compute = part_type(symbol_.type) == Type::f64 ? Compute::f64 : Compute::f32;
     p.scalar_type = symbol_.scalar_type();
     return check_call(call.gemm);
+  }
+
+  [[gnu::flatten]] bool glance(Arguments arguments, Glance& call) const override {
+    BlasReader<kFortran> in(arguments, symbol_, wide_);
+    const int32_t order = in.order();
+    Gemm gemm;
+    const char* flaw = RoutineReader(in, order == kCblasRowMajor, gemm).read(symbol_.routine);
+    call.problem = Outline::of(gemm.problem);
+    return flaw == nullptr && (order == kCblasRowMajor || order == kCblasColMajor);
   }
 
   Identity identity() const override { return blas::identify(library_, spelling_); }

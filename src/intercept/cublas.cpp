@@ -59,7 +59,8 @@ class CublasTranslator final : public Translator {
     p.memory = Memory::device;
     auto* const handle = in.next<cublas::Handle>();
     CublasReader reader(in, symbol_);
-    TG_TRY(RoutineReader(reader, false, call.gemm).read(symbol_.routine));
+    if (const char* flaw = RoutineReader(reader, false, call.gemm).read(symbol_.routine))
+      return invalid("{}", flaw);
     TG_TRY(reader.status());
     if (symbol_.batching != Batching::single) p.batch = in.next<int32_t>();
     if (symbol_.batching == Batching::pointers) make_indirect(call);
@@ -78,11 +79,31 @@ class CublasTranslator final : public Translator {
     return finish_device_call(call.gemm);
   }
 
+  bool glance(Arguments in, Glance& call) const override {
+    auto* const handle = in.next<cublas::Handle>();
+    CublasReader reader(in, symbol_);
+    Gemm gemm{.problem = {.memory = Memory::device}};
+    RoutineReader(reader, false, gemm).read(symbol_.routine);
+    if (symbol_.batching != Batching::single) gemm.problem.batch = in.next<int32_t>();
+    call.problem = Outline::of(gemm.problem);
+    if (symbol_.family == Family::cublas_ex) {
+      in.next<int32_t>();
+      call.algorithm = read_algorithm(in);
+    }
+    return handle != nullptr && get_stream_ != nullptr && get_stream_(handle, &call.stream) == 0;
+  }
+
   Identity identity() const override { return {version_, ""}; }
 
  private:
   using GetStream = cublas::Error(cublas::Handle, cuda::Stream*);
   using GetMode = cublas::Error(cublas::Handle, int32_t*);
+
+  static Algorithm read_algorithm(Arguments& in) {
+    const auto id = in.next<int32_t>();
+    return id != cublas::kDefaultTensorAlgorithm ? Algorithm{static_cast<int16_t>(id)}
+                                                 : Algorithm();
+  }
 
   Status read_compute(Arguments& in, int32_t math_mode, Call& call) const {
     Problem& p = call.gemm.problem;
@@ -95,9 +116,7 @@ class CublasTranslator final : public Translator {
       if (!compute) return unsupported("its compute type is {}", compute_type);
       p.compute = *compute;
       p.scalar_type = cublas::scalar_type_of(p);
-      const auto algorithm = in.next<int32_t>();
-      if (algorithm != cublas::kDefaultTensorAlgorithm)
-        call.algorithm.id = static_cast<int16_t>(algorithm);
+      call.algorithm = read_algorithm(in);
     }
 
     // The deprecated tensor-op mode lets the library narrow f32 inputs to f16.

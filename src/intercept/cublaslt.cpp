@@ -149,6 +149,32 @@ class LtTranslator final : public Translator {
     return finish_device_call(call.gemm);
   }
 
+  bool glance(Arguments in, Glance& call) const override {
+    enum Word {
+      kMatmul = 1,
+      kLayoutOfA = 4,
+      kLayoutOfD = 11,
+      kAlgorithm = 12,
+      kStream = 15,
+      kWords
+    };
+    std::array<void*, kWords> words{};
+    for (void*& word : words) word = in.next<void*>();
+    if (words[kMatmul] == nullptr || words[kLayoutOfA] == nullptr || words[kLayoutOfD] == nullptr)
+      return false;
+    const bool transposes_a = attribute<int32_t>(words[kMatmul], kTransA) != kOpN;
+    call = {
+        {get<int64_t>(lt_.get_layout, words[kLayoutOfD], kLayoutRows),
+         get<int64_t>(lt_.get_layout, words[kLayoutOfD], kLayoutCols),
+         get<int64_t>(lt_.get_layout, words[kLayoutOfA], transposes_a ? kLayoutRows : kLayoutCols),
+         get<int32_t>(lt_.get_layout, words[kLayoutOfD], kLayoutBatch),
+         type_from(get<int32_t>(lt_.get_layout, words[kLayoutOfA], kLayoutType)), transposes_a,
+         attribute<int32_t>(words[kMatmul], kTransB) != kOpN, Memory::device},
+        read_algorithm(static_cast<const cublas::Algorithm*>(words[kAlgorithm])),
+        words[kStream]};
+    return true;
+  }
+
   Identity identity() const override { return {version_, ""}; }
 
  private:

@@ -17,8 +17,15 @@ struct truegemm_frame {
   uint64_t result;
 };
 
-// Runs the call and returns 1, or returns 0 to have it forwarded with nothing of ours in progress:
-// a BLAS answers an illegal argument with xerbla, which may never return.
+enum {
+  // With nothing of ours in progress: a BLAS answers an illegal argument with xerbla, which may
+  // never return.
+  TRUEGEMM_FORWARD = 0,
+  TRUEGEMM_DONE = 1,
+  // It is legal and counted, so the calls that the library makes of itself are not.
+  TRUEGEMM_FORWARD_AS_ONE_CALL = 2
+};
+
 int truegemm_intercept_v1(truegemm_frame* frame);
 
 // Behind the preload library's truegemm_check_numerics_drain().

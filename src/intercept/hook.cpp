@@ -46,6 +46,8 @@ const Target* known_target(const truegemm_frame& frame) {
 const Target* add_target(const truegemm_frame& frame) {
   std::atomic<const Target*>& list = targets[frame.symbol];
   auto* target = new Target(kSymbols[frame.symbol], frame.function);
+  // So that a glance finds the name made.
+  target->native->kernel_name();
   target->next = list.load();
   while (!list.compare_exchange_weak(target->next, target)) continue;
   return target;
@@ -57,53 +59,56 @@ class InterceptedCall final : public OriginalCall {
       : frame_(frame), symbol_(kSymbols[frame.symbol]) {}
 
   Status forward() override {
-    unobserved_ ? unobserved_->observed([this] { forward_frame(frame_); }) : forward_frame(frame_);
+    unobserved_.observed([this] { forward_frame(frame_); });
     done_ = true;
     const auto status = static_cast<int32_t>(frame_.result);
     if (symbol_.is_blas() || status == 0) return {};
-    conceal();
     return {Code::device_error, text("{} returned status {}", symbol_.label, status)};
   }
 
-  void conceal() override {
-    if (!unobserved_) unobserved_.emplace();
-  }
-
-  void handle() {
-    Runtime* runtime = Runtime::existing();
-    const Target* target = known_target(frame_);
-    if (runtime == nullptr || target == nullptr) {
-      conceal();
-      runtime = &Runtime::get();
-      if (target == nullptr) target = add_target(frame_);
-    }
-    Call call;
-    call.routine = symbol_.label;
-    // A library's gemv or syrk is not what the routing rules and the tuner measure.
-    call.routable = symbol_.routine == Routine::gemm;
-    const Status translated = target->translator.ok()
-                                  ? (*target->translator)->translate(Arguments(frame_), call)
-                                  : target->translator.status();
+  void handle(const Target* known, const std::optional<Admission>& admission) {
+    Runtime& runtime = Runtime::get();
+    const Target& target = known != nullptr ? *known : *add_target(frame_);
+    Call call{.routine = symbol_.label,
+              .queue = {.original = this},
+              // A library's gemv or syrk is not what the routing rules and the tuner measure.
+              .routable = symbol_.routine == Routine::gemm,
+              .native = &target.stand_in,
+              .admission = admission};
+    const Status translated = target.translator.ok()
+                                  ? (*target.translator)->translate(Arguments(frame_), call)
+                                  : target.translator.status();
     if (translated.ok()) {
-      call.queue.original = this;
-      call.native = &target->stand_in;
-      runtime->watch(call, target->native);
+      runtime.watch(call, target.native);
       done_ = true;
       return;
     }
-    conceal();
-    runtime->pass(symbol_.label, *target->native, translated);
+    runtime.pass(call, *target.native, translated);
     if (!symbol_.is_blas()) static_cast<void>(forward());
   }
 
   bool done() const { return done_; }
 
  private:
-  std::optional<Unobserved> unobserved_;
+  Unobserved unobserved_;
   truegemm_frame& frame_;
   const Symbol& symbol_;
   bool done_ = false;
 };
+
+// Out of line, so that a call which sampling leaves out pays nothing for it.
+[[gnu::noinline]] bool intercept(truegemm_frame& frame, const Target* target,
+                                 const std::optional<Admission>& admission) {
+  InterceptedCall call(frame);
+  try {
+    call.handle(target, admission);
+  } catch (const std::exception&) {
+    // Out of memory, in practice, so the message needs none.
+    static std::atomic<bool> said = false;
+    if (!said.exchange(true)) write_all(2, "truegemm: out of memory; a call went unchecked\n");
+  }
+  return call.done();
+}
 
 }  // namespace
 }  // namespace tg
@@ -117,13 +122,15 @@ uint64_t truegemm_drain_for_preload_v1() {
 }
 
 int truegemm_intercept_v1(truegemm_frame* frame) {
-  tg::InterceptedCall call(*frame);
-  try {
-    call.handle();
-  } catch (const std::exception&) {
-    // Out of memory, in practice, so the message needs none.
-    static std::atomic<bool> said = false;
-    if (!said.exchange(true)) tg::write_all(2, "truegemm: out of memory; a call went unchecked\n");
+  tg::Runtime* runtime = tg::Runtime::existing();
+  const tg::Target* target = tg::known_target(*frame);
+  std::optional<tg::Admission> admission;
+  tg::Glance glance;
+  if (runtime != nullptr && runtime->glances() && target != nullptr && target->translator.ok() &&
+      (*target->translator)->glance(tg::Arguments(*frame), glance)) {
+    admission =
+        runtime->admit_at_a_glance(tg::kSymbols[frame->symbol].label, glance, *target->native);
+    if (admission && admission->level == tg::CheckLevel::off) return TRUEGEMM_FORWARD_AS_ONE_CALL;
   }
-  return call.done() ? 1 : 0;
+  return tg::intercept(*frame, target, admission) ? TRUEGEMM_DONE : TRUEGEMM_FORWARD;
 }

@@ -19,21 +19,22 @@ struct Stored {
   int64_t batch_stride = 0;
 };
 
-// Fills in a call's sizes, operands and scalars. It makes no text unless something is wrong, since
-// every call comes this way.
+// Fills in a call's sizes, operands and scalars. Flattened into a glance, nothing is left of it but
+// the sizes and their checks.
 template <typename Reader>
 class RoutineReader {
  public:
   RoutineReader(Reader& in, bool row_major, Gemm& gemm)
       : in_(in), row_major_(row_major), p_(gemm.problem), operands_(gemm.operands) {}
 
-  Status read(Routine routine) {
+  // Returns what is illegal, or null.
+  const char* read(Routine routine) {
     if (routine == Routine::gemm) gemm();
     if (routine == Routine::gemv) gemv();
     if (routine == Routine::syrk || routine == Routine::herk) rank_update(routine == Routine::herk);
     p_.c = p_.d;
     operands_.c = operands_.d;
-    return flaw_ == nullptr ? Status() : invalid("{}", flaw_);
+    return (p_.m | p_.n | p_.k) < 0 ? "a size is negative" : flaw_;
   }
 
  private:

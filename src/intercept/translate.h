@@ -39,8 +39,11 @@ class Translator {
   virtual ~Translator() = default;
 
   // Into a fresh `call`. It returns `invalid_argument` for one that the library should reject, and
-  // `unsupported` for one that it may well accept. It leaves errno and the floating-point flags be.
+  // `unsupported` for one that it may well accept.
   virtual Status translate(Arguments arguments, Call& call) const = 0;
+  // Far quicker, and it leaves errno and the floating-point flags alone. It is false for a BLAS
+  // call that the library should reject.
+  virtual bool glance(Arguments arguments, Glance& call) const = 0;
   virtual Identity identity() const = 0;
   // A plan that runs the same library on other operands.
   virtual Prepared stand_in(const Problem& problem, const Limits& limits) const {

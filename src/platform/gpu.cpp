@@ -73,10 +73,15 @@ Result<const Gpu*> Gpu::current() {
   static auto& known = *new std::map<unsigned long long, Result<const Gpu*>>;
   const std::lock_guard lock(mutex);
   const auto found = known.find(id);
-  return (found != known.end() ? found : known.emplace(id, create(*context)).first)->second;
+  return (found != known.end() ? found : known.emplace(id, create(*context, id)).first)->second;
 }
 
-Result<const Gpu*> Gpu::create(cuda::Context context) {
+bool Gpu::is_current() const {
+  unsigned long long id = 0;
+  return driver().context_id(nullptr, &id) == 0 && id == id_;
+}
+
+Result<const Gpu*> Gpu::create(cuda::Context context, uint64_t id) {
   const auto images = find_images();
   TG_TRY(images);
   int ordinal = 0;
@@ -86,6 +91,7 @@ Result<const Gpu*> Gpu::create(cuda::Context context) {
 
   auto gpu = std::make_unique<Gpu>();
   gpu->context_ = context;
+  gpu->id_ = id;
   gpu->properties_ = *properties;
   const OutsideCapture outside_capture;
   for (const truegemm_kernel_image* image = *images; image->fatbin != nullptr; ++image) {

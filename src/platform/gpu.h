@@ -44,15 +44,19 @@ class Gpu {
   const GpuProperties& properties() const { return properties_; }
   cuda::Context context() const { return context_; }
 
+  // On this thread.
+  bool is_current() const;
+
   // Null if this build or this GPU has no such kernel.
   cuda::Function kernel(std::string_view name) const;
 
  private:
-  static Result<const Gpu*> create(cuda::Context context);
+  static Result<const Gpu*> create(cuda::Context context, uint64_t id);
   Status load_kernels(const void* image);
 
   GpuProperties properties_;
   cuda::Context context_ = nullptr;
+  uint64_t id_ = 0;
   std::map<std::string, cuda::Function, std::less<>> kernels_;
 };
 

@@ -45,11 +45,6 @@ Status Counts::keep_in(const std::string& path) {
   return status;
 }
 
-uint64_t Counts::add_at(size_t index, uint64_t amount) {
-  return std::atomic_ref((*image_)[1 + index].value).fetch_add(amount, std::memory_order_relaxed) +
-         amount;
-}
-
 Totals Counts::totals() const {
   Totals totals;
   for (size_t i = 1; i < image_->size(); ++i) {

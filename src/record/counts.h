@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -65,7 +66,11 @@ class Counts {
   };
   using Image = std::array<Entry, 1 + kFirstCoverage + kCoverage.size()>;
 
-  uint64_t add_at(size_t index, uint64_t amount);
+  uint64_t add_at(size_t index, uint64_t amount) {
+    return std::atomic_ref((*image_)[1 + index].value)
+               .fetch_add(amount, std::memory_order_relaxed) +
+           amount;
+  }
 
   Image in_memory_{};
   Image* image_ = &in_memory_;

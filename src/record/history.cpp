@@ -1,8 +1,6 @@
 #include "record/history.h"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 #include <map>
 
 #include "core/text.h"
@@ -16,20 +14,13 @@ constexpr uint64_t kMostSlots = 1 << 17;
 constexpr size_t kMostWindowEntries = 32;
 
 template <typename T, size_t kWords>
-void put(std::array<std::atomic<uint64_t>, kWords>& to, const T& value) {
-  const auto words = std::bit_cast<std::array<uint64_t, kWords>>(value);
-#pragma GCC unroll 8
-  for (size_t i = 0; i < kWords; ++i) to[i].store(words[i], std::memory_order_release);
-}
-
-template <typename T, size_t kWords>
 T get(const std::array<std::atomic<uint64_t>, kWords>& from) {
   std::array<uint64_t, kWords> words{};
   for (size_t i = 0; i < kWords; ++i) words[i] = from[i].load(std::memory_order_acquire);
   return std::bit_cast<T>(words);
 }
 
-std::string transposes_of(const History::Start& call) {
+std::string transposes_of(const Outline& call) {
   return {call.transposes_a ? 'T' : 'N', call.transposes_b ? 'T' : 'N'};
 }
 
@@ -37,14 +28,6 @@ std::string transposes_of(const History::Start& call) {
 
 History::History(uint64_t longest_window)
     : slots_(std::bit_ceil(std::clamp(longest_window, kWrittenOut, kMostSlots - kLead) + kLead)) {}
-
-void History::open(uint64_t number, const Start& start) {
-  Slot& own = slot(number);
-  own.number.store(0, std::memory_order_relaxed);
-  put(own.start, start);
-  put(own.end, End{});
-  own.number.store(number, std::memory_order_release);
-}
 
 void History::close(uint64_t number, const Verdict& verdict) {
   if (!info(verdict.coverage).checked) return;
@@ -82,7 +65,7 @@ uint64_t History::last_clean_before(uint64_t number) const {
 uint64_t History::last_selected_before(uint64_t number) const {
   Start start{};
   End end{};
-  while (read(--number, start, end) && !start.selected) continue;
+  while (read(--number, start, end) && end.outcome == Outcome::left_out) continue;
   return number;
 }
 
@@ -91,11 +74,11 @@ std::vector<WindowEntry> History::window(uint64_t after, uint64_t last) const {
   Start call{};
   End end{};
   for (uint64_t number = last; number > after && read(number, call, end); --number) {
+    const Outline& p = call.problem;
     const std::string problem =
-        call.type == Type::none
-            ? text("{}, not understood", call.routine)
-            : text("{} {} {} {}", call.routine, shape_text(call.m, call.n, call.k, call.batch),
-                   transposes_of(call), info(call.type).name);
+        p.type == Type::none ? text("{}, not understood", call.routine)
+                             : text("{} {} {} {}", call.routine, shape_text(p.m, p.n, p.k, p.batch),
+                                    transposes_of(p), info(p.type).name);
     ++counts[{problem, kernel_text(call.kernel, call.algorithm)}];
   }
   std::vector<WindowEntry> entries;
@@ -114,13 +97,14 @@ std::string History::csv(uint64_t last) const {
   End end{};
   for (uint64_t number = last - std::min(last, kWrittenOut) + 1; number <= last; ++number) {
     if (!read(number, call, end)) continue;
-    const bool checked = end.outcome != Outcome::unchecked;
+    const bool checked = end.outcome > Outcome::unchecked;
+    const Outline& p = call.problem;
     const auto input = [](float largest) { return largest != 0 ? text("{:.4g}", largest) : ""; };
     std::string_view outcome = checked ? "clean" : "unchecked";
     if (end.outcome == Outcome::faulty) outcome = name(end.kind);
-    lines += text("1,{},{},{},{},{},{},{},{},{},{},{},{}\n", number, call.routine, call.m, call.n,
-                  call.k, call.batch, transposes_of(call), info(call.type).name, outcome,
-                  input(end.a), input(end.b), checked ? text("{:.4g}", end.d) : "");
+    lines += text("1,{},{},{},{},{},{},{},{},{},{},{},{}\n", number, call.routine, p.m, p.n, p.k,
+                  p.batch, transposes_of(p), info(p.type).name, outcome, input(end.a), input(end.b),
+                  checked ? text("{:.4g}", end.d) : "");
   }
   return lines;
 }

@@ -3,10 +3,12 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <string>
 #include <vector>
 
 #include "core/finding.h"
+#include "core/outline.h"
 
 namespace tg {
 
@@ -19,17 +21,20 @@ class History {
     const char* routine;
     const char* kernel;
     Algorithm algorithm;
-    int64_t m, n, k;
-    int32_t batch;
-    Type type;  // Of A.
-    bool transposes_a, transposes_b;
-    bool selected;  // For a check.
+    Outline problem;  // With no type if it was not understood.
   };
 
   // `longest_window` is how many calls in a row sampling may leave out.
   explicit History(uint64_t longest_window);
 
-  void open(uint64_t number, const Start& start);
+  // Inline, since it is much of what a call that is left out costs.
+  void open(uint64_t number, const Start& start, bool selected) {
+    Slot& own = slot(number);
+    own.number.store(0, std::memory_order_relaxed);
+    put(own.start, start);
+    put(own.end, End{.outcome = selected ? Outcome::unchecked : Outcome::left_out});
+    own.number.store(number, std::memory_order_release);
+  }
   void close(uint64_t number, const Verdict& verdict);
 
   // The last call before this one that was checked and found clean, or 0.
@@ -42,7 +47,7 @@ class History {
   std::string csv(uint64_t last) const;
 
  private:
-  enum class Outcome : uint8_t { unchecked, clean, faulty };
+  enum class Outcome : uint8_t { left_out, unchecked, clean, faulty };
   struct End {
     float a, b, d;
     Outcome outcome;
@@ -59,10 +64,18 @@ class History {
     Words<End> end;
   };
 
+  template <typename T>
+  static void put(Words<T>& to, const T& value) {
+    const auto words = std::bit_cast<std::array<uint64_t, sizeof(T) / sizeof(uint64_t)>>(value);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < words.size(); ++i) to[i].store(words[i], std::memory_order_release);
+  }
+
   bool read(uint64_t number, Start& start, End& end) const;
-  Slot& slot(uint64_t number) const { return slots_[number & (slots_.size() - 1)]; }
+  Slot& slot(uint64_t number) const { return slots_[number & mask_]; }
 
   mutable std::vector<Slot> slots_;
+  uint64_t mask_ = slots_.size() - 1;
   std::atomic<uint64_t> last_clean_ = 0;
 };
 

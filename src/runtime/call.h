@@ -4,9 +4,24 @@
 #include <memory>
 
 #include "core/finding.h"
+#include "core/outline.h"
 #include "select/tuning.h"
 
 namespace tg {
+
+// A call's number, and how it is checked.
+struct Admission {
+  uint64_t number;
+  CheckLevel level;
+  Coverage otherwise = Coverage::checks_off;
+};
+
+// What a look at an intercepted call's sizes tells.
+struct Glance {
+  Outline problem;
+  Algorithm algorithm;
+  cuda::Stream stream = nullptr;
+};
 
 struct Call {
   const char* routine = "";  // A literal.
@@ -16,6 +31,7 @@ struct Call {
   Algorithm algorithm;  // That the program asked its library for.
   bool routable = true;
   const StandIn* native = nullptr;
+  std::optional<Admission> admission;  // If it got one at a glance.
 };
 
 // What must outlive a call in order to report on it. The operands of a GPU call may be gone.

@@ -25,22 +25,13 @@ Ledger::Ledger(const Settings& settings, Sampler& sampler, bool forked)
       log_(settings, recorder_.process(), forked),
       kinds_to_capture_(recorder_.kinds_to_capture()) {}
 
-void Ledger::open(uint64_t number, const Call& call, const Plan& plan, bool selected) {
-  const Problem& p = call.gemm.problem;
-  // As BLAS would be told, for which a row-major D turns all the matrices round.
-  const bool order = p.d.column_major();
-  recorder_.history().open(number,
-                           {call.routine, plan.kernel_name(), call.algorithm, p.m, p.n, p.k,
-                            static_cast<int32_t>(p.batch), p.a.type, p.a.column_major() != order,
-                            p.b.column_major() != order, selected});
-}
-
-void Ledger::pass(const char* routine, const Plan& native, const Status& why) {
-  const uint64_t number = log_.logs_calls() ? log_.unknown_call(counts(), routine, why.message())
-                                            : counts().add(Tally::calls);
-  recorder_.history().open(
-      number,
-      {.routine = routine, .kernel = native.kernel_name(), .selected = sampler_.selects(number)});
+void Ledger::pass(const Call& call, const Plan& native, const Status& why) {
+  const char* const routine = call.routine;
+  if (!call.admission) {
+    const uint64_t number = log_.logs_calls() ? log_.unknown_call(counts(), routine, why.message())
+                                              : counts().add(Tally::calls);
+    open(number, routine, {}, native, sampler_.selects(number));
+  }
   const bool applies = why.code() != Code::not_applicable;
   counts().add(applies ? Coverage::not_understood : Coverage::not_applicable);
   if (applies && !log_.counts_on_stderr())

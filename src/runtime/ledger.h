@@ -31,9 +31,13 @@ class Ledger {
     return log_.call(counts(), call.routine, call.gemm,
                      kernel_text(plan.kernel_name(), call.algorithm));
   }
-  void open(uint64_t number, const Call& call, const Plan& plan, bool selected);
+  void open(uint64_t number, const char* routine, const Glance& call, const Plan& plan,
+            bool selected) {
+    recorder_.history().open(number, {routine, plan.kernel_name(), call.algorithm, call.problem},
+                             selected);
+  }
   // In place of those two, for a call that is forwarded without a look.
-  void pass(const char* routine, const Plan& native, const Status& why);
+  void pass(const Call& call, const Plan& native, const Status& why);
 
   // For the first run of a call, and for each replay. A fault may stand for several `repeats` more.
   // Under --fail it may end the process.

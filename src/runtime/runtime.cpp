@@ -5,7 +5,6 @@
 
 #include <cstdlib>
 
-#include "backends/native.h"
 #include "check/explain.h"
 #include "check/gpu/check.h"
 #include "core/formula.h"
@@ -19,8 +18,13 @@
 namespace tg {
 namespace {
 
-std::atomic<Runtime*> current = nullptr;
 std::mutex creating;
+
+// The one that this thread used last, so that finding it again takes no lock.
+thread_local struct {
+  const Runtime* runtime;
+  GpuContext* context;
+} last_context;
 
 // Read once, so that a forked child joins its parent's run.
 const Settings& process_settings() {
@@ -38,8 +42,6 @@ const Settings& process_settings() {
 
 }  // namespace
 
-Runtime* Runtime::existing() { return current.load(std::memory_order_acquire); }
-
 Runtime& Runtime::get() {
   if (Runtime* runtime = existing()) return *runtime;
   const std::lock_guard lock(creating);
@@ -47,14 +49,14 @@ Runtime& Runtime::get() {
     // The parent's runtime may have locks held by threads that the child lacks, so it is abandoned.
     pthread_atfork([] { creating.lock(); }, [] { creating.unlock(); },
                    [] {
-                     current = nullptr;
+                     current_ = nullptr;
                      creating.unlock();
                    });
     return std::atexit(finish_at_exit) == 0;
   }();
   static const pid_t first = getpid();
-  if (current == nullptr) current = new Runtime(process_settings(), getpid() != first);
-  return *current;
+  if (current_ == nullptr) current_ = new Runtime(process_settings(), getpid() != first);
+  return *current_;
 }
 
 Runtime::Runtime(Settings settings, bool forked)
@@ -67,12 +69,20 @@ Runtime::Runtime(Settings settings, bool forked)
       collector_(
           [this](const CallRecord& record, const ScanNews& news) { collected(record, news); }) {}
 
+GpuContext* Runtime::known_context() const {
+  return last_context.runtime == this && last_context.context->gpu->is_current()
+             ? last_context.context
+             : nullptr;
+}
+
 Result<GpuContext*> Runtime::gpu_context() {
+  if (GpuContext* known = known_context()) return known;
   const Result<const Gpu*> gpu = Gpu::current();
   TG_TRY(gpu);
   const std::lock_guard lock(gpu_mutex_);
   const auto [entry, is_new] = gpus_.try_emplace(*gpu);
   GpuContext& context = entry->second;
+  last_context = {this, &context};
   if (!is_new) return &context;
 
   // Registered after CUDA's own handler, so that it runs while the context still lives.
@@ -103,26 +113,51 @@ Result<GpuContext*> Runtime::gpu_context() {
   return &context;
 }
 
-Runtime::Admission Runtime::admit(const Call& call, const Plan& plan,
-                                  std::optional<CheckLevel> checks, const GpuContext* gpu) {
-  Admission admission{ledger_.number(call, plan), checks.value_or(default_checks())};
-  if (!checks && admission.level != CheckLevel::off) {
-    admission.otherwise = Coverage::not_sampled;
-    if (!sampler_.selects(admission.number)) {
-      admission.level = CheckLevel::off;
-    } else if (sampler_.budget() != nullptr && !within_budget(admission.number, call, gpu)) {
-      admission.level = sampler_.least_level();
-    }
-  }
+template <typename WithinBudget>
+Admission Runtime::sample(uint64_t number, WithinBudget within_budget) const {
+  const CheckLevel full = default_checks();
+  if (full == CheckLevel::off) return {number, full};
+  if (!sampler_.selects(number)) return {number, CheckLevel::off, Coverage::not_sampled};
+  const bool afforded = sampler_.budget() == nullptr || within_budget();
+  return {number, afforded ? full : sampler_.least_level(), Coverage::not_sampled};
+}
+
+Admission Runtime::admit(const Call& call, const Plan& plan, std::optional<CheckLevel> checks,
+                         const GpuContext* gpu) {
+  const uint64_t number = ledger_.number(call, plan);
+  const Admission admission =
+      checks ? Admission{number, *checks}
+             : sample(number, [&] { return within_budget(number, call, gpu); });
   const bool selected = admission.level != CheckLevel::off;
-  if (selected || ledger_.watching()) ledger_.open(admission.number, call, plan, selected);
+  if (selected || ledger_.watching())
+    ledger_.open(number, call.routine, {Outline::of(call.gemm.problem), call.algorithm}, plan,
+                 selected);
+  return admission;
+}
+
+std::optional<Admission> Runtime::admit_at_a_glance(const char* routine, const Glance& call,
+                                                    const Plan& native) {
+  // A context is set up at its first call, even if that one is left out: a later one may come
+  // beside a kernel that waits for the host.
+  if (call.problem.memory == Memory::device && default_checks() != CheckLevel::off &&
+      (known_context() == nullptr || (sampler_.budget() != nullptr && is_capturing(call.stream)))) {
+    return std::nullopt;
+  }
+  const uint64_t number = ledger_.counts().add(Tally::calls);
+  const Admission admission =
+      sample(number, [&] { return sampler_.budget()->admits(number, call.problem); });
+  const bool selected = admission.level != CheckLevel::off;
+  // First, or this locked instruction would wait for the history's stores.
+  if (!selected) ledger_.counts().add(admission.otherwise);
+  ledger_.open(number, routine, call, native, selected);
   return admission;
 }
 
 bool Runtime::within_budget(uint64_t number, const Call& call, const GpuContext* gpu) {
   const Problem& p = call.gemm.problem;
   Budget& budget = *sampler_.budget();
-  if (gpu == nullptr || !is_capturing(call.queue.stream)) return budget.admits(number, p);
+  if (gpu == nullptr || !is_capturing(call.queue.stream))
+    return budget.admits(number, Outline::of(p));
   // No GPU does much more than this for each byte that it could have moved.
   constexpr double kFlopsPerByte = 250;
   const double call_ns =
@@ -152,7 +187,8 @@ void Runtime::announce(const char* routine, const Plan& native) {
   if (announced_.load(std::memory_order_relaxed)) return;
   ledger_.start_watching();
   if (announced_.exchange(true)) return;
-  quiet_ = !settings_.fast && !ledger_.log().logs_calls();
+  glances_ = !settings_.fast && !ledger_.log().logs_calls() &&
+             (sampler_.samples() || default_checks() == CheckLevel::off);
   if (ledger_.log().counts_on_stderr()) return;
   say(text("watching process {}, from its first {} in {}", getpid(), routine,
            native.identity().library));
@@ -162,23 +198,17 @@ GpuContext* Runtime::context_for(const Call& call) {
   if (call.gemm.problem.memory == Memory::host ||
       (!settings_.fast && default_checks() == CheckLevel::off))
     return nullptr;
-  // Even if this call is left out: a later one may come beside a kernel that waits for the host.
-  call.queue.original->conceal();
   const Result<GpuContext*> context = gpu_context();
   if (!context.ok()) say_once(text("GPU calls are only counted: {}", context.status().message()));
   return context.ok() ? *context : nullptr;
 }
 
 void Runtime::watch(const Call& call, const std::shared_ptr<const Plan>& native) {
-  if (!quiet_.load(std::memory_order_relaxed)) {
-    call.queue.original->conceal();
-    announce(call.routine, *native);
-  }
+  announce(call.routine, *native);
   GpuContext* gpu = context_for(call);
-  std::optional<Admission> admission;
+  std::optional<Admission> admission = call.admission;
   if (settings_.fast && call.routable && try_faster(call, gpu, admission)) return;
   if (!admission) admission = admit(call, *native, std::nullopt, gpu);
-  if (admission->level != CheckLevel::off) call.queue.original->conceal();
   count_failure(admission->number, run_and_check(call, *admission, native, gpu));
 }
 
@@ -207,9 +237,9 @@ bool Runtime::try_faster(const Call& call, GpuContext* gpu, std::optional<Admiss
   return status.ok();
 }
 
-void Runtime::pass(const char* routine, const Plan& native, const Status& why) {
-  announce(routine, native);
-  ledger_.pass(routine, native, why);
+void Runtime::pass(const Call& call, const Plan& native, const Status& why) {
+  announce(call.routine, native);
+  ledger_.pass(call, native, why);
 }
 
 Status Runtime::run_and_check(const Call& call, const Admission& admission,
@@ -339,7 +369,7 @@ size_t Runtime::drain(double seconds) {
 }
 
 void Runtime::drain_at_exit() {
-  Runtime* runtime = current;
+  Runtime* runtime = current_;
   if (runtime == nullptr || !runtime->ledger_.watching()) return;
   const int64_t seconds = runtime->settings_.exit_wait_s;
   if (const size_t left = runtime->drain(static_cast<double>(seconds)); left > 0) {
@@ -349,7 +379,7 @@ void Runtime::drain_at_exit() {
 }
 
 void Runtime::finish_at_exit() {
-  if (Runtime* runtime = current) runtime->ledger_.finish();
+  if (Runtime* runtime = current_) runtime->ledger_.finish();
 }
 
 }  // namespace tg

@@ -31,7 +31,7 @@ class Runtime {
   // It is never destroyed, and the child of a fork gets a new one.
   static Runtime& get();
   // Null before the first get().
-  static Runtime* existing();
+  static Runtime* existing() { return current_.load(std::memory_order_acquire); }
 
   const Settings& settings() const { return settings_; }
   Tuning& tuning() { return tuning_; }
@@ -50,29 +50,32 @@ class Runtime {
   Status execute(const Call& call, const std::shared_ptr<const Plan>& plan,
                  std::optional<CheckLevel> checks, GpuContext* gpu);
 
+  // Whether an intercepted call should go to admit_at_a_glance() before it is described.
+  bool glances() const { return glances_.load(std::memory_order_relaxed); }
+  // With a level of `off`, the call is counted and needs only forwarding. It gives nothing for a
+  // call that it cannot judge so. It leaves errno and the floating-point state alone.
+  std::optional<Admission> admit_at_a_glance(const char* routine, const Glance& call,
+                                             const Plan& native);
+
   // Runs an intercepted call: in `native`, unless --fast knows better.
   void watch(const Call& call, const std::shared_ptr<const Plan>& native);
 
   // Counts an intercepted call that is forwarded without a look.
-  void pass(const char* routine, const Plan& native, const Status& why);
+  void pass(const Call& call, const Plan& native, const Status& why);
 
   // Returns how many GPU calls still have no verdict.
   size_t drain(double seconds);
 
  private:
-  // A call's number, and how it is checked.
-  struct Admission {
-    uint64_t number;
-    CheckLevel level;
-    Coverage otherwise = Coverage::checks_off;
-  };
-
   Runtime(Settings settings, bool forked);
 
   void announce(const char* routine, const Plan& native);
   Admission admit(const Call& call, const Plan& plan, std::optional<CheckLevel> checks,
                   const GpuContext* gpu);
+  template <typename WithinBudget>
+  Admission sample(uint64_t number, WithinBudget within_budget) const;
   bool within_budget(uint64_t number, const Call& call, const GpuContext* gpu);
+  GpuContext* known_context() const;
   GpuContext* context_for(const Call& call);
   bool try_faster(const Call& call, GpuContext* gpu, std::optional<Admission>& admission);
 
@@ -92,10 +95,11 @@ class Runtime {
   static void drain_at_exit();
   static void finish_at_exit();
 
+  static inline std::atomic<Runtime*> current_ = nullptr;
+
   const Settings settings_;
   const uint64_t seed_;
-  // Set once a call that sampling leaves out needs nothing that the program could observe.
-  std::atomic<bool> quiet_ = false;
+  std::atomic<bool> glances_ = false;
   std::atomic<bool> announced_ = false;
   Sampler sampler_;
   Grudges grudges_;

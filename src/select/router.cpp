@@ -1,12 +1,13 @@
 #include "select/router.h"
 
+#include "core/outline.h"
 #include "select/choose.h"
 
 namespace tg {
 
 std::atomic<const Router::Decision*>& Router::place_of(const Problem& p, int sm_count_target,
                                                        const Decision*& found) {
-  for (size_t index = hash_of(p);; ++index) {
+  for (size_t index = Outline::of(p).hash();; ++index) {
     std::atomic<const Decision*>& place = table_[index % table_.size()];
     found = place.load(std::memory_order_acquire);
     if (found == nullptr || (found->problem == p && found->sm_count_target == sm_count_target))

@@ -70,7 +70,16 @@ struct Product {
     if (fault == "tf32") first.compute = kComputeTf32;
     if (fault == "half_accumulator") first.compute = kComputeF16;
     if (fault == "ignores_k_zero" && k == 0) return 0;
+    // As another stream might, just before the product reads A and again just after.
+    Product writer = part(0, 8, 0, fault == "changes_a" ? 8 : 0);
+    writer.a = b;
+    writer.lda = ldb;
+    writer.c = a;
+    writer.ldc = lda;
+    writer.beta = 1;
+    if (writer.n > 0) writer.multiply();
     const int status = first.multiply();
+    if (writer.n > 0) writer.multiply();
 
     // The rest overwrite a part of a right result.
     static int calls = 0;
@@ -82,14 +91,6 @@ struct Product {
     if (fault == "leaks_nan") {
       second = part(4, 1, n / 2, 1);
       second.a = part(3, 1, 0, 1).a;
-    }
-    if (fault == "changes_a") {
-      second = part(0, 8, 0, 8);
-      second.a = c;
-      second.lda = ldc;
-      second.k = 8;
-      second.c = a;
-      second.ldc = lda;
     }
     return status != 0 || second.m == 0 ? status : second.multiply();
   }

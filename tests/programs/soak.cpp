@@ -131,7 +131,8 @@ void legitimate_call(int parts, Gemm* gemm, Gemv* gemv, RankUpdate* syrk, RankUp
   const bool unread = alpha == Real{0} && routine > 1;
   const int pattern = roll(0, kPatterns - 1);
   const auto input = [&](int rows, int cols, bool transposed, bool is_b) {
-    const int own = one_in(3) ? roll(0, kPatterns - 1) : pattern;
+    int own = one_in(3) ? roll(0, kPatterns - 1) : pattern;
+    if (alpha == Real{0} && own == kHuge) own = kNormal;
     return Matrix<Real>(transposed ? cols : rows, transposed ? rows : cols, parts,
                         unread ? kPatterns : own, transposed != is_b);
   };
@@ -140,7 +141,8 @@ void legitimate_call(int parts, Gemm* gemm, Gemv* gemv, RankUpdate* syrk, RankUp
   Matrix<Real> c(is_gemv ? 1 : m, is_gemv ? m : n, parts,
                  beta == Real{0} ? kPatterns : roll(0, kSparse), true);
   if (one_in(30) && alpha != Real{0}) (one_in(2) ? a : b).plant(one_in(2) ? NAN : INFINITY);
-  if (one_in(30)) c.plant(-INFINITY);
+  // Likewise BLIS reads the imaginary parts on a Hermitian diagonal.
+  if (one_in(30) && routine != 4) c.plant(-INFINITY);
 
   if (is_rank) {
     const bool upper = one_in(2);

@@ -8,6 +8,7 @@ import signal
 import sys
 import time
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 
@@ -41,9 +42,9 @@ def faulty_call(fault, dtype, m, n, k, batch=1, beta=0.0, alpha=2.0, kind="wrong
         c[0, 5, 5] = NAN
     if fault == "leaks_nan":
         a[0, 0, 3] = NAN
-    # On the CPU, so as to make no call, and only the last columns of a huge one.
-    tail = slice(-1024, None) if n < 30_000 else slice(-2, None)
-    exact = alpha * b[:, tail].cpu().double() @ a.cpu().double()
+    # By einsum, which makes no call, and only the last columns of a large one.
+    tail = slice(None) if n < 1000 else slice(-2, None)
+    exact = alpha * torch.tensor(np.einsum("bnk,bkm->bnm", *(x.cpu().double() for x in (b[:, tail], a))))
     exact += beta * c[:, tail].cpu().double() if beta else 0
     os.environ["FAULT"] = fault
     scalars, code = torch.tensor([alpha, beta]), CUDA_TYPES[dtype]

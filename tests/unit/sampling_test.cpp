@@ -29,7 +29,7 @@ TEST(Budget, HoldsItsShareWhateverTheCallsCost) {
     for (uint64_t number = 1; number <= 200'000; ++number) {
       const auto which = static_cast<int64_t>(number % 3);
       now += call_ns;
-      const bool admitted = budget->admits(number, shaped(1 + which));
+      const bool admitted = budget->admits(number, Outline::of(shaped(1 + which)));
       ASSERT_TRUE(admitted || number > 6);
       if (!admitted) continue;
       const int64_t cost = call_ns * (1 + which) / 4;
@@ -104,12 +104,12 @@ TEST(Episodes, ALoneNanRightAfterOneStands) {
 TEST(History, AVerdictMayComeLate) {
   History history(1);
   for (uint64_t number = 1; number <= 20'000; ++number)
-    history.open(number, {.routine = "sgemm",
-                          .kernel = "k",
-                          .m = 1 + static_cast<int64_t>(number % 2),
-                          .batch = 1,
-                          .type = Type::f32,
-                          .selected = number % 10 == 0});
+    history.open(number,
+                 {"sgemm",
+                  "k",
+                  {},
+                  {.m = 1 + static_cast<int64_t>(number % 2), .batch = 1, .type = Type::f32}},
+                 number % 10 == 0);
   history.close(19'000, {Coverage::verified, std::nullopt, {1, 2, 3}});
   history.close(19'990, {Coverage::verified});
   EXPECT_EQ(history.last_clean_before(19'500), 19'000U);

@@ -67,10 +67,10 @@ class Epilogue {
     }
   }
 
-  // `staging` is this warp's buffer. A taken branch costs about a hundred cycles here, while the
+  // `staging` is this warp's buffer, and `largest` this thread's largest magnitude so far. A taken branch costs about a hundred cycles here, while the
   // tensor cores stand idle, so the common cases each have their own straight code.
   __device__ __forceinline__ void finish(const Acc& acc, const Scalars& scalars,
-                                         uint32_t staging) const {
+                                         uint32_t staging, float& largest) const {
     // The map cuts a box off at the end of D, but not at the end of a group.
     const bool in_boxes =
         params_.maps_d && (work_.outer.size() >= 16 || work_.outer.end == job_.gemm.problem.n);
@@ -89,16 +89,13 @@ class Epilogue {
                : write_straight<Pair, Form::affine>(acc, scalars, rounder, boxes);
     };
     if (job_.form == Form::general || (has_gelu && !in_boxes)) {
-      write_general(acc, scalars, rounder, staging, in_boxes);
+      write_general(acc, scalars, rounder, staging, in_boxes, largest);
     } else {
       d_.type == Type::f16 ? write(__half2{}) : write(__nv_bfloat162{});
     }
-    if (job_.largest == nullptr || d_.type == Type::f32) return;
-    const auto in_row = [&](int half) {
-      return own_row(half) < work_.outer.size() ? rounder.largest(d_.type, half) : 0;
-    };
-    __syncwarp();
-    note_largest(job_.largest, larger(in_row(0), in_row(1)), 0xffffffff);
+#pragma unroll
+    for (int half = 0; half < 2; ++half)
+      largest = larger(largest, own_row(half) < work_.outer.size() ? rounder.largest(d_.type, half) : 0);
   }
 
  private:
@@ -126,7 +123,7 @@ class Epilogue {
   // A loop, since unrolled with all its options it would not stay in the instruction cache.
   __device__ __forceinline__ void write_general(const Acc& acc, const Scalars& scalars,
                                                 Rounder& rounder, uint32_t staging,
-                                                bool in_boxes) const {
+                                                bool in_boxes, float& largest) const {
     Formula<kTile.inner> formula(job_.gemm, scalars, work_, bias_);
     const BoxWriter boxes(params_, work_, staging);
     const RowWriter<kTile> rows(job_.gemm, work_, staging);
@@ -134,7 +131,7 @@ class Epilogue {
     for (int first = 0; first < work_.inner.size(); first += 64) {
       const Chunk chunk = formula.next(acc, first);
       if (d_.type == Type::f32) {
-        store_f32(chunk);
+        store_f32(chunk, largest);
         __syncwarp();
       } else {
         const Box box = d_.type == Type::f16 ? rounder.round<__half2>(chunk)
@@ -146,9 +143,8 @@ class Epilogue {
   }
 
   // Straight from the registers: four lanes fill a 32-byte sector.
-  __device__ __forceinline__ void store_f32(const Chunk& chunk) const {
+  __device__ __forceinline__ void store_f32(const Chunk& chunk, float& largest) const {
     const int first = chunk.first_column + own_column();
-    float largest = 0;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       if (own_row(half) >= work_.outer.size()) continue;
@@ -168,8 +164,6 @@ class Epilogue {
 #pragma unroll
       for (int i = 0; i < 16; ++i) largest = larger(largest, value(i));
     }
-    __syncwarp();
-    if (job_.largest != nullptr) note_largest(job_.largest, largest, 0xffffffff);
   }
 
   const GemmParams& params_;

@@ -45,6 +45,7 @@ __device__ __forceinline__ void consume(const GemmParams& params, char* shared, 
   let_next_kernel_start();
   const Scalars scalars(job.gemm);
   const uint32_t seed = job.probe.seed.now();
+  float largest = 0;
   for (;;) {
     Assignment work = ring.receive_assignment();
     if (work.steps <= 0) break;
@@ -62,12 +63,13 @@ __device__ __forceinline__ void consume(const GemmParams& params, char* shared, 
     if (work.slot >= 0) {
       epilogue.leave_partial(acc, job.partial(work.slot, rank, warp));
     } else {
-      epilogue.finish(acc, scalars, shared_address(shared) + params.shared.staging_offset(warp));
+      epilogue.finish(acc, scalars, shared_address(shared) + params.shared.staging_offset(warp), largest);
     }
     // Lanes that parted in the epilogue must meet before the loop turns. Otherwise ptxas takes the
     // whole loop for divergent, and keeps the main loop's addresses out of the uniform registers.
     __syncwarp();
   }
+  if (job.largest != nullptr) note_largest(job.largest, largest, 0xffffffff);
   // Shared memory must outlive the copies that read it.
   wait_until_read<0>();
 }

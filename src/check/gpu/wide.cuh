@@ -44,18 +44,16 @@ class WideChecksum {
     zero(WideLayout::kOfA, WideLayout::kProduct);
     zero(WideLayout::kStored, WideLayout::kVectors);
     const ScanTask& task = params_.task;
-    weigh_a(task.wide_first);
+    weigh_a(has_weights);
     weigh_b(WideLayout::kStored);
-    const double roundoff = task.wide_first ? 0x1p-50 : 0x1p-24;
+    // The fast sums are the older, but they have no scales, and a NaN spoils them.
+    const bool by_fast = !task.wide_first && !(has_weights && p_.scale_a.present());
     crew_.by_threads(lines(), [&](int64_t line) {
       const WideSum now = vector(WideLayout::kStored)[line];
-      const WideSum then = task.wide_first ? vector(WideLayout::kProduct)[line]
-                                           : WideSum{task.product.weighted[line], 0, 0};
-      const double allowed =
-          roundoff * (8 * sqrt((p_.m + p_.k) * now.squares) + 256 * value_in(now).size()) +
-          (task.wide_first ? 0 : 0x1p-126 * p_.m * p_.k);
-      if (is_finite(value_in(then)) && !((value_in(now) - value_in(then)).size() <= allowed))
+      if ((has_weights && differ(now, vector(WideLayout::kProduct)[line], 0x1p-50)) ||
+          (by_fast && differ(now, {task.product.weighted[line], 0, task.product.squares[line]}, 0x1p-24))) {
         params_.state->changed = 1;
+      }
     });
   }
 
@@ -78,6 +76,17 @@ class WideChecksum {
   };
 
   __device__ static Number value_in(const WideSum& sum) { return {sum.re, sum.im}; }
+  // The squares show a change that cancels in the sum, where their type has held them.
+  __device__ bool differ(const WideSum& now, const WideSum& then, double roundoff) const {
+    const bool held = is_finite(then.squares) && then.squares > 0x1p-60;
+    if (held && fabs(now.squares - then.squares) > 0x1p14 * roundoff * then.squares) return true;
+    const double size = value_in(now).size();
+    const double norm = is_finite(now.squares) ? sqrt(now.squares) : 0x1p10 * size;
+    const double allowed = roundoff * (8 * sqrt(static_cast<double>(p_.m + p_.k)) * norm + 256 * size) +
+                           0x1p-126 * p_.m * p_.k;
+    return is_finite(value_in(then)) && !((value_in(now) - value_in(then)).size() <= allowed);
+  }
+
   __device__ int64_t lines() const { return p_.n * (p_.grouped == Axis::n ? 1 : p_.batch); }
   __device__ WideSum* vector(int which, int64_t batch = 0) const {
     return params_.task.wide + WideLayout::offset(p_, which) +

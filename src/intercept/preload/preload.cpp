@@ -7,9 +7,10 @@
 #include <atomic>
 #include <cerrno>
 #include <climits>
-#include <cstdarg>
 #include <cstdio>
 #include <cstring>
+#include <tuple>
+#include <utility>
 
 #include "intercept/frame.h"
 #include "intercept/preload/resolve.h"
@@ -26,7 +27,7 @@ thread_local bool in_call __attribute__((tls_model("initial-exec"))) = false;
 
 std::atomic<void*> runtime = nullptr;
 
-int only_forward(truegemm_frame* /*frame*/) { return 0; }
+int only_forward(truegemm_frame* /*frame*/) { return TRUEGEMM_FORWARD; }
 
 bool any_setting() {
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
@@ -69,26 +70,44 @@ Hook hook() {
   return loaded;
 }
 
-// Reads only as many words as the routine has, so nothing beyond the caller's arguments is touched.
-uint64_t enter(SymbolIndex index, const void* return_address, double real0, double real1,
-               va_list words) {
-  const int symbol = static_cast<int>(index);
-  truegemm_frame frame{symbol, resolve(symbol, return_address), {real0, real1}, {}, 0};
-  for (int i = 0; i < kSymbols[symbol].words(); ++i) frame.words[i] = va_arg(words, uint64_t);
+// Returns the runtime's answer.
+[[gnu::noinline]] int offer(truegemm_frame& frame, const void* return_address) {
+  frame.function = resolve(frame.symbol, return_address);
   if (frame.function == nullptr) {
     // As the dynamic linker would have ended it.
     dprintf(STDERR_FILENO, "truegemm: the program called %s, which no loaded library defines\n",
-            kSymbols[symbol].name);
+            kSymbols[frame.symbol].name);
     _exit(127);
   }
-  bool handled = false;
-  if (!in_call) {
-    in_call = true;
-    handled = hook()(&frame) != 0;
-    in_call = false;
-  }
-  if (!handled) forward_frame(frame);
-  return frame.result;
+  if (in_call) return TRUEGEMM_FORWARD;
+  in_call = true;
+  const int answer = hook()(&frame);
+  in_call = answer == TRUEGEMM_FORWARD_AS_ONE_CALL;
+  return answer;
+}
+
+template <size_t>
+using Word = uint64_t;
+
+// It reads only the words that the routine has, so nothing beyond the caller's arguments is
+// touched.
+template <size_t... kIndex, typename... Words>
+[[gnu::always_inline]] inline uint64_t enter(std::index_sequence<kIndex...>, SymbolIndex symbol,
+                                             const void* return_address, double real0, double real1,
+                                             const Words&... words) {
+  const auto all = std::tie(words...);
+  // Not zeroed, which takes as long as all the rest: a callee ignores what it has no use for.
+  truegemm_frame frame;
+  frame.symbol = static_cast<int>(symbol);
+  frame.reals[0] = real0;
+  frame.reals[1] = real1;
+  ((frame.words[kIndex] = std::get<kIndex>(all)), ...);
+  const int answer = offer(frame, return_address);
+  if (answer == TRUEGEMM_DONE) return frame.result;
+  const uint64_t result = reinterpret_cast<uint64_t (*)(double, double, Word<kIndex>...)>(
+      frame.function)(real0, real1, frame.words[kIndex]...);
+  if (answer == TRUEGEMM_FORWARD_AS_ONE_CALL) in_call = false;
+  return result;
 }
 
 }  // namespace
@@ -101,14 +120,19 @@ extern "C" __attribute__((visibility("default"))) uint64_t truegemm_check_numeri
   return drain != nullptr ? reinterpret_cast<uint64_t (*)()>(drain)() : 0;
 }
 
-#define TG_EXPORT(name, ...)                                                                  \
-  extern "C" __attribute__((visibility("default"))) uint64_t name(double real0, double real1, \
-                                                                  ...) {                      \
-    va_list words;                                                                            \
-    va_start(words, real1);                                                                   \
-    const uint64_t result =                                                                   \
-        tg::enter(tg::SymbolIndex::name, __builtin_return_address(0), real0, real1, words);   \
-    va_end(words);                                                                            \
-    return result;                                                                            \
+// clang-format off
+#define TG_WORDS(type)                                                                          \
+  type w0, type w1, type w2, type w3, type w4, type w5, type w6, type w7, type w8, type w9,     \
+  type w10, type w11, type w12, type w13, type w14, type w15, type w16, type w17, type w18,     \
+  type w19, type w20, type w21, type w22, type w23
+// clang-format on
+
+#define TG_EXPORT(name, ...)                                                                     \
+  extern "C" __attribute__((visibility("default"))) uint64_t name(double real0, double real1,    \
+                                                                  TG_WORDS(uint64_t)) {          \
+    constexpr auto kSymbol = tg::SymbolIndex::name;                                              \
+    return tg::enter(                                                                            \
+        std::make_index_sequence<tg::kSymbols[static_cast<size_t>(kSymbol)].words()>(), kSymbol, \
+        __builtin_return_address(0), real0, real1, TG_WORDS());                                  \
   }
 TG_SYMBOLS(TG_EXPORT)
