@@ -3,10 +3,10 @@
 #include <chrono>
 #include <truegemm/truegemm.hpp>
 
+#include "backends/cublas/common.h"
 #include "bench/case.h"
 #include "benchmarks/program.h"
 #include "measure/workload.h"
-#include "select/choose.h"
 #include "select/router.h"
 
 namespace tg::bench {
@@ -52,8 +52,31 @@ Status time_launching(Machine& machine) {
   const Result<Workload> workload = Workload::create(machine, p);
   TG_TRY(workload);
   const Operands& operands = workload->operands(0);
-  const Result<Choice> vendor = choose(p, {.gpu = machine.gpu()}, "cublaslt");
-  TG_TRY(vendor);
+  const Result<Library> library = cublas::open_library("libcublasLt");
+  TG_TRY(library);
+  const Result<cublas::Lt> lt = cublas::Lt::in(*library);
+  TG_TRY(lt);
+  cublas::Handle handle = nullptr;
+  cublas::Descriptor matmul = nullptr;
+  cublas::Descriptor square = nullptr;
+  cublas::Descriptor preference = nullptr;
+  cublas::Heuristic first{};
+  int found = 0;
+  lt->create(&handle);
+  lt->create_matmul(&matmul, cublas::compute_type_of(Compute::f32),
+                    cublas::data_type_of(Type::f32));
+  lt->create_layout(&square, cublas::data_type_of(Type::bf16), kSide, kSide, kSide);
+  lt->create_preference(&preference);
+  TG_TRY(cublas::check(
+      lt->heuristics(handle, matmul, square, square, square, square, preference, 1, &first, &found),
+      "choosing"));
+  const auto vendor = [&] {
+    const float one = 1;
+    const float zero = 0;
+    return lt->matmul(handle, matmul, &one, operands.a, square, operands.b, square, &zero,
+                      operands.d, square, operands.d, square, &first.algorithm, nullptr, 0,
+                      machine.stream());
+  };
 
   truegemm_problem problem = truegemm_default_problem();
   problem.m = problem.n = problem.k = kSide;
@@ -75,8 +98,8 @@ Status time_launching(Machine& machine) {
   for (int round = 0; round < kRounds && status.ok(); ++round) {
     ours.push_back(ns_for_each(kLaunches, [&](int) { plan.launch(arguments); }));
     TG_TRY(cuda::check(cuda::driver().synchronize(machine.stream()), "multiplying"));
-    theirs.push_back(ns_for_each(
-        kLaunches, [&](int) { status = vendor->plan->run(operands, {machine.stream()}); }));
+    theirs.push_back(
+        ns_for_each(kLaunches, [&](int) { status = cublas::check(vendor(), "multiplying"); }));
     TG_TRY(cuda::check(cuda::driver().synchronize(machine.stream()), "multiplying"));
   }
   std::printf(

@@ -73,8 +73,14 @@ enum {
 typedef int32_t truegemm_precision;
 enum {
   TRUEGEMM_FULL_PRECISION = 0,
-  TRUEGEMM_ALLOW_TF32 = 1,             /* f32 inputs */
-  TRUEGEMM_ALLOW_FAST_ACCUMULATION = 2 /* FP8 inputs */
+  TRUEGEMM_ALLOW_TF32 = 1,              /* f32 and c64 inputs */
+  TRUEGEMM_ALLOW_FAST_ACCUMULATION = 2, /* FP8 inputs */
+  TRUEGEMM_ALLOW_BF16 = 3,              /* f32 and c64 inputs may be rounded to bf16. */
+  TRUEGEMM_ALLOW_F16_ACCUMULATION = 4,  /* f16 inputs and output */
+  /* PyTorch's names for f32. */
+  TRUEGEMM_HIGHEST = TRUEGEMM_FULL_PRECISION,
+  TRUEGEMM_HIGH = TRUEGEMM_ALLOW_TF32,
+  TRUEGEMM_MEDIUM = TRUEGEMM_ALLOW_BF16
 };
 
 typedef int32_t truegemm_checks;
@@ -126,6 +132,13 @@ typedef struct truegemm_problem {
   int64_t bias_batch_stride;
   truegemm_precision precision;
   truegemm_batching batching;
+  /* Each of these is 1 or 0. */
+  int32_t reduced_reduction; /* The parts of a split sum may be rounded to a 16-bit D's type. */
+  int32_t scale_c, scale_d;  /* For an FP8 C or D: one f32 that multiplies it. */
+  int32_t amax;              /* The largest magnitude before scale_d is stored too. */
+  /* If aux_ld is not 0, the activation's input is stored too, as cuBLASLt does it: for GELU in D's
+   * type, and for ReLU as a bit for each element. Both strides count elements. */
+  int64_t aux_ld, aux_batch_stride;
 } truegemm_problem;
 
 typedef struct truegemm_options {
@@ -137,6 +150,8 @@ typedef struct truegemm_options {
   truegemm_stream_k stream_k;
   int32_t uniform_order; /* If 1, an element's bits do not depend on m, n, the batch or the grid. */
   int32_t dynamic_tiles; /* If 1, blocks take tiles from a queue: for a GPU that others share. */
+  int32_t deterministic; /* If 1, only what gives the same bits on every run is chosen. */
+  int32_t solution;      /* With `backend`, an index from truegemm_list_solutions. -1 by default. */
   int32_t reserved;      /* 0 */
 } truegemm_options;
 
@@ -160,7 +175,39 @@ typedef struct truegemm_arguments {
   size_t workspace_bytes;
   const int32_t* group_ends; /* `batch` of them, never decreasing, in the same memory as D. */
   double alpha_imaginary, beta_imaginary;
+  const float* scale_c;
+  const float* scale_d;
+  float* amax;
+  void* aux;
 } truegemm_arguments;
+
+/* One way to run a problem. This struct never grows. */
+typedef struct truegemm_solution {
+  const char* backend; /* This and the next go into truegemm_options. */
+  int32_t solution;
+  int32_t reserved;
+  size_t workspace_bytes;
+  double predicted_us; /* 0 if the backend has no cost model. */
+  char description[224];
+} truegemm_solution;
+
+typedef int32_t truegemm_tuning_mode;
+enum {
+  TRUEGEMM_TUNING_UNCHANGED = 0,
+  TRUEGEMM_TUNING_OFF = 1,
+  TRUEGEMM_TUNING_USE = 2,
+  TRUEGEMM_TUNING_TUNE = 3
+};
+
+/* The TRUEGEMM_TUNING variables. A field that is 0 or NULL changes nothing. */
+typedef struct truegemm_tuning {
+  size_t struct_size;
+  const char* file;
+  truegemm_tuning_mode mode;
+  int32_t milliseconds; /* For each candidate, as is the next. */
+  int32_t calls;
+  int32_t reserved;
+} truegemm_tuning;
 
 typedef int32_t truegemm_kind;
 enum {
@@ -204,6 +251,7 @@ static inline truegemm_options truegemm_default_options(void) {
   memset(&options, 0, sizeof options);
   options.struct_size = sizeof options;
   options.workspace_limit = (size_t)32 << 20;
+  options.solution = -1;
   return options;
 }
 
@@ -213,6 +261,13 @@ static inline truegemm_arguments truegemm_default_arguments(void) {
   arguments.struct_size = sizeof arguments;
   arguments.alpha = 1;
   return arguments;
+}
+
+static inline truegemm_tuning truegemm_default_tuning(void) {
+  truegemm_tuning tuning;
+  memset(&tuning, 0, sizeof tuning);
+  tuning.struct_size = sizeof tuning;
+  return tuning;
 }
 
 static inline truegemm_finding truegemm_default_finding(void) {
@@ -249,6 +304,28 @@ void truegemm_plan_destroy(truegemm_plan* plan);
 
 size_t truegemm_plan_workspace(const truegemm_plan* plan);
 const char* truegemm_plan_backend(const truegemm_plan* plan);
+/* Where it goes and why, in a sentence that lasts as long as the plan. */
+const char* truegemm_plan_explain(const truegemm_plan* plan);
+
+/* Writes up to `capacity` of the solutions within `options`, and sets *count to how many there are.
+ * The first is the one that a plan would take. The rest go by backend, and in one by its own
+ * ranking. */
+truegemm_status truegemm_list_solutions(const truegemm_problem* problem,
+                                        const truegemm_options* options,
+                                        truegemm_solution* solutions, size_t capacity,
+                                        size_t* count);
+
+/* These steer the plans made from now on, and the calls that `truegemm run --fast` routes. A
+ * preferred backend is taken wherever it can run the problem; NULL prefers none. One that a thread
+ * has pushed comes first on that thread, until it is popped. */
+truegemm_status truegemm_prefer_backend(const char* name);
+truegemm_status truegemm_push_backend(const char* name);
+truegemm_status truegemm_pop_backend(void);
+truegemm_status truegemm_enable_backend(const char* name, int enabled);
+truegemm_status truegemm_set_deterministic(int deterministic);
+truegemm_status truegemm_set_tuning(const truegemm_tuning* tuning);
+/* Its `file` lasts until this thread asks again. */
+truegemm_status truegemm_get_tuning(truegemm_tuning* tuning);
 
 /* A device launch returns at once, and may be captured in a graph. With checks off it allocates
  * nothing; with them on it allocates no device memory. */

@@ -7,6 +7,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string_view>
+#include <vector>
 
 namespace truegemm {
 
@@ -37,10 +38,32 @@ class Plan {
   }
   size_t workspace_bytes() const noexcept { return truegemm_plan_workspace(plan_.get()); }
   std::string_view backend() const noexcept { return truegemm_plan_backend(plan_.get()); }
+  std::string_view explain() const noexcept { return truegemm_plan_explain(plan_.get()); }
 
  private:
   std::unique_ptr<truegemm_plan, void (*)(truegemm_plan*)> plan_{nullptr, truegemm_plan_destroy};
 };
+
+// Prefers a backend on this thread while it lives.
+class BackendScope {
+ public:
+  explicit BackendScope(const char* name) { check(truegemm_push_backend(name)); }
+  ~BackendScope() { truegemm_pop_backend(); }
+  BackendScope(const BackendScope&) = delete;
+  BackendScope& operator=(const BackendScope&) = delete;
+};
+
+inline std::vector<truegemm_solution> list_solutions(
+    const truegemm_problem& problem, const truegemm_options& options = truegemm_default_options()) {
+  std::vector<truegemm_solution> solutions;
+  size_t count = 32;
+  while (count > solutions.size()) {
+    solutions.resize(count);
+    check(truegemm_list_solutions(&problem, &options, solutions.data(), solutions.size(), &count));
+  }
+  solutions.resize(count);
+  return solutions;
+}
 
 inline std::optional<truegemm_finding> poll_finding() {
   truegemm_finding finding = truegemm_default_finding();

@@ -2,6 +2,7 @@
 
 #include "backends/blas/blas.h"
 #include "backends/cpu/cpu.h"
+#include "backends/cublas/cublas.h"
 #include "backends/cublas/cublaslt.h"
 #include "backends/general/general.h"
 #include "backends/hopper/hopper.h"
@@ -14,6 +15,7 @@ namespace {
 constexpr Backend kBackends[] = {
     {"cublaslt", "NVIDIA's cuBLASLt", false, true, cublas::kSolutions, cublas::prepare},
     {"hopper", "our kernels for H100 and H200", false, true, hopper::kSolutions, hopper::prepare},
+    {"cublas", "NVIDIA's cuBLAS", false, true, 1, cublas::prepare_classic},
     {"cpu", "our kernels for CPUs", true, false, cpu::kSolutions, cpu::prepare},
     {"openblas", "OpenBLAS", true, false, 1, blas::prepare<blas::Vendor::openblas>},
     {"blis", "BLIS", true, false, 1, blas::prepare<blas::Vendor::blis>},
@@ -59,7 +61,7 @@ Status require_no_side_outputs(const Problem& problem, std::string_view backend)
 
 Status require_ordinary(const Problem& problem, std::string_view backend) {
   if (problem.ordinary()) return {};
-  if (problem.real())
+  if (problem.extras.any())
     return unsupported("{} has no scale of C or D, amax or auxiliary output", backend);
   return unsupported("{} has no complex or integer types, and no triangles", backend);
 }

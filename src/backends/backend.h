@@ -37,6 +37,17 @@ struct Limits {
 
 class OriginalCall;
 
+// Fused checks on the host: it is shown each block of D once, while that is in the cache, before
+// the activation and the rounding to D's type. Threads call it at once.
+class SumsReader {
+ public:
+  virtual void read(int64_t batch, const Range& rows, const Range& cols, const Operand& layout,
+                    const void* sums) = 0;
+
+ protected:
+  ~SumsReader() = default;
+};
+
 // Where one launch goes.
 struct Queue {
   cuda::Stream stream = nullptr;
@@ -45,6 +56,7 @@ struct Queue {
   // On the device. A plan with fused checks raises it to the magnitude_bits() of what it stores.
   uint32_t* largest = nullptr;
   Probe probe;  // For such a plan too. Its D is column-major, or else stands transposed.
+  SumsReader* reader = nullptr;      // For one on the host. It sees nothing of a sum with no terms.
   OriginalCall* original = nullptr;  // For the native backend.
 };
 
@@ -66,8 +78,10 @@ class Plan {
   virtual Status run(const Operands& operands, const Queue& queue) const = 0;
   virtual Identity identity() const = 0;
   virtual size_t workspace_bytes() const { return 0; }
-  // Whether it fills in Queue::largest and Queue::probe.
+  // Whether it fills in Queue::largest and Queue::probe, or serves Queue::reader.
   virtual bool fuses_checks() const { return false; }
+  // Whether its epilogue is a kernel of its own.
+  virtual bool passes_over_d() const { return false; }
   // 0 if the backend has no cost model.
   virtual double predicted_ns() const { return 0; }
 

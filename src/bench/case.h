@@ -26,6 +26,7 @@ struct Case {
   Activation activation = Activation::none;
   std::optional<Compute> compute;           // Or else the full precision of the types.
   std::optional<int64_t> scale_a, scale_b;  // 0 for none, 1 for a scalar and 2 for a vector.
+  bool on_host = false;                     // Even if there is a GPU, for the tuner.
   bool conjugate_a = false;
   bool conjugate_b = false;
   int64_t lda = 0;  // 0 means no padding.

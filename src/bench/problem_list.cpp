@@ -65,7 +65,9 @@ Result<Case> from_bench_line(const std::string& line) {
                                     : text(R"(\s({})\b)", names));
     if (!value.empty()) flags[std::string(flag.names)] = value;
   }
-  return case_from_flags(flags);
+  Result<Case> made = case_from_flags(flags);
+  if (made.ok()) made->on_host = line.find(" --cpu") != std::string::npos;
+  return made;
 }
 
 Result<Case> from_trace(const std::string& line) {

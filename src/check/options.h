@@ -1,6 +1,7 @@
 // How one call is to be checked, on the host or a GPU.
 #pragma once
 
+#include "backends/backend.h"
 #include "core/finding.h"
 
 namespace tg {
@@ -12,13 +13,23 @@ struct CheckOptions {
   int64_t copy_limit = 0;
   bool must_copy = false;  // Whatever its size.
   bool repair = false;
-  int threads = 1;  // On the host.
+  // On the host:
+  int threads = 1;
+  bool may_fuse = false;  // The plan will be given HostCheck::reader().
 };
 
 // Whether sums of D's elements can be told from the inputs. An 8-bit D is too coarse for that.
 constexpr bool has_checksums(const Problem& problem) {
   return problem.activation == Activation::none && size_of(problem.d.type) > 1 &&
          !problem.extras.scale_c && !problem.extras.scale_d;
+}
+
+// A backend's own sums do not show a lost store, so D is read too: on a plan's first runs, and then
+// at random.
+inline bool reads_stored_d(const Plan& plan, uint64_t seed) {
+  constexpr uint64_t kFirstRuns = 2;
+  constexpr uint64_t kOneRunIn = 32;
+  return plan.count_verified_run() < kFirstRuns || (seed >> 32) % kOneRunIn == 0;
 }
 
 // Two arrays of pointers may well point to the same matrices.

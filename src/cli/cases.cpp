@@ -4,10 +4,23 @@
 
 #include "bench/problem_list.h"
 #include "platform/file.h"
+#include "record/run_folder.h"
 
 namespace tg::cli {
 
 using bench::Case;
+
+namespace {
+
+Result<std::string> read_list(const std::string& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(path, ignored)) return read_file(path, 64 * kMiB);
+  const Result<std::filesystem::path> run = find_run(path);
+  TG_TRY(run);
+  return read_problems(*run);
+}
+
+}  // namespace
 
 Result<std::vector<Case>> read_cases(const CaseOptions& options) {
   if (options.from.empty()) {
@@ -18,7 +31,7 @@ Result<std::vector<Case>> read_cases(const CaseOptions& options) {
     TG_TRY(single);
     return std::vector{*single};
   }
-  const Result<std::string> contents = read_file(options.from, 64 * kMiB);
+  const Result<std::string> contents = read_list(options.from);
   TG_TRY(contents);
   Result<std::vector<Case>> cases = bench::parse_problem_list(*contents, options.from);
   if (!cases.ok() || options.groups.empty()) return cases;

@@ -71,7 +71,7 @@ void add_number(CLI::App& command, const char* flag, Number& value, const char* 
 void add_cases(CLI::App& command, CaseOptions& options) {
   CLI::Option* from = command.add_option(
       "--from", options.from,
-      "A CSV file of shapes, TunableOp's files, hipblaslt-bench lines or a cuBLASLt trace");
+      "A run's folder, a CSV file of shapes, TunableOp's files, bench lines or a cuBLASLt trace");
   for (const bench::BenchFlag& flag : bench::kBenchFlags) {
     const std::string names(flag.names);
     const std::string help(flag.help);

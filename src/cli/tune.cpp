@@ -28,18 +28,18 @@ Outcome tune(const TuneOptions& options) {
   Tuning tuning(settings);
   size_t done = 0;
   for (const bench::Case& each : *cases) {
-    const Problem problem = each.problem(limits.gpu != nullptr ? Memory::device : Memory::host);
+    const Problem problem =
+        each.problem(limits.gpu != nullptr && !each.on_host ? Memory::device : Memory::host);
     const Result<Choice> usual = choose(problem, limits, "");
     TG_TRY(usual);
-    const Result<TuningEntry> entry =
-        tuning.measure({problem, limits}, {std::string(usual->backend->name), -1, usual->plan});
+    const Result<TuningEntry> entry = tuning.measure({problem, limits}, candidate_of(*usual));
     if (!entry.ok()) return invalid("{}: {}", each.label(), entry.status().message());
     print(text("[{}/{}] {}: {}{} in {:.4g} us, {:.2f}x the default", ++done, cases->size(),
                each.label(), entry->backend,
                entry->solution < 0 ? "" : text(":{}", entry->solution), entry->us,
                entry->default_us / entry->us));
   }
-  print(text("Saved in {}", tuning.path()));
+  print(text("Saved in {}", tuning.controls().path));
   return 0;
 }
 

@@ -56,14 +56,20 @@ Type scalar_type_of(const Problem& p) {
   return p.compute == Compute::f64 ? Type::f64 : Type::f32;
 }
 
+#define TG_FIND(ours, theirs, ...)                        \
+  found.ours = library.find<Error(__VA_ARGS__)>(#theirs); \
+  if (found.ours == nullptr) return unsupported("{} has no {}", library.path(), #theirs);
+
 Result<Lt> Lt::in(const Library& library) {
-  Lt lt{};
-#define TG_FIND(ours, theirs, ...)                     \
-  lt.ours = library.find<Error(__VA_ARGS__)>(#theirs); \
-  if (lt.ours == nullptr) return unsupported("{} has no {}", library.path(), #theirs);
+  Lt found{};
   TG_CUBLASLT_FUNCTIONS(TG_FIND)
-#undef TG_FIND
-  return lt;
+  return found;
+}
+
+Result<Classic> Classic::in(const Library& library) {
+  Classic found{};
+  TG_CUBLAS_FUNCTIONS(TG_FIND)
+  return found;
 }
 
 std::string version_of(const Library& library) {

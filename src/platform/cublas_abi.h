@@ -122,15 +122,35 @@ Type scalar_type_of(const Problem& problem);
   X(matmul, cublasLtMatmul, Handle, Descriptor, const void*, const void*, Descriptor,             \
     const void*, Descriptor, const void*, const void*, Descriptor, void*, Descriptor,             \
     const Algorithm*, void*, size_t, cuda::Stream)
+
+#define TG_CUBLAS_FUNCTIONS(X)                                                                    \
+  X(create, cublasCreate_v2, Handle*)                                                             \
+  X(set_stream, cublasSetStream_v2, Handle, cuda::Stream)                                         \
+  X(set_workspace, cublasSetWorkspace_v2, Handle, void*, size_t)                                  \
+  X(set_pointer_mode, cublasSetPointerMode_v2, Handle, int32_t)                                   \
+  X(set_math_mode, cublasSetMathMode, Handle, int32_t)                                            \
+  X(set_sm_count_target, cublasSetSmCountTarget, Handle, int32_t)                                 \
+  X(gemm_batched, cublasGemmBatchedEx, Handle, int32_t, int32_t, int32_t, int32_t, int32_t,       \
+    const void*, const void*, int32_t, int32_t, const void*, int32_t, int32_t, const void*,       \
+    void*, int32_t, int32_t, int32_t, int32_t, int32_t)                                           \
+  X(gemm_strided, cublasGemmStridedBatchedEx, Handle, int32_t, int32_t, int32_t, int32_t,         \
+    int32_t, const void*, const void*, int32_t, int32_t, int64_t, const void*, int32_t, int32_t,  \
+    int64_t, const void*, void*, int32_t, int32_t, int64_t, int32_t, int32_t, int32_t)
 // clang-format on
 
-struct Lt {
 #define TG_MEMBER(ours, theirs, ...) Error (*ours)(__VA_ARGS__);
+struct Lt {
   TG_CUBLASLT_FUNCTIONS(TG_MEMBER)
-#undef TG_MEMBER
 
   static Result<Lt> in(const Library& library);
 };
+
+struct Classic {
+  TG_CUBLAS_FUNCTIONS(TG_MEMBER)
+
+  static Result<Classic> in(const Library& library);
+};
+#undef TG_MEMBER
 
 // "cuBLAS 13.1.0", from libcublas or libcublasLt.
 std::string version_of(const Library& library);

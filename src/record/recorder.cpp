@@ -7,6 +7,7 @@
 #include "platform/file.h"
 #include "platform/log.h"
 #include "platform/process.h"
+#include "record/bench_line.h"
 #include "record/json.h"
 #include "record/run_folder.h"
 
@@ -67,6 +68,26 @@ void Recorder::warn(const Status& status) {
   if (status.ok() || std::exchange(failed_, true)) return;
   say(text("{}; there will be no more captures, and findings may go to stderr only",
            status.message()));
+}
+
+void Recorder::note_problem(const Gemm& gemm) {
+  constexpr int kProbes = 8;
+  const Problem& p = gemm.problem;
+  if (stem_.empty() || p.flops() == 0 || !p.strided() || !p.ordinary()) return;
+  const uint64_t hash = (Outline::of(p).hash() + static_cast<uint64_t>(p.activation) * 4 +
+                         (p.bias.present() ? 2 : 0)) |
+                        1;
+  for (int probe = 0; probe < kProbes; ++probe) {
+    std::atomic<uint64_t>& place = problems_[(hash / 2 + probe) % problems_.size()];
+    uint64_t held = place.load(std::memory_order_relaxed);
+    if (held == hash) return;
+    if (held != 0 || !place.compare_exchange_strong(held, hash)) continue;
+    // It is only an aid, so a failure is left to the findings to tell of.
+    static_cast<void>(append_row(stem_ + kProblemsSuffix, kProblemsHeader,
+                                 text("truegemm bench{}{}\n", bench_flags(gemm, 0),
+                                      p.memory == Memory::host ? " --cpu" : "")));
+    return;
+  }
 }
 
 bool Recorder::would_list(const Finding& finding) const {

@@ -11,7 +11,7 @@
 
 namespace tg {
 
-// Only counts() and history() are for concurrent threads.
+// Only counts(), history() and note_problem() are for concurrent threads.
 class Recorder {
  public:
   // Makes the process's files if the settings name a folder. Failing that, it warns once.
@@ -20,6 +20,9 @@ class Recorder {
   Counts& counts() { return counts_; }
   History& history() { return history_; }
   const ProcessId& process() const { return process_; }
+
+  // Adds it to the run's list for `tune --from`, if it is new.
+  void note_problem(const Gemm& gemm);
 
   // Whether record() would do more than count it.
   bool would_list(const Finding& finding) const;
@@ -63,6 +66,9 @@ class Recorder {
   bool failed_ = false;  // A write has, so no more is tried than the findings' lines.
   std::map<std::string, int> listed_by_problem_;
   std::array<Quota, kKindNames.size()> quotas_{};
+
+  // The hashes of those on that list. A problem that finds its places all taken is left off.
+  std::array<std::atomic<uint64_t>, 4096> problems_{};
 
   std::vector<Finding> set_aside_;
   std::array<uint64_t, kKindNames.size()> set_aside_counts_{};

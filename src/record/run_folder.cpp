@@ -175,6 +175,22 @@ Result<Report> read_run(const fs::path& folder) {
   return report;
 }
 
+Result<std::string> read_problems(const fs::path& folder) {
+  std::string lines;
+  for (const fs::path& entry : entries_of(folder)) {
+    if (entry.extension() != kProblemsSuffix) continue;
+    const Result<std::string> own = read_file(entry, kLargestFile);
+    TG_TRY(own);
+    if (!own->starts_with(kProblemsHeader))
+      return invalid("{} does not start with '{}'", entry.string(), kProblemsHeader);
+    // A kill may have cut the last one short.
+    lines += own->substr(0, own->rfind('\n') + 1);
+  }
+  if (lines.empty())
+    return invalid("the run in {} made no product that could be timed", folder.string());
+  return lines;
+}
+
 void find_recurring(const fs::path& folder, Report& report) {
   constexpr size_t kMostRuns = 100;
   const auto first_window = [](const Report& run) -> std::vector<WindowEntry> {

@@ -10,6 +10,9 @@ namespace tg {
 inline constexpr const char* kLogSuffix = ".jsonl";
 // A log of the findings that may yet recover.
 inline constexpr const char* kOpenSuffix = ".open";
+// A bench line for each problem.
+inline constexpr const char* kProblemsSuffix = ".problems";
+inline constexpr std::string_view kProblemsHeader = "# truegemm problems, format 1";
 inline constexpr const char* kCountsSuffix = ".counts";
 
 // The date, the time and this process's id.
@@ -23,6 +26,9 @@ Result<std::filesystem::path> make_run_folder(const std::string& out, const std:
 Result<std::filesystem::path> find_run(const std::filesystem::path& folder);
 
 Result<Report> read_run(const std::filesystem::path& folder);
+
+// The bench lines of all its processes.
+Result<std::string> read_problems(const std::filesystem::path& folder);
 
 // Of the problems in the window of a run's first sampled finding, those that are also in the
 // windows of the runs beside it.

@@ -1,8 +1,10 @@
 // The C API: each function converts, calls and returns a status. Exceptions stop here.
 #include <truegemm/truegemm.h>
 
+#include "runtime/controls.h"
 #include "runtime/describe.h"
 #include "runtime/environment.h"
+#include "runtime/guarded.h"
 #include "runtime/runtime.h"
 #include "select/choose.h"
 
@@ -12,36 +14,20 @@ struct truegemm_plan {
   std::optional<tg::CheckLevel> checks;  // Or else the settings decide.
   const tg::Gpu* gpu = nullptr;
   tg::GpuContext* checker = nullptr;
+  std::string explanation;
 };
 
 namespace tg {
 namespace {
 
 // The structs' sizes in version 1, which every later version accepts.
-constexpr size_t kFirstProblemSize = 216;
-constexpr size_t kFirstOptionsSize = 48;
-constexpr size_t kFirstArgumentsSize = 128;
+constexpr size_t kFirstProblemSize = 248;
+constexpr size_t kFirstOptionsSize = 56;
+constexpr size_t kFirstArgumentsSize = 176;
 constexpr size_t kFirstFindingSize = 584;
 
 // Plain storage: it must survive the thread's destructors, and need no memory to report none.
-thread_local std::array<char, 512> last_error;
-
-truegemm_status fail(Code code, std::string_view message) {
-  last_error[message.copy(last_error.data(), last_error.size() - 1)] = '\0';
-  return static_cast<truegemm_status>(code);
-}
-
-template <typename Work>
-truegemm_status guarded(Work work) {
-  try {
-    const Status status = work();
-    return status.ok() ? TRUEGEMM_OK : fail(status.code(), status.message());
-  } catch (const std::bad_alloc&) {
-    return fail(Code::out_of_memory, "out of host memory");
-  } catch (const std::exception& error) {
-    return fail(Code::internal, error.what());
-  }
-}
+thread_local std::array<char, 1024> last_error;
 
 Result<Problem> read_problem(const truegemm_problem* given) {
   const auto problem = read_struct<kFirstProblemSize>(given, truegemm_default_problem(), "problem");
@@ -57,6 +43,10 @@ Result<truegemm_options> read_options(const truegemm_options* given) {
   TG_TRY(check_enum("options.stream_k", options->stream_k, TRUEGEMM_STREAM_K_OFF));
   TG_TRY(check_enum("options.uniform_order", options->uniform_order, 1));
   TG_TRY(check_enum("options.dynamic_tiles", options->dynamic_tiles, 1));
+  TG_TRY(check_enum("options.deterministic", options->deterministic, 1));
+  if (options->solution < -1 || (options->solution >= 0 && options->backend == nullptr))
+    return invalid("options.solution is {}; it must be -1, or else come with a backend",
+                   options->solution);
   if (options->reserved != 0) return unsupported("options.reserved is not 0");
   if (options->sm_count_target < 0) return invalid("options.sm_count_target is negative");
   return options;
@@ -69,8 +59,8 @@ Result<Call> read_call(const Problem& problem, const truegemm_arguments* given) 
   return describe(problem, *arguments);
 }
 
-Result<truegemm_plan> make_plan(const Problem& problem, const truegemm_options& options,
-                                bool may_measure = true) {
+// All but the choice.
+Result<truegemm_plan> begin_plan(const Problem& problem, const truegemm_options& options) {
   Runtime& runtime = Runtime::get();
   truegemm_plan plan{.problem = problem, .choice = {}};
   if (options.checks != TRUEGEMM_CHECKS_DEFAULT)
@@ -86,23 +76,52 @@ Result<truegemm_plan> make_plan(const Problem& problem, const truegemm_options& 
       plan.checker = *checker;
     }
   }
+  return plan;
+}
+
+Limits limits_for(const truegemm_plan& plan, const truegemm_options& options) {
+  const Runtime& runtime = Runtime::get();
   Limits limits = limits_from(runtime.settings());
+  current_leaning(runtime.settings()).apply_to(limits);
   limits.gpu = plan.gpu;
   limits.workspace_bytes = options.workspace_limit;
   limits.sm_count_target = options.sm_count_target;
   if (options.stream_k != TRUEGEMM_STREAM_K_AUTO)
     limits.stream_k = static_cast<StreamK>(options.stream_k);
   limits.uniform_order = options.uniform_order != 0;
+  limits.deterministic = limits.deterministic || options.deterministic != 0;
   limits.dynamic = options.dynamic_tiles != 0;
-  limits.checked = checked && (plan.checks || limits.checked);
+  limits.checked = plan.checks ? plan.checks != CheckLevel::off
+                               : limits.checked && runtime.default_checks() != CheckLevel::off;
+  limits.solution = options.solution;
+  return limits;
+}
+
+Result<truegemm_plan> make_plan(const Problem& problem, const truegemm_options& options,
+                                bool may_measure = true) {
+  Result<truegemm_plan> plan = begin_plan(problem, options);
+  TG_TRY(plan);
+  const Limits limits = limits_for(*plan, options);
   const bool free_to_tune =
       options.backend == nullptr && options.stream_k == TRUEGEMM_STREAM_K_AUTO;
   const Result<Choice> choice =
-      free_to_tune ? runtime.tuning().choose_for({problem, limits, nullptr, may_measure})
+      free_to_tune ? Runtime::get().tuning().choose_for({problem, limits, nullptr, may_measure})
                    : choose(problem, limits, options.backend != nullptr ? options.backend : "");
   TG_TRY(choice);
-  plan.choice = *choice;
+  plan->choice = *choice;
   return plan;
+}
+
+truegemm_solution solution_of(const Choice& choice) {
+  truegemm_solution solution{choice.backend->name.data(),
+                             choice.solution,
+                             0,
+                             choice.plan->workspace_bytes(),
+                             choice.plan->predicted_ns() / 1000,
+                             {}};
+  std::string_view(choice.plan->kernel_name())
+      .copy(solution.description, sizeof solution.description - 1);
+  return solution;
 }
 
 Status run(const truegemm_plan& plan, const Call& call) {
@@ -111,6 +130,12 @@ Status run(const truegemm_plan& plan, const Call& call) {
 }
 
 }  // namespace
+
+truegemm_status fail(Code code, std::string_view message) {
+  last_error[message.copy(last_error.data(), last_error.size() - 1)] = '\0';
+  return static_cast<truegemm_status>(code);
+}
+
 }  // namespace tg
 
 using tg::guarded;
@@ -186,6 +211,8 @@ truegemm_status truegemm_plan_create(const truegemm_problem* problem,
     // So that a launch finds the name made.
     made->choice.plan->kernel_name();
     *plan = new truegemm_plan(*made);
+    (*plan)->explanation =
+        tg::explanation(made->problem, made->choice.plan.get(), made->choice.why);
     return {};
   });
 }
@@ -198,6 +225,38 @@ size_t truegemm_plan_workspace(const truegemm_plan* plan) {
 
 const char* truegemm_plan_backend(const truegemm_plan* plan) {
   return plan != nullptr ? plan->choice.backend->name.data() : "";
+}
+
+const char* truegemm_plan_explain(const truegemm_plan* plan) {
+  return plan != nullptr ? plan->explanation.c_str() : "";
+}
+
+truegemm_status truegemm_list_solutions(const truegemm_problem* problem,
+                                        const truegemm_options* options,
+                                        truegemm_solution* solutions, size_t capacity,
+                                        size_t* count) {
+  return guarded([&]() -> Status {
+    if (count == nullptr) return invalid("count is NULL");
+    *count = 0;
+    if (solutions == nullptr && capacity > 0) return invalid("solutions is NULL");
+    const auto described = tg::read_problem(problem);
+    TG_TRY(described);
+    const auto chosen = tg::read_options(options);
+    TG_TRY(chosen);
+    const auto best = tg::make_plan(*described, *chosen, false);
+    TG_TRY(best);
+    std::vector<tg::Choice> all = tg::solutions_for(*described, tg::limits_for(*best, *chosen));
+    const tg::Choice& first = best->choice;
+    std::erase_if(all, [&](const tg::Choice& other) {
+      return other.backend == first.backend ? other.solution == first.solution
+                                            : chosen->backend != nullptr;
+    });
+    all.insert(all.begin(), first);
+    for (size_t i = 0; i < std::min(capacity, all.size()); ++i)
+      solutions[i] = tg::solution_of(all[i]);
+    *count = all.size();
+    return {};
+  });
 }
 
 truegemm_status truegemm_launch(const truegemm_plan* plan, const truegemm_arguments* arguments) {

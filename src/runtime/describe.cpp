@@ -114,8 +114,26 @@ Status check_group_ends(const Gemm& gemm) {
   return {};
 }
 
-Status describe_precision(truegemm_precision precision, Problem& p) {
-  TG_TRY(check_enum("problem.precision", precision, TRUEGEMM_ALLOW_FAST_ACCUMULATION));
+Status describe_extras(const truegemm_problem& given, Problem& p) {
+  TG_TRY(check_enum("problem.scale_c", given.scale_c, 1));
+  TG_TRY(check_enum("problem.scale_d", given.scale_d, 1));
+  TG_TRY(check_enum("problem.amax", given.amax, 1));
+  p.extras = {given.scale_c != 0, given.scale_d != 0, given.amax != 0,
+              given.aux_ld != 0,  given.aux_ld,       given.aux_batch_stride};
+  if ((p.extras.scale_c && !is_fp8(p.c.type)) || (p.extras.scale_d && !is_fp8(p.d.type)))
+    return unsupported("problem.scale_c and scale_d are only for an FP8 C and D");
+  if (p.extras.aux &&
+      (p.activation == Activation::none || given.aux_ld < p.m || given.aux_batch_stride < 0))
+    return invalid("problem.aux_ld needs an activation, and must be at least m");
+  return {};
+}
+
+Status describe_precision(const truegemm_problem& given, Problem& p) {
+  const truegemm_precision precision = given.precision;
+  TG_TRY(check_enum("problem.precision", precision, TRUEGEMM_ALLOW_F16_ACCUMULATION));
+  TG_TRY(check_enum("problem.reduced_reduction", given.reduced_reduction, 1));
+  p.narrow_reduction =
+      given.reduced_reduction != 0 && size_of(p.d.type) == 2 && p.memory == Memory::device;
   if (!p.of_one_field()) return unsupported("its matrices must be all complex or all real");
   const bool f64 = part_type(p.a.type) == Type::f64 || part_type(p.b.type) == Type::f64;
   p.compute = f64 ? Compute::f64 : Compute::f32;
@@ -130,6 +148,11 @@ Status describe_precision(truegemm_precision precision, Problem& p) {
     p.compute = Compute::tf32;
   if (precision == TRUEGEMM_ALLOW_FAST_ACCUMULATION && is_fp8(p.a.type) && !f64)
     p.compute = Compute::fp8_fast;
+  if (precision == TRUEGEMM_ALLOW_BF16 && part_type(p.a.type) == Type::f32 && !f64)
+    p.compute = Compute::f32_as_bf16;
+  if (precision == TRUEGEMM_ALLOW_F16_ACCUMULATION && p.a.type == Type::f16 &&
+      p.b.type == Type::f16 && p.d.type == Type::f16)
+    p.compute = Compute::f16;
   return {};
 }
 
@@ -181,7 +204,8 @@ Result<Problem> describe(const truegemm_problem& given) {
             .d = *d};
   TG_TRY(describe_batching(given.batching, p));
   TG_TRY(describe_epilogue(given, p));
-  TG_TRY(describe_precision(given.precision, p));
+  TG_TRY(describe_extras(given, p));
+  TG_TRY(describe_precision(given, p));
   return p;
 }
 
@@ -195,7 +219,11 @@ Result<Call> describe(const Problem& p, const truegemm_arguments& given) {
                           given.scale_b,
                           {given.alpha, given.device_alpha, given.alpha_imaginary},
                           {given.beta, given.device_beta, given.beta_imaginary},
-                          given.group_ends};
+                          given.group_ends,
+                          given.scale_c,
+                          given.scale_d,
+                          given.amax,
+                          given.aux};
   if (p.memory == Memory::host && (given.device_alpha != nullptr || given.device_beta != nullptr)) {
     return invalid("arguments.device_alpha and device_beta are only for device memory");
   }
@@ -217,6 +245,10 @@ Result<Call> describe(const Problem& p, const truegemm_arguments& given) {
     TG_TRY(check_pointer("bias", given.bias, p.bias.type, p.bias.present()));
     TG_TRY(check_pointer("scale_a", given.scale_a, Type::f32, p.scale_a.present()));
     TG_TRY(check_pointer("scale_b", given.scale_b, Type::f32, p.scale_b.present()));
+    TG_TRY(check_pointer("scale_c", given.scale_c, Type::f32, p.extras.scale_c));
+    TG_TRY(check_pointer("scale_d", given.scale_d, Type::f32, p.extras.scale_d));
+    TG_TRY(check_pointer("amax", given.amax, Type::f32, p.extras.amax));
+    TG_TRY(check_pointer("aux", given.aux, p.d.type, p.extras.aux));
     TG_TRY(check_group_ends({p, operands}));
     if (has_product && (given.d == given.a || given.d == given.b)) {
       return invalid("arguments.d is also {}; only c may be overwritten",

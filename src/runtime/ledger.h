@@ -39,6 +39,8 @@ class Ledger {
   // In place of those two, for a call that is forwarded without a look.
   void pass(const Call& call, const Plan& native, const Status& why);
 
+  void note_problem(const Gemm& gemm) { recorder_.note_problem(gemm); }
+
   // For the first run of a call, and for each replay. A fault may stand for several `repeats` more.
   // Under --fail it may end the process.
   void close(const CallRecord& record, const Verdict& verdict, const Capture* capture,

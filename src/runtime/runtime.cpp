@@ -13,6 +13,7 @@
 #include "platform/process.h"
 #include "platform/threads.h"
 #include "record/run_folder.h"
+#include "runtime/controls.h"
 #include "runtime/environment.h"
 
 namespace tg {
@@ -169,6 +170,7 @@ bool Runtime::within_budget(uint64_t number, const Call& call, const GpuContext*
 Status Runtime::execute(const Call& call, const std::shared_ptr<const Plan>& plan,
                         std::optional<CheckLevel> checks, GpuContext* gpu) {
   const Admission admission = admit(call, *plan, checks, gpu);
+  if (ledger_.watching()) ledger_.note_problem(call.gemm);
   // The checks assume default rounding, and must not set off the program's traps.
   std::optional<Unobserved> unobserved;
   if (admission.level != CheckLevel::off) unobserved.emplace();
@@ -206,6 +208,7 @@ GpuContext* Runtime::context_for(const Call& call) {
 void Runtime::watch(const Call& call, const std::shared_ptr<const Plan>& native) {
   announce(call.routine, *native);
   GpuContext* gpu = context_for(call);
+  if (call.routable) ledger_.note_problem(call.gemm);
   std::optional<Admission> admission = call.admission;
   if (settings_.fast && call.routable && try_faster(call, gpu, admission)) return;
   if (!admission) admission = admit(call, *native, std::nullopt, gpu);
@@ -217,7 +220,8 @@ bool Runtime::try_faster(const Call& call, GpuContext* gpu, std::optional<Admiss
   if (call.gemm.problem.memory == Memory::host) router = &host_router_;
   if (router == nullptr) return false;
   const std::shared_ptr<const Plan>& plan =
-      router->route({call.gemm.problem, call.sm_count_target, call.native, call.queue.stream});
+      router->route({call.gemm.problem, call.sm_count_target, call.native, call.queue.stream,
+                     current_leaning(settings_)});
   if (!plan) return false;
   const bool borrows = plan->workspace_bytes() > call.queue.workspace_bytes;
   const GpuScratch::Lease lease(borrows && gpu != nullptr ? gpu->scratch.get() : nullptr,
@@ -261,7 +265,8 @@ Status Runtime::run_and_check(const Call& call, const Admission& admission,
                              .copy_limit = settings_.copy_limit_mb * kMiB,
                              .must_copy = settings_.repair || grudges_.holds(problem),
                              .repair = settings_.repair,
-                             .threads = threads};
+                             .threads = threads,
+                             .may_fuse = true};
   if (problem.memory == Memory::host) return run_on_host(call, record, options);
   if (gpu == nullptr || !gpu->scanner) return run_unchecked(call, *plan, Coverage::no_gpu_support);
   return run_on_device(call, std::move(record), options, *gpu->scanner);
@@ -285,7 +290,9 @@ Status Runtime::run_on_host(const Call& call, const CallRecord& record,
     return run_unchecked(call, *record.plan, Coverage::no_memory);
   }
   spent += clock();
-  TG_TRY(record.plan->run(call.gemm.operands, call.queue));
+  Queue queue = call.queue;
+  queue.reader = check->reader();
+  TG_TRY(record.plan->run(call.gemm.operands, queue));
   spent -= clock();
   const Verdict verdict = check->finish();
   ledger_.counts().add(verdict.coverage);

@@ -35,15 +35,22 @@ Result<Choice> prepare_with(const Backend& backend, const Problem& problem, cons
     if (trimmed(name) == backend.name)
       return unsupported("{} is switched off by TRUEGEMM_DISABLE", backend.name);
   }
+  if (limits.solution >= backend.solutions)
+    return invalid("{} has {}", backend.name, counted(backend.solutions, "solution"));
   Prepared plan = backend.prepare(problem, limits);
   TG_TRY(plan);
-  return Choice{&backend, std::move(*plan)};
+  return Choice{&backend, std::move(*plan), limits.solution};
 }
 
 Result<Choice> prepare_named(std::string_view name, const Problem& problem, const Limits& limits) {
   const Result<const Backend*> backend = find_backend(name);
   TG_TRY(backend);
   return prepare_with(**backend, problem, limits);
+}
+
+Choice because(Choice choice, std::string why) {
+  choice.why = std::move(why);
+  return choice;
 }
 
 // Libraries are tuned for large products, and on those only a measurement can tell.
@@ -59,18 +66,19 @@ bool small_or_skinny(const Problem& p) {
 Choice instead_of_vendor(const Problem& problem, const Limits& limits) {
   if (!limits.preferred.empty()) {
     const Result<Choice> preferred = prepare_named(limits.preferred, problem, limits);
-    if (preferred.ok()) return *preferred;
+    if (preferred.ok()) return because(*preferred, "it is the preferred backend");
   }
   if (!may_beat_vendor(problem, limits)) return {};
   if (problem.memory == Memory::host) {
     const Result<Choice> ours = prepare_named("cpu", problem, limits);
-    return ours.ok() ? *ours : Choice();
+    return ours.ok() ? because(*ours, "the product is small or skinny") : Choice();
   }
   const Result<Choice> ours = prepare_named("hopper", problem, limits);
   if (!ours.ok()) return {};
   const double our_ns = ours->plan->predicted_ns();
-  return our_ns < vendor_ns(problem, our_ns) + second_reading_ns(problem, limits) ? *ours
-                                                                                  : Choice();
+  if (our_ns >= vendor_ns(problem, our_ns) + second_reading_ns(problem, limits)) return {};
+  return because(*ours, misaligned(problem) ? "cuBLAS is slow on misaligned matrices"
+                                            : "its fused checks save reading D again");
 }
 
 bool may_beat_vendor(const Problem& p, const Limits& limits) {
@@ -80,16 +88,42 @@ bool may_beat_vendor(const Problem& p, const Limits& limits) {
 }
 
 Result<Choice> choose(const Problem& problem, const Limits& limits, std::string_view name) {
-  if (!name.empty()) return prepare_named(name, problem, limits);
+  if (!name.empty()) {
+    const Result<Choice> named = prepare_named(name, problem, limits);
+    TG_TRY(named);
+    return because(*named, "it was named");
+  }
   if (Choice ours = instead_of_vendor(problem, limits); ours.plan) return ours;
   std::string reasons;
   for (const Backend& backend : backends()) {
     if (!backend.serves(problem.memory)) continue;
     Result<Choice> choice = prepare_with(backend, problem, limits);
-    if (choice.ok()) return choice;
+    if (choice.ok() && choice->plan->passes_over_d()) {
+      const Result<Choice> fused = prepare_named("hopper", problem, limits);
+      if (fused.ok()) return because(*fused, "it has the epilogue, which the library lacks");
+    }
+    if (choice.ok())
+      return because(*choice, reasons.empty() ? "it is the first choice"
+                                              : "those before it cannot: " + reasons);
     reasons += text("{}{}", reasons.empty() ? "" : "; ", choice.status().message());
   }
   return unsupported("no backend can run it: {}", reasons);
+}
+
+std::vector<Choice> solutions_for(const Problem& problem, const Limits& limits) {
+  std::vector<Choice> all;
+  for (const Backend& backend : backends()) {
+    const auto first = static_cast<ptrdiff_t>(all.size());
+    Limits own = limits;
+    for (own.solution = 0; own.solution < backend.solutions; ++own.solution) {
+      if (const Result<Choice> choice = prepare_with(backend, problem, own); choice.ok())
+        all.push_back(*choice);
+    }
+    std::stable_sort(all.begin() + first, all.end(), [](const Choice& x, const Choice& y) {
+      return x.plan->predicted_ns() < y.plan->predicted_ns();
+    });
+  }
+  return all;
 }
 
 }  // namespace tg

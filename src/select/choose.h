@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "backends/backend.h"
 
@@ -10,10 +11,15 @@ namespace tg {
 struct Choice {
   const Backend* backend = nullptr;
   std::shared_ptr<const Plan> plan;
+  int solution = -1;  // -1 is the backend's own choice.
+  std::string why;
 };
 
 // The backend of that name, or with an empty name the best one that can run the problem.
 Result<Choice> choose(const Problem& problem, const Limits& limits, std::string_view name);
+
+// Every solution that can run it: by backend, and in one by predicted time.
+std::vector<Choice> solutions_for(const Problem& problem, const Limits& limits);
 
 // Whether cuBLAS would fall back to its pre-Hopper kernels, fused checks would save time, or a BLAS
 // would be far from its peak. Cheap enough for every call.

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 
+#include "select/preferences.h"
 #include "select/tuning.h"
 
 namespace tg {
@@ -18,6 +19,7 @@ class Router {
     int sm_count_target = 0;
     const StandIn* native = nullptr;
     cuda::Stream stream = nullptr;
+    Leaning leaning;
   };
 
   Router(const Limits& limits, Tuning& tuning) : limits_(limits), tuning_(tuning) {}
@@ -36,6 +38,7 @@ class Router {
   struct Decision {
     Problem problem;
     int sm_count_target = 0;
+    Leaning leaning;
     Candidate choice;
     std::atomic<bool> barred = false;
 
@@ -43,8 +46,8 @@ class Router {
   };
 
   // The decision's place in the table, or else the empty one where it would go.
-  std::atomic<const Decision*>& place_of(const Problem& problem, int sm_count_target,
-                                         const Decision*& found);
+  std::atomic<const Decision*>& place_of(const Request& request, const Decision*& found);
+  Limits limits_for(int sm_count_target, const Leaning& leaning) const;
 
   Limits limits_;
   Tuning& tuning_;

@@ -10,6 +10,8 @@ namespace {
 
 constexpr int kRounds = 3;
 constexpr double kLeastNoise = 0.02;
+// One call says nothing of the noise, so it is taken to be large.
+constexpr double kNoiseOfOneCall = 0.25;
 // After one call, which may still be cold.
 constexpr double kClearLoser = 2;
 
@@ -19,7 +21,9 @@ struct Racer {
   std::vector<double> rounds;
 
   double ns() const { return rounds.empty() ? first_ns : rounds[rounds.size() / 2]; }
-  double spread() const { return rounds.empty() ? 0 : (rounds.back() - rounds.front()) / ns(); }
+  double spread() const {
+    return rounds.empty() ? kNoiseOfOneCall : (rounds.back() - rounds.front()) / ns();
+  }
 };
 
 // What the budget leaves for each round, after the check and the first timing. On the host each
@@ -83,12 +87,6 @@ Result<Tuned> tune(measure::Machine& machine, const Problem& problem,
   Racer* best = &*std::min_element(field.begin(), field.end(),
                                    [](const Racer& x, const Racer& y) { return x.ns() < y.ns(); });
   if (Racer& usual = field[0]; usual.index == 0) {
-    // One call says nothing of the noise.
-    for (size_t round = 0; round < kRounds && best != &usual; ++round) {
-      for (Racer* racer : {&usual, best}) {
-        if (racer->rounds.size() == round) TG_TRY(play_round(*racer, 1));
-      }
-    }
     tuned.default_ns = usual.ns();
     if (best->ns() > usual.ns() * (1 - std::max({kLeastNoise, usual.spread(), best->spread()})))
       best = &usual;

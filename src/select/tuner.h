@@ -9,10 +9,10 @@ struct Candidate {
   std::string backend;
   int solution = -1;
   std::shared_ptr<const Plan> plan;  // Null leaves a call to the program's library.
+  std::string why;
 };
 
-// For each candidate. One too slow for this still gets its check and one timed call, and three more
-// if it is the default or is about to beat it.
+// For each candidate. One too slow for this still gets its check and one timed call.
 struct TuningBudget {
   double milliseconds = 30;
   int calls = 100;

@@ -14,8 +14,7 @@ std::shared_ptr<const Plan> try_prepare(const Question& question, std::string_vi
                                         int solution) {
   Limits limits = question.limits;
   limits.solution = solution;
-  const Result<const Backend*> found = find_backend(backend);
-  if (!found.ok() || solution >= (*found)->solutions) return nullptr;
+
   const Result<Choice> choice = choose(question.problem, limits, backend);
   return choice.ok() ? choice->plan : nullptr;
 }
@@ -28,11 +27,37 @@ std::shared_ptr<const Plan> stand_in_for(const Question& question) {
 
 }  // namespace
 
+Candidate candidate_of(const Choice& choice) {
+  if (!choice.plan) return {};
+  return {std::string(choice.backend->name), choice.solution, choice.plan, choice.why};
+}
+
+std::string explanation(const Problem& p, const Plan* plan, const std::string& why) {
+  const Identity identity =
+      plan != nullptr ? plan->identity() : Identity{"the program's library", "native"};
+  return text("{} {} goes to {} ({}): {}", info(p.a.type).name, shape_text(p.m, p.n, p.k, p.batch),
+              identity.library, identity.details(), why);
+}
+
 Tuning::Tuning(const Settings& settings)
     : explains_(settings.explain),
-      mode_(settings.deterministic ? "off" : settings.tuning),
+      mode_(settings.tuning == "tune" ? Mode::tune : Mode::use),
       path_(settings.tuning_file.empty() ? default_tuning_path() : settings.tuning_file),
-      budget_{static_cast<double>(settings.tuning_ms), static_cast<int>(settings.tuning_calls)} {}
+      budget_{static_cast<double>(settings.tuning_ms), static_cast<int>(settings.tuning_calls)} {
+  if (settings.tuning == "off") mode_ = Mode::off;
+}
+
+Tuning::Controls Tuning::controls() {
+  const std::lock_guard lock(mutex_);
+  return {mode_, path_, budget_};
+}
+
+void Tuning::set_controls(const Controls& controls) {
+  const std::lock_guard lock(mutex_);
+  mode_ = controls.mode;
+  budget_ = controls.budget;
+  if (std::exchange(path_, controls.path) != controls.path) file_.reset();
+}
 
 Tuning::Locked Tuning::locked() {
   std::unique_lock lock(mutex_);
@@ -60,21 +85,15 @@ std::vector<Candidate> Tuning::candidates(const Question& question, const Candid
   if (untuned.plan && !file_->barred(key, untuned.backend, -1)) all.push_back(untuned);
   if (auto plan = stand_in_for(question))
     all.push_back({std::string(TuningEntry::kNative), -1, std::move(plan)});
-  for (const Backend& backend : backends()) {
-    if (!backend.serves(question.problem.memory) || backend.name == "reference" ||
-        backend.name == "general")
-      continue;
-    std::vector<Candidate> own;
-    for (int solution = 0; solution < backend.solutions; ++solution) {
-      if (file_->barred(key, backend.name, solution)) continue;
-      if (auto plan = try_prepare(question, backend.name, solution))
-        own.push_back({std::string(backend.name), solution, std::move(plan)});
-    }
-    std::stable_sort(own.begin(), own.end(), [](const Candidate& x, const Candidate& y) {
-      return x.plan->predicted_ns() < y.plan->predicted_ns();
-    });
-    own.resize(std::min(own.size(), kMostPredicted));
-    all.insert(all.end(), own.begin(), own.end());
+  const Backend* last = nullptr;
+  size_t taken = 0;
+  for (const Choice& choice : solutions_for(question.problem, question.limits)) {
+    const std::string_view name = choice.backend->name;
+    if (std::exchange(last, choice.backend) != choice.backend) taken = 0;
+    // These two are for what no other can run.
+    const bool slow = (name == "reference" || name == "general") && !all.empty();
+    if (!slow && !file_->barred(key, name, choice.solution) && taken++ < kMostPredicted)
+      all.push_back(candidate_of(choice));
   }
   return all;
 }
@@ -122,11 +141,11 @@ std::optional<Candidate> Tuning::follow(const TuningEntry& entry, const Question
   return as_native ? Candidate() : Candidate{entry.backend, entry.solution, plan};
 }
 
-std::optional<Candidate> Tuning::consult(const Question& question, const Candidate& untuned,
-                                         std::string& why) {
+std::optional<Candidate> Tuning::consult(const Question& question, const Candidate& untuned) {
   const auto& [problem, limits, native, may_measure] = question;
-  if (mode_ == "off" || !problem.strided() || !problem.ordinary() || problem.flops() == 0 ||
-      limits.uniform_order || limits.dynamic || !limits.preferred.empty())
+  if (mode_ == Mode::off || limits.deterministic || !problem.strided() || problem.extras.any() ||
+      problem.a.conjugate || problem.b.conjugate || problem.flops() == 0 || limits.uniform_order ||
+      limits.dynamic || !limits.preferred.empty())
     return std::nullopt;
   const Locked file = locked();
   if (file->empty() && !measures()) return std::nullopt;
@@ -145,43 +164,36 @@ std::optional<Candidate> Tuning::consult(const Question& question, const Candida
   std::optional<Candidate> tuned = saved(false);
   const bool barred = untuned.plan && file->barred(key, untuned.backend, -1);
   if (!tuned && (!barred || native == nullptr)) return std::nullopt;
-  if (!tuned) {
-    why = text("{} gave a wrong result for it before", untuned.backend);
-    return Candidate();
-  }
+  if (!tuned)
+    return Candidate{.why = text("{} gave a wrong result for it before", untuned.backend)};
   // The tuner times no checks, and the rules took fused ones because they save more than it finds.
   const auto fuses = [](const Candidate& candidate) {
     return candidate.plan && candidate.plan->fuses_checks();
   };
-  if (limits.checked && !barred && fuses(untuned) && !fuses(*tuned)) return std::nullopt;
+  if (limits.checked && problem.memory == Memory::device && !barred && fuses(untuned) &&
+      !fuses(*tuned))
+    return std::nullopt;
   const auto [m, n, k, batch] = file->nearest(key)->key.sizes;
-  why = text("{} has it as the fastest at {}", path_, shape_text(m, n, k, batch));
+  tuned->why = text("{} has it as the fastest at {}", path_, shape_text(m, n, k, batch));
   return tuned;
 }
 
 Candidate Tuning::improve(const Question& question, const Candidate& untuned) {
-  const bool preferred = untuned.plan && untuned.backend == question.limits.preferred;
-  std::string why =
-      preferred ? "it is TRUEGEMM_BACKEND" : "no tuning result applies, and the rules say so";
-  Candidate chosen = consult(question, untuned, why).value_or(untuned);
-  if (!explains_) return chosen;
-  const Problem& p = question.problem;
-  const Identity identity =
-      chosen.plan ? chosen.plan->identity() : Identity{"the program's library", "native"};
-  say(text("{} {} goes to {} ({}): {}", info(p.a.type).name, shape_text(p.m, p.n, p.k, p.batch),
-           identity.library, identity.details(), why));
+  Candidate chosen = consult(question, untuned).value_or(untuned);
+  if (chosen.why.empty()) chosen.why = "no tuning result applies, and the rules say so";
+  if (explains_) say(explanation(question.problem, chosen.plan.get(), chosen.why));
   return chosen;
 }
 
 Result<Choice> Tuning::choose_for(const Question& question) {
   const Result<Choice> rule = choose(question.problem, question.limits, "");
   TG_TRY(rule);
-  const Candidate tuned = improve(question, {std::string(rule->backend->name), -1, rule->plan});
-  return Choice{*find_backend(tuned.backend), tuned.plan};
+  const Candidate tuned = improve(question, candidate_of(*rule));
+  return Choice{*find_backend(tuned.backend), tuned.plan, tuned.solution, tuned.why};
 }
 
 void Tuning::bar(const TuningKey& key, const Candidate& candidate) {
-  if (mode_ == "off") return;
+  if (mode_ == Mode::off) return;
   const Status status = locked()->add(
       {key, candidate.backend, candidate.solution, candidate.plan->identity().library, 0, 0, true});
   if (!status.ok()) say_once(text("tuning: {}", status.message()));

@@ -22,12 +22,26 @@ struct Question {
   bool may_measure = true;          // Not while a graph is captured.
 };
 
+// With no plan, it stands for the program's library.
+Candidate candidate_of(const Choice& choice);
+
+// Where a problem goes, in a sentence. A null plan is the program's library.
+std::string explanation(const Problem& problem, const Plan* plan, const std::string& why);
+
 class Tuning {
  public:
+  enum class Mode { off, use, tune };
+  struct Controls {
+    Mode mode = Mode::use;
+    std::string path;
+    TuningBudget budget;
+  };
+
   explicit Tuning(const Settings& settings);
 
-  bool measures() const { return mode_ == "tune"; }
-  std::string path() { return locked()->path(); }
+  Controls controls();
+  void set_controls(const Controls& controls);
+  bool measures() const { return mode_ == Mode::tune; }
 
   // What to run in place of `untuned`: a saved result, or in `tune` mode a new one, or else itself.
   Candidate improve(const Question& question, const Candidate& untuned);
@@ -49,9 +63,8 @@ class Tuning {
     TuningFile* operator->() const { return &file; }
   };
 
-  // None if there is nothing to change. `why` is for TRUEGEMM_EXPLAIN.
-  std::optional<Candidate> consult(const Question& question, const Candidate& untuned,
-                                   std::string& why);
+  // None if there is nothing to change.
+  std::optional<Candidate> consult(const Question& question, const Candidate& untuned);
   // The file is read at its first use.
   Locked locked();
   Result<measure::Machine*> machine_for(const Limits& limits, Memory memory);
@@ -59,7 +72,7 @@ class Tuning {
   std::optional<Candidate> follow(const TuningEntry& entry, const Question& question);
 
   bool explains_;
-  std::string mode_;
+  std::atomic<Mode> mode_;
   std::string path_;
   TuningBudget budget_;
   std::recursive_mutex mutex_;

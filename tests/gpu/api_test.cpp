@@ -1,9 +1,12 @@
 #include "support/api.h"
 
 #include <cmath>
+#include <map>
+#include <set>
 #include <thread>
 
 #include "backends/reference/reference.h"
+#include "core/element.h"
 #include "gpu/on_gpu.h"
 #include "platform/gpu_scratch.h"
 
@@ -139,6 +142,134 @@ TEST_F(DeviceApi, NothingWaitsForABusyStream) {
 
   must_cuda(driver().synchronize(machine().stream()));
   EXPECT_NE(GpuScratch::Lease(scratch.get(), other->stream()).data(), nullptr);
+  EXPECT_TRUE(take_findings().empty());
+}
+
+TEST_F(DeviceApi, EveryTypeWorksInEveryBackendThatTakesIt) {
+  Dice dice(51);
+  const measure::Buffer workspace = must(machine().allocate(32 * kMiB));
+  std::map<std::string, std::set<Type>> taken;
+  for (int i = 0; i < 700 && !HasFailure(); ++i) {
+    Spec spec = dice.anything(100);
+    // Sums within 256 are exact in bf16, which cuBLASLt may round to before its epilogue.
+    if (spec.grouped != Axis::k) spec.k = std::min<int64_t>(spec.k, 16);
+    if (dice.one_in(3) && spec.grouped == Axis::none) {
+      for (int64_t* size : {&spec.m, &spec.n, &spec.k}) *size = round_up<int64_t>(*size, 16);
+      spec.a = {.type = spec.a.type, .row_major = true, .conjugate = spec.a.conjugate};
+      spec.b = {.type = spec.b.type};
+      spec.d = {.type = spec.d.type};
+      if (spec.bias.present()) spec.bias.batch_stride = 0;
+    }
+    spec.device_scalars = dice.one_in(3);
+    if (spec.fill != Fill::full || thinned_out()) continue;
+    Trial trial(machine(), spec);
+    const truegemm_problem problem = api_problem(trial.gemm().problem, dice.one_in(2));
+    truegemm_arguments arguments = api_arguments(trial.gemm().operands, machine().stream());
+    arguments.workspace = workspace.get();
+    arguments.workspace_bytes = 32 * kMiB;
+    for (const char* backend :
+         {"cublaslt", "cublas", "general", static_cast<const char*>(nullptr)}) {
+      const truegemm_options options = options_with(TRUEGEMM_CHECKS_VERIFY, backend);
+      truegemm_plan* plan = nullptr;
+      if (truegemm_plan_create(&problem, &options, &plan) == TRUEGEMM_UNSUPPORTED &&
+          backend != nullptr)
+        continue;
+      SCOPED_TRACE(text("{}; {}", truegemm_plan_explain(plan), spec.describe()));
+      Status status;
+      EXPECT_TRUE(trial.matches_reference([&] {
+        status = as_status(truegemm_launch(plan, &arguments));
+        return Status();
+      })) << status.message();
+      taken[truegemm_plan_backend(plan)].insert(spec.a.type);
+      truegemm_plan_destroy(plan);
+    }
+  }
+  EXPECT_TRUE(take_findings().empty());
+  for (const auto& [backend, types] : taken)
+    std::printf("%s took %zu types\n", backend.c_str(), types.size());
+  EXPECT_FALSE(taken.contains("reference"));
+}
+
+TEST_F(DeviceApi, APrecisionIsOnlyAPermission) {
+  const std::pair<Type, truegemm_precision> choices[] = {
+      {Type::f32, TRUEGEMM_HIGH},
+      {Type::f32, TRUEGEMM_MEDIUM},
+      {Type::c64, TRUEGEMM_ALLOW_TF32},
+      {Type::f16, TRUEGEMM_ALLOW_F16_ACCUMULATION}};
+  for (const auto& [type, precision] : choices) {
+    Trial trial(machine(), Spec::of(type, 64, 48, 256));
+    truegemm_problem problem = api_problem(trial.gemm().problem);
+    problem.precision = precision;
+    problem.reduced_reduction = 1;
+    const truegemm_arguments arguments = api_arguments(trial.gemm().operands, machine().stream());
+    truegemm_options options = options_with(TRUEGEMM_CHECKS_VERIFY);
+    options.workspace_limit = 0;
+    const std::vector<truegemm_solution> solutions = truegemm::list_solutions(problem, options);
+    EXPECT_GE(solutions.size(), 4U);
+    for (const truegemm_solution& each : solutions) {
+      options.backend = each.backend;
+      options.solution = each.solution;
+      EXPECT_TRUE(trial.matches_reference([&] {
+        return as_status(truegemm_matmul(&problem, &options, &arguments));
+      })) << each.description;
+    }
+  }
+  EXPECT_TRUE(take_findings().empty());
+}
+
+using ExtraOutputs = OnHopper;
+
+TEST_F(ExtraOutputs, AnFp8OutputIsScaledAndHasItsAmax) {
+  Spec spec = Spec::of(Type::e4m3, 64, 48, 32);
+  spec.a.row_major = true;
+  spec.scale_a = spec.scale_b = per_tensor(Type::f32);
+  Trial trial(machine(), spec);
+  Gemm gemm = trial.gemm();
+  const measure::Buffer floats = must(machine().allocate(512));
+  const std::array<float, 65> given = {0.25F};
+  must(machine().copy(floats.get(), given.data(), sizeof given));
+  float* const on_device = static_cast<float*>(floats.get());
+
+  truegemm_problem problem = api_problem(gemm.problem);
+  problem.c = {TRUEGEMM_BF16, TRUEGEMM_COLUMN_MAJOR, 0, 0, 0};
+  problem.scale_d = problem.amax = 1;
+  truegemm_arguments arguments = api_arguments(gemm.operands, machine().stream());
+  arguments.c = nullptr;
+  arguments.scale_d = on_device;
+  arguments.amax = on_device + 64;
+  const truegemm_options options = options_with(TRUEGEMM_CHECKS_VERIFY);
+  const std::vector<char> got =
+      trial.result_of([&] { return as_status(truegemm_matmul(&problem, &options, &arguments)); });
+  float amax = 0;
+  must(machine().copy(&amax, arguments.amax, sizeof amax));
+
+  gemm.problem.extras.scale_d = true;
+  gemm.operands.scale_d = on_device;
+  const auto oracle = must(reference::prepare(gemm.problem, limits()));
+  const std::vector<char> expected =
+      trial.result_of([&] { return oracle->run(gemm.operands, {machine().stream()}); });
+  double largest = 0;
+  for (int64_t i = 0; i < spec.m * spec.n; ++i) {
+    ASSERT_EQ(load(Type::e4m3, got.data(), i), load(Type::e4m3, expected.data(), i));
+    largest = std::max(largest, std::abs(load(Type::e4m3, got.data(), i)));
+  }
+  EXPECT_NEAR(amax, 4 * largest, 4 * largest / 16);
+  EXPECT_TRUE(take_findings().empty());
+}
+
+TEST_F(ExtraOutputs, GeluKeepsItsInput) {
+  Trial trial(machine(), Spec::of(Type::bf16, 64, 48, 32));
+  const Gemm& gemm = trial.gemm();
+  const measure::Buffer output = must(machine().allocate(2 * 64 * 48));
+  truegemm_problem problem = api_problem(gemm.problem);
+  problem.activation = TRUEGEMM_GELU;
+  problem.aux_ld = 64;
+  truegemm_arguments arguments = api_arguments(gemm.operands, machine().stream());
+  arguments.aux = gemm.operands.d;
+  arguments.d = output.get();
+  const truegemm_options options = options_with(TRUEGEMM_CHECKS_VERIFY);
+  EXPECT_TRUE(trial.matches_reference(
+      [&] { return as_status(truegemm_matmul(&problem, &options, &arguments)); }));
   EXPECT_TRUE(take_findings().empty());
 }
 

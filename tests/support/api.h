@@ -2,6 +2,7 @@
 #pragma once
 
 #include <truegemm/truegemm.hpp>
+#include <tuple>
 #include <vector>
 
 #include "core/problem.h"
@@ -40,6 +41,13 @@ inline truegemm_problem api_problem(const Problem& p, bool use_ops = false) {
   problem.d = single_line(layout(p.d, false), p.d, p.m);
   problem.op_a = use_ops && !p.a.column_major() ? TRUEGEMM_OP_T : TRUEGEMM_OP_N;
   problem.op_b = use_ops && !p.b.column_major() ? TRUEGEMM_OP_T : TRUEGEMM_OP_N;
+  // Only what is transposed can be conjugated, so such a matrix is given in the other order.
+  for (const auto& [operand, given, op] :
+       {std::tuple{&p.a, &problem.a, &problem.op_a}, {&p.b, &problem.b, &problem.op_b}}) {
+    if (!operand->conjugate) continue;
+    if (*op == TRUEGEMM_OP_N) given->order = TRUEGEMM_ROW_MAJOR - given->order;
+    *op = TRUEGEMM_OP_C;
+  }
   problem.activation = static_cast<truegemm_activation>(p.activation);
   problem.bias = spread(p.bias);
   problem.bias_type = static_cast<truegemm_type>(p.bias.type);
@@ -63,6 +71,8 @@ inline truegemm_arguments api_arguments(const Operands& operands, void* stream =
   arguments.scale_b = static_cast<const float*>(operands.scale_b);
   arguments.alpha = operands.alpha.value;
   arguments.beta = operands.beta.value;
+  arguments.alpha_imaginary = operands.alpha.imaginary;
+  arguments.beta_imaginary = operands.beta.imaginary;
   arguments.device_alpha = operands.alpha.device;
   arguments.device_beta = operands.beta.device;
   arguments.stream = stream;

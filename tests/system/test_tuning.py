@@ -3,7 +3,7 @@
 import csv
 
 import pytest
-from conftest import TRUEGEMM, execute
+from conftest import BUILD, FAULTY_BLAS, TRUEGEMM, execute
 
 PROGRAM = """
     import numpy as np
@@ -65,3 +65,54 @@ def test_a_backend_can_be_preferred_or_switched_off(work):
     assert routed(TRUEGEMM_BACKEND="reference", TRUEGEMM_DISABLE="cpu, reference") == 0
     run = work.run(work.script(PROGRAM), "--fast", env={"TRUEGEMM_BACKEND": "magic"})
     assert "TRUEGEMM_BACKEND: there is no backend 'magic'" in run.stderr
+
+
+def test_a_runs_problems_can_be_tuned(work, saved):
+    work.run(work.script(PROGRAM + "    np.ones((9, 7)) @ np.ones((5, 7)).T"))
+    done = execute(TRUEGEMM, "tune", "--from", work.out, "--out", saved)
+    assert "[2/2] 5x9x7 TN f64" in done.stdout, done.stderr
+    env = {"TRUEGEMM_TUNING_FILE": saved, "TRUEGEMM_EXPLAIN": 1}
+    run = work.run(work.script(PROGRAM), "--fast", env=env)
+    assert "has it as the fastest at 120x120x120" in run.stderr
+
+
+def test_a_backend_that_goes_wrong_at_run_time_is_barred(work, saved):
+    env = {"TRUEGEMM_BACKEND": "blas", "TRUEGEMM_LIBRARIES": FAULTY_BLAS, "FAULT": "element"}
+    run = work.run(
+        work.script(PROGRAM), "--fast", "--repair", env=env | {"TRUEGEMM_TUNING_FILE": saved}
+    )
+    assert (run.report["routed_calls"], run.findings("call", "repaired")) == (1, [(1, True)])
+    assert [(row["backend"], row["verdict"]) for row in rows(saved)] == [("blas", "barred")]
+
+
+@pytest.mark.parametrize("backend", ["openblas", "blis", "onednn", "mkl"])
+def test_a_second_library_leaves_the_programs_blas_and_openmp_alone(work, backend):
+    mkl = BUILD / "mkl/lib/libmkl_rt.so"
+    if backend == "mkl" and not mkl.exists():
+        pytest.skip("scripts/test needs micromamba to install MKL")
+    source = """
+    import ctypes, re
+
+    openmp = ctypes.CDLL("libgomp.so.1")
+    assert openmp.omp_get_max_threads() == 2
+    x = np.random.default_rng(1).standard_normal((300, 300))
+    assert np.allclose(np.linalg.solve(x, x @ x.T), x.T)
+    with open("/proc/self/maps") as maps:
+        print(*sorted(set(re.findall(r"/(lib[a-z]*omp)", maps.read()))))
+    """
+    env = {"TRUEGEMM_BACKEND": backend, "TRUEGEMM_LIBRARIES": mkl, "LD_PRELOAD": "libgomp.so.1"}
+    run = work.run(work.script(PROGRAM + source), "--fast", env=env | {"OMP_NUM_THREADS": 2})
+    assert (run.report["routed_calls"], run.report["findings"]) == (3, [])
+    assert run.stdout.split() == ["libgomp"]
+
+
+def test_the_apis_controls_reach_intercepted_calls(work):
+    source = f"""
+    import ctypes
+
+    api = ctypes.CDLL("{BUILD}/lib/libtruegemm.so")
+    for change in (lambda: api.truegemm_push_backend(b"cpu"), api.truegemm_pop_backend):
+        assert change() == 0
+        np.float32(a) @ np.float32(a.T.copy())
+    """
+    assert work.run(work.script(PROGRAM + source), "--fast").report["routed_calls"] == 1

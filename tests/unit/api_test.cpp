@@ -228,5 +228,115 @@ TEST_F(Api, FindingsComeOnlyWhenAskedForByPollOrCallback) {
   EXPECT_TRUE(take_findings().empty());
 }
 
+TEST_F(Api, ComplexNumbersAreConjugatedAndScaled) {
+  // conj(1 + 2i) (3 + 4i) = 11 - 2i, times i.
+  const std::vector<float> x = {1, 2};
+  const std::vector<float> y = {3, 4};
+  problem.m = problem.n = problem.k = 1;
+  problem.a.type = problem.b.type = problem.d.type = TRUEGEMM_C64;
+  problem.op_a = TRUEGEMM_OP_C;
+  arguments.a = x.data();
+  arguments.b = y.data();
+  arguments.alpha = 0;
+  arguments.alpha_imaginary = 1;
+  for (const char* backend : {"reference", "cpu"}) {
+    options.backend = backend;
+    d[0] = d[1] = NAN;
+    ASSERT_EQ(matmul(), TRUEGEMM_OK);
+    EXPECT_EQ(std::pair(d[0], d[1]), std::pair(2.0F, 11.0F));
+  }
+  problem.b.type = TRUEGEMM_F32;
+  EXPECT_EQ(matmul(), TRUEGEMM_UNSUPPORTED);
+}
+
+TEST_F(Api, EveryTypeWorksWithEveryBatchAndEpilogue) {
+  Dice dice(50);
+  options.checks = TRUEGEMM_CHECKS_VERIFY;
+  for (int i = 0; i < 400 && !HasFailure(); ++i) {
+    const Spec spec = dice.anything(dice.one_in(10) ? 230 : 40);
+    if (spec.fill != Fill::full) continue;
+    Trial trial(host(), spec);
+    problem = api_problem(trial.gemm().problem, dice.one_in(2));
+    problem.precision = dice.roll(0, TRUEGEMM_ALLOW_F16_ACCUMULATION);
+    arguments = api_arguments(trial.gemm().operands);
+    EXPECT_EQ(truegemm::Plan(problem).backend(), "cpu");
+    EXPECT_TRUE(trial.matches_reference([&] { return as_status(matmul()); }));
+  }
+  EXPECT_TRUE(take_findings().empty());
+}
+
+TEST_F(Api, WhatNoBackendHasIsNamed) {
+  float amax = 0;
+  problem.amax = 1;
+  arguments.amax = &amax;
+  EXPECT_EQ(matmul(), TRUEGEMM_UNSUPPORTED);
+  EXPECT_NE(std::string(truegemm_last_error()).find("cpu has no amax"), std::string::npos);
+}
+
+TEST_F(Api, EachListedSolutionCanBeLaunched) {
+  const std::vector<truegemm_solution> solutions = truegemm::list_solutions(problem);
+  ASSERT_GE(solutions.size(), 3U);
+  EXPECT_EQ(solutions[0].backend, truegemm::Plan(problem).backend());
+  for (const truegemm_solution& each : solutions) {
+    options.backend = each.backend;
+    options.solution = each.solution;
+    d.assign(4, NAN);
+    ASSERT_EQ(matmul(), TRUEGEMM_OK) << each.description;
+    EXPECT_EQ(d, (std::vector<float>{-2, -1, -2, -1}));
+  }
+  options.solution = 999;
+  EXPECT_EQ(matmul(), TRUEGEMM_INVALID_ARGUMENT);
+
+  options = truegemm_default_options();
+  options.deterministic = 1;
+  for (const truegemm_solution& each : truegemm::list_solutions(problem, options))
+    EXPECT_TRUE(each.backend == std::string_view("cpu") ||
+                each.backend == std::string_view("reference"));
+}
+
+TEST_F(Api, ABackendIsPreferredByTheProcessOrAScope) {
+  const auto chosen = [&] { return std::string(truegemm::Plan(problem).backend()); };
+  truegemm::check(truegemm_prefer_backend("reference"));
+  EXPECT_TRUE(truegemm::Plan(problem).explain().ends_with("it is the preferred backend"));
+  {
+    const truegemm::BackendScope scope("cpu");
+    EXPECT_EQ(chosen(), "cpu");
+    std::thread([&] { EXPECT_EQ(chosen(), "reference"); }).join();
+  }
+  EXPECT_EQ(chosen(), "reference");
+  truegemm::check(truegemm_prefer_backend(nullptr));
+
+  truegemm::check(truegemm_enable_backend("cpu", 0));
+  EXPECT_NE(chosen(), "cpu");
+  truegemm::check(truegemm_set_deterministic(1));
+  EXPECT_EQ(chosen(), "reference");
+  truegemm::check(truegemm_set_deterministic(0));
+  truegemm::check(truegemm_enable_backend("cpu", 1));
+  EXPECT_EQ(chosen(), "cpu");
+  EXPECT_EQ(truegemm_pop_backend(), TRUEGEMM_INVALID_ARGUMENT);
+  EXPECT_EQ(truegemm_push_backend("magic"), TRUEGEMM_INVALID_ARGUMENT);
+}
+
+TEST_F(Api, TheTunerIsSteeredThroughIt) {
+  truegemm_tuning before = truegemm_default_tuning();
+  truegemm::check(truegemm_get_tuning(&before));
+  const std::string old_file = before.file;
+  before.file = old_file.c_str();
+  EXPECT_EQ(std::tuple(before.mode, before.milliseconds, before.calls),
+            std::tuple(TRUEGEMM_TUNING_USE, 30, 100));
+
+  const std::string file = text("{}api-tuning-{}.csv", ::testing::TempDir(), getpid());
+  truegemm_tuning tuning = truegemm_default_tuning();
+  tuning.mode = TRUEGEMM_TUNING_TUNE;
+  tuning.file = file.c_str();
+  tuning.calls = 10;
+  truegemm::check(truegemm_set_tuning(&tuning));
+  EXPECT_NE(truegemm::Plan(problem).explain().find(file + " has it as the fastest"),
+            std::string::npos);
+  truegemm::check(truegemm_set_tuning(&before));
+  EXPECT_EQ(truegemm::Plan(problem).explain().find("fastest"), std::string::npos);
+  EXPECT_EQ(std::remove(file.c_str()), 0);
+}
+
 }  // namespace
 }  // namespace tg::testing

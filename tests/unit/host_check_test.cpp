@@ -244,5 +244,43 @@ TEST(HostCheck, EveryInstructionSetAgreesWithAPlainLoop) {
   }
 }
 
+// The kernels multiply another A than the check sees, and the stored D is never screened.
+TEST(HostCheck, FusedChecksSeeThroughAnActivation) {
+  Dice dice(14);
+  int fused = 0;
+  for (int i = 0; i < 150 && !HasFailure(); ++i) {
+    Spec spec = dice.vary(Spec::of(dice.pick({Type::f32, Type::f64, Type::bf16}), dice.roll(1, 300),
+                                   dice.roll(40, 300), dice.roll(1, 200)));
+    spec.activation = dice.pick({Activation::relu, Activation::gelu});
+    spec.alpha = 1;
+    spec.a.shared = false;
+    SCOPED_TRACE(spec.describe());
+    Trial trial(host(), spec);
+    const Gemm& gemm = trial.gemm();
+    const auto plan = must(cpu::prepare(gemm.problem, {.threads = 2}));
+    if (!plan->fuses_checks()) continue;
+    ++fused;
+    const Position at{spec.batch - 1, dice.roll(0, static_cast<int>(spec.m) - 1), spec.k - 1};
+    for (const double error : {0, 64}) {
+      Verdict verdict;
+      trial.result_of([&] {
+        HostCheck check(gemm, *plan, {.copy_limit = 64 * kMiB, .may_fuse = true});
+        add_to(gemm.problem.a, gemm.operands.a, at, error);
+        must(plan->run(gemm.operands, {.reader = check.reader()}));
+        add_to(gemm.problem.a, gemm.operands.a, at, -error);
+        verdict = check.finish();
+        return Status();
+      });
+      EXPECT_EQ(verdict.coverage, Coverage::verified);
+      ASSERT_EQ(verdict.fault.has_value(), error != 0);
+      if (error != 0) {
+        EXPECT_EQ(std::tuple(verdict.fault->at.row, verdict.fault->suspect_rows),
+                  std::tuple(at.row, 1));
+      }
+    }
+  }
+  EXPECT_GT(fused, 50);
+}
+
 }  // namespace
 }  // namespace tg::testing

@@ -174,5 +174,14 @@ TEST(ProblemList, ReadsOtherToolsLines) {
       "f, line 1: lda is 3, and must be at least 9");
 }
 
+TEST(Tuner, ASlowCandidateGetsOnlyItsCheckAndOneTimedCall) {
+  const Problem problem = square(48);
+  const auto usual = std::make_shared<Handicapped>(problem, 400, 48);
+  const auto other = std::make_shared<Handicapped>(problem, 300, 48);
+  must(tune(host(), problem, {{"usual", 0, usual}, {"other", 0, other}}, {0.001, 100}));
+  // On the host a timing warms up with one more.
+  EXPECT_EQ(std::pair(usual->calls, other->calls), std::pair(3, 3));
+}
+
 }  // namespace
 }  // namespace tg::testing

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "backends/cpu/any_type.h"
 #include "backends/cpu/task.h"
 #include "core/element.h"
 #include "platform/host_scratch.h"
@@ -71,13 +72,15 @@ class CpuPlan final : public Plan {
                                                 : scratch_pool().reserve(engine_.blocking.threads);
   }
 
-  Status run(const Operands& operands, const Queue& /*queue*/) const override {
-    if (!bare_ || operands.alpha.value == 0) return run_tasks(operands);
+  Status run(const Operands& operands, const Queue& queue) const override {
+    if (!bare_ || operands.alpha.value == 0) return run_tasks(operands, queue.reader);
     const bool swapped = engine_.blocking.swapped;
     run_small({problem_.m, problem_.n, problem_.k}, swapped ? operands.b : operands.a,
               swapped ? operands.a : operands.b, operands.c, operands.d, operands);
     return {};
   }
+
+  bool fuses_checks() const override { return engine_.blocking.path != Path::small; }
 
   Identity identity() const override {
     const Blocking& blocking = engine_.blocking;
@@ -146,7 +149,7 @@ class CpuPlan final : public Plan {
     if (has_epilogue(p)) finish<T>(engine_.lines, gemm, patch, d, p.d.col_stride, 0);
   }
 
-  Status run_tasks(const Operands& operands) const {
+  Status run_tasks(const Operands& operands, SumsReader* reader) const {
     if (problem_.empty()) return {};
     const Blocking& blocking = engine_.blocking;
     const Gemm gemm{problem_, blocking.swapped ? transposed(operands) : operands};
@@ -159,7 +162,7 @@ class CpuPlan final : public Plan {
       if (!small && scratch.data() == nullptr) return;
       TaskFinder finder(gemm, blocking);
       for (Patch patch{}; finder.find(next++, patch);) {
-        small ? run_small(gemm, patch) : engine_.run(gemm, patch, scratch.data());
+        small ? run_small(gemm, patch) : engine_.run(gemm, patch, scratch.data(), reader);
       }
       done = true;
     });
@@ -182,7 +185,7 @@ Prepared prepare_as(Isa isa, const Problem& problem, const Limits& limits) {
 }  // namespace
 
 Prepared prepare_for(Isa isa, const Problem& problem, const Limits& limits) {
-  TG_TRY(require_ordinary(problem, "cpu"));
+  if (!problem.ordinary()) return prepare_any_type(isa, problem, limits, scratch_pool());
   return sum_type(problem) == Type::f64 ? prepare_as<double>(isa, problem, limits)
                                         : prepare_as<float>(isa, problem, limits);
 }

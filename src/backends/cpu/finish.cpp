@@ -43,6 +43,33 @@ void finish(const LineKernels<T>& kernels, const Gemm& gemm, const Patch& patch,
   }
 }
 
+template <typename T>
+void finish_linear(const LineKernels<T>& kernels, const Gemm& gemm, const Patch& patch, T* sums,
+                   int64_t stride, T beta) {
+  Gemm linear = gemm;
+  linear.problem.activation = Activation::none;
+  // A D whose patch is `sums`.
+  linear.problem.d = matrix(sizeof(T) == sizeof(double) ? Type::f64 : Type::f32, stride, false);
+  linear.operands.d = sums - linear.problem.d.index(0, patch.rows.begin, patch.cols.begin);
+  finish<T>(kernels, linear, patch, sums, stride, beta);
+}
+
+template <typename T>
+void finish_rest(const LineKernels<T>& kernels, const Gemm& gemm, const Patch& patch, const T* sums,
+                 int64_t stride) {
+  Gemm rest = gemm;
+  rest.problem.bias = rest.problem.scale_a = rest.problem.scale_b = {};
+  finish<T>(kernels, rest, patch, sums, stride, 0);
+}
+
+template void finish_linear(const LineKernels<float>&, const Gemm&, const Patch&, float*, int64_t,
+                            float);
+template void finish_linear(const LineKernels<double>&, const Gemm&, const Patch&, double*, int64_t,
+                            double);
+template void finish_rest(const LineKernels<float>&, const Gemm&, const Patch&, const float*,
+                          int64_t);
+template void finish_rest(const LineKernels<double>&, const Gemm&, const Patch&, const double*,
+                          int64_t);
 template void finish(const LineKernels<float>&, const Gemm&, const Patch&, const float*, int64_t,
                      float);
 template void finish(const LineKernels<double>&, const Gemm&, const Patch&, const double*, int64_t,

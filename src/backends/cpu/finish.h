@@ -24,4 +24,12 @@ template <typename T>
 void finish(const LineKernels<T>& kernels, const Gemm& gemm, const Patch& patch, const T* sums,
             int64_t stride, T beta);
 
+// The same in two steps, between which `sums` hold all that comes before the activation.
+template <typename T>
+void finish_linear(const LineKernels<T>& kernels, const Gemm& gemm, const Patch& patch, T* sums,
+                   int64_t stride, T beta);
+template <typename T>
+void finish_rest(const LineKernels<T>& kernels, const Gemm& gemm, const Patch& patch, const T* sums,
+                 int64_t stride);
+
 }  // namespace tg::cpu

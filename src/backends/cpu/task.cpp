@@ -13,12 +13,14 @@ constexpr Type kTypeOf = sizeof(T) == sizeof(double) ? Type::f64 : Type::f32;
 template <typename T>
 class Task {
  public:
-  Task(const Engine<T>& engine, const Gemm& gemm, const Patch& patch, char* scratch)
+  Task(const Engine<T>& engine, const Gemm& gemm, const Patch& patch, char* scratch,
+       SumsReader* reader)
       : engine_(engine),
         blocking_(engine.blocking),
         gemm_(gemm),
         p_(gemm.problem),
         patch_(patch),
+        reader_(reader),
         height_(int64_t{blocking_.vectors} * engine.multiply.lanes),
         packed_a_(reinterpret_cast<T*>(scratch)),
         packed_b_(packed_a_ + kMostPackedBytes / sizeof(T)),
@@ -141,7 +143,7 @@ class Task {
     // A few columns at a time, so that they stay in the cache between their steps.
     const bool finishes = last && (blocking_.buffered || has_epilogue(p_));
     const int64_t at_once =
-        blocking_.packs_b || finishes
+        blocking_.packs_b || finishes || (last && reader_ != nullptr)
             ? std::min<int64_t>(48, kColumnElements / (terms.size() + 2 * kLine))
             : patch_.cols.size();
     for (int64_t col = patch_.cols.begin; col < patch_.cols.end; col += at_once) {
@@ -154,10 +156,21 @@ class Task {
         blocking_.path == Path::dots ? engine_.multiply.dot(block)
                                      : engine_.multiply.multiply(block);
       }
-      if (finishes)
-        finish<T>(engine_.lines, gemm_, {patch_.batch, patch_.rows, cols}, block.d, block.d_stride,
-                  blocking_.buffered ? beta() : 0);
+      if (last) conclude({patch_.batch, patch_.rows, cols}, block, finishes);
     }
+  }
+
+  void conclude(const Patch& part, const Block<T>& block, bool finishes) const {
+    const T rest = blocking_.buffered ? beta() : 0;
+    if (reader_ == nullptr) {
+      if (finishes) finish<T>(engine_.lines, gemm_, part, block.d, block.d_stride, rest);
+      return;
+    }
+    if (finishes) finish_linear<T>(engine_.lines, gemm_, part, block.d, block.d_stride, rest);
+    const Operand sums = matrix(kTypeOf<T>, block.d_stride, false);
+    blocking_.swapped ? reader_->read(part.batch, part.cols, part.rows, transposed(sums), block.d)
+                      : reader_->read(part.batch, part.rows, part.cols, sums, block.d);
+    if (finishes) finish_rest<T>(engine_.lines, gemm_, part, block.d, block.d_stride);
   }
 
   const Engine<T>& engine_;
@@ -165,6 +178,7 @@ class Task {
   const Gemm& gemm_;
   const Problem& p_;
   const Patch& patch_;
+  SumsReader* reader_;
   int64_t height_;
   T* packed_a_;
   T* packed_b_;
@@ -175,8 +189,8 @@ class Task {
 }  // namespace
 
 template <typename T>
-void Engine<T>::run(const Gemm& gemm, const Patch& patch, char* scratch) const {
-  Task<T>(*this, gemm, patch, scratch).run();
+void Engine<T>::run(const Gemm& gemm, const Patch& patch, char* scratch, SumsReader* reader) const {
+  Task<T>(*this, gemm, patch, scratch, reader).run();
 }
 
 template struct Engine<float>;

@@ -1,6 +1,7 @@
 // Computes one patch of D.
 #pragma once
 
+#include "backends/backend.h"
 #include "backends/cpu/blocking.h"
 #include "backends/cpu/finish.h"
 
@@ -16,7 +17,7 @@ struct Engine {
   Blocking blocking;
 
   // `gemm` is as the kernels see it, and the patch is no larger than the blocking's.
-  void run(const Gemm& gemm, const Patch& patch, char* scratch) const;
+  void run(const Gemm& gemm, const Patch& patch, char* scratch, SumsReader* reader) const;
 };
 
 }  // namespace tg::cpu

@@ -5,8 +5,8 @@
 #include <map>
 #include <mutex>
 
-#include "core/element.h"
-#include "platform/cublas_abi.h"
+#include "backends/cublas/common.h"
+#include "backends/general/supply.h"
 
 namespace tg::cublas {
 namespace {
@@ -17,24 +17,11 @@ struct Loaded {
 };
 
 Result<Loaded> load() {
-  // A name that the process has already loaded resolves to that copy.
-  Result<Library> library = Library::open("libcublasLt.so.13");
-  if (!library.ok()) {
-    Result<Library> older = Library::open("libcublasLt.so.12");
-    if (!older.ok()) return library.status();
-    library = older;
-  }
+  const Result<Library> library = open_library("libcublasLt");
+  TG_TRY(library);
   const Result<Lt> lt = Lt::in(*library);
   TG_TRY(lt);
   return Loaded{*lt, version_of(*library)};
-}
-
-Status check(Error error, const char* doing) {
-  constexpr Error kInvalidValue = 7;
-  constexpr Error kNotSupported = 15;
-  if (error == 0) return {};
-  return {error == kNotSupported || error == kInvalidValue ? Code::unsupported : Code::device_error,
-          text("cuBLASLt returned status {} while {}", error, doing)};
 }
 
 // One for each context, kept: destroying a handle waits for the device.
@@ -66,11 +53,15 @@ class LtPlan final : public Plan {
         problem_(with_column_major_d(problem)) {}
 
   Status prepare(const Limits& limits) {
+    const bool has_epilogue = problem_.bias.present() || problem_.activation != Activation::none;
+    if (has_epilogue && !problem_.real())
+      return unsupported("cuBLASLt has no epilogue for {}", info(problem_.d.type).name);
     if (problem_.bias.present() && problem_.bias.col_stride != 0) {
       return unsupported("cuBLASLt adds a bias only along D's contiguous dimension");
     }
-    if (problem_.grouped != Axis::none) return unsupported("cuBLASLt has no grouped product");
-    if (limits.uniform_order) return unsupported("cuBLASLt has no uniform summation order");
+    TG_TRY(supported(problem_, limits, "cuBLASLt"));
+    if (swapped_ && problem_.extras.aux)
+      return unsupported("cuBLASLt has an auxiliary output only for a column-major D");
     const Result<Handle> handle = handle_for(lt_, gpu_);
     TG_TRY(handle);
     handle_ = *handle;
@@ -86,29 +77,24 @@ class LtPlan final : public Plan {
   Status run(const Operands& given, const Queue& queue) const override {
     if (problem_.empty()) return {};
     const Operands operands = swapped_ ? transposed(given) : given;
-    const bool on_device = operands.alpha.device != nullptr;
-    if (on_device != (operands.beta.device != nullptr)) {
-      return unsupported("cuBLASLt needs alpha and beta both on the host or both on the device");
-    }
+    Scalars scalars;
+    TG_TRY(scalars.read(problem_, operands));
     if (queue.workspace_bytes < choice_.workspace) {
       return invalid("workspace_bytes is {}, and this plan needs {}", queue.workspace_bytes,
                      choice_.workspace);
     }
-    double alpha = 0;
-    double beta = 0;
-    store(scale_type(), &alpha, 0, operands.alpha.value);
-    store(scale_type(), &beta, 0, operands.beta.value);
+
+    // It wants a C even where beta is 0, but not one in FP8.
+    const bool stands_in = operands.c == nullptr && problem_.c.type == problem_.d.type;
 
     // cuBLASLt keeps some of a launch's pointers in the descriptor, which threads share.
     const std::lock_guard lock(mutex_);
-    TG_TRY(set(lt_.set_matmul, matmul_, kPointerMode, on_device ? kDevicePointers : kHostPointers));
+    TG_TRY(set(lt_.set_matmul, matmul_, kPointerMode, scalars.mode));
     TG_TRY(set_pointers(operands));
     return check(
-        lt_.matmul(handle_, matmul_.get(), on_device ? operands.alpha.device : &alpha, operands.a,
-                   layouts_[0].get(), operands.b, layouts_[1].get(),
-                   on_device ? operands.beta.device : &beta,
-                   operands.c != nullptr ? operands.c : operands.d,
-                   layouts_[operands.c != nullptr ? 2 : 3].get(), operands.d, layouts_[3].get(),
+        lt_.matmul(handle_, matmul_.get(), scalars.alpha, operands.a, layouts_[0].get(), operands.b,
+                   layouts_[1].get(), scalars.beta, stands_in ? operands.d : operands.c,
+                   layouts_[stands_in ? 3 : 2].get(), operands.d, layouts_[3].get(),
                    &choice_.algorithm, queue.workspace, queue.workspace_bytes, queue.stream),
         "multiplying; are the pointers as aligned as the problem says?");
   }
@@ -117,38 +103,44 @@ class LtPlan final : public Plan {
   size_t workspace_bytes() const override { return choice_.workspace; }
 
  private:
-  Type scale_type() const {
-    return problem_.compute == Compute::f16 ? Type::f16 : problem_.scalar_type;
-  }
-
   Status set_pointers(const Operands& operands) const {
-    if (problem_.bias.present()) TG_TRY(set(lt_.set_matmul, matmul_, kBiasPointer, operands.bias));
-    if (problem_.scale_a.present()) {
-      TG_TRY(set(lt_.set_matmul, matmul_, kScaleAPointer, operands.scale_a));
-    }
-    if (problem_.scale_b.present()) {
-      TG_TRY(set(lt_.set_matmul, matmul_, kScaleBPointer, operands.scale_b));
+    const Problem& p = problem_;
+    const std::tuple<bool, int, const void*> pointers[] = {
+        {p.bias.present(), kBiasPointer, operands.bias},
+        {p.scale_a.present(), kScaleAPointer, operands.scale_a},
+        {p.scale_b.present(), kScaleBPointer, operands.scale_b},
+        {p.extras.scale_c, kScaleCPointer, operands.scale_c},
+        {p.extras.scale_d, kScaleDPointer, operands.scale_d},
+        {p.extras.amax, kAmaxPointer, operands.amax},
+        {p.extras.aux, kAuxPointer, operands.aux}};
+    for (const auto& [present, attribute, pointer] : pointers) {
+      if (present) TG_TRY(set(lt_.set_matmul, matmul_, attribute, pointer));
     }
     return {};
   }
 
   Status describe_matmul(const Limits& limits) {
     Descriptor created = nullptr;
-    TG_TRY(check(
-        lt_.create_matmul(&created, compute_type_of(problem_.compute), data_type_of(scale_type())),
-        "describing the problem"));
+    TG_TRY(check(lt_.create_matmul(&created, compute_type_of(problem_.compute),
+                                   data_type_of(scalar_type_of(problem_))),
+                 "describing the problem"));
     matmul_.reset(created);
     const auto attribute = [&](int id, auto value) {
       return set(lt_.set_matmul, matmul_, id, value);
     };
-    TG_TRY(attribute(kTransA, problem_.a.column_major() ? kOpN : kOpT));
-    TG_TRY(attribute(kTransB, problem_.b.column_major() ? kOpN : kOpT));
+    TG_TRY(attribute(kTransA, operation_of(problem_.a)));
+    TG_TRY(attribute(kTransB, operation_of(problem_.b)));
     TG_TRY(attribute(kSmCountTarget, int32_t{limits.sm_count_target}));
     if (problem_.compute == Compute::fp8_fast) TG_TRY(attribute(kFastAccumulation, int8_t{1}));
 
     uint32_t epilogue = problem_.bias.present() ? kBias : 0U;
     if (problem_.activation == Activation::relu) epilogue |= kRelu;
     if (problem_.activation == Activation::gelu) epilogue |= kGelu;
+    if (problem_.extras.aux) {
+      epilogue |= kAux;
+      TG_TRY(attribute(kAuxLd, problem_.extras.aux_ld));
+      TG_TRY(attribute(kAuxBatchStride, problem_.extras.aux_batch_stride));
+    }
     TG_TRY(attribute(kEpilogue, epilogue != 0 ? epilogue : kNoEpilogue));
     if (problem_.bias.present()) {
       TG_TRY(attribute(kBiasType, data_type_of(problem_.bias.type)));
@@ -157,19 +149,24 @@ class LtPlan final : public Plan {
     if (problem_.scale_a.row_stride != 0) TG_TRY(attribute(kScaleAMode, kVectorScale));
     if (problem_.scale_b.col_stride != 0) TG_TRY(attribute(kScaleBMode, kVectorScale));
     // The heuristic looks only at whether these pointers are set, and at their alignment.
-    alignas(256) static const char kSomewhere = 0;
-    return set_pointers({.bias = &kSomewhere, .scale_a = &kSomewhere, .scale_b = &kSomewhere});
+    alignas(256) static float somewhere = 0;
+    return set_pointers({.bias = &somewhere,
+                         .scale_a = &somewhere,
+                         .scale_b = &somewhere,
+                         .scale_c = &somewhere,
+                         .scale_d = &somewhere,
+                         .amax = &somewhere,
+                         .aux = &somewhere});
   }
 
   Status describe_layout(Owned& layout, const Operand& operand, int64_t rows, int64_t cols) const {
+    const int64_t ld = leading_dimension(operand, rows, cols);
     if (!operand.column_major()) std::swap(rows, cols);
     Descriptor created = nullptr;
-    // A single line's stride means nothing to us, but cuBLASLt checks it.
-    const int64_t ld = std::max({operand.leading_dimension(), rows, int64_t{1}});
     TG_TRY(check(lt_.create_layout(&created, data_type_of(operand.type), rows, cols, ld),
                  "describing a matrix"));
     layout.reset(created);
-    if (problem_.batch > INT32_MAX) return unsupported("cuBLASLt counts batches in 32 bits");
+
     TG_TRY(set(lt_.set_layout, layout, kLayoutBatch, static_cast<int32_t>(problem_.batch)));
     if (operand.indirect) return set(lt_.set_layout, layout, kLayoutBatchMode, kPointerArray);
     return set(lt_.set_layout, layout, kLayoutBatchStride, operand.batch_stride);
@@ -215,15 +212,19 @@ class LtPlan final : public Plan {
   mutable std::mutex mutex_;
 };
 
-}  // namespace
-
-Prepared prepare(const Problem& problem, const Limits& limits) {
+Prepared prepare_whole(const Problem& problem, const Limits& limits) {
   static const Result<Loaded>& loaded = *new Result<Loaded>(load());
   TG_TRY(loaded);
-  TG_TRY(require_ordinary(problem, "cuBLASLt"));
+
   auto plan = std::make_unique<LtPlan>(*loaded, problem, *limits.gpu);
   TG_TRY(plan->prepare(limits));
   return plan;
+}
+
+}  // namespace
+
+Prepared prepare(const Problem& problem, const Limits& limits) {
+  return general::prepare_with_epilogue(prepare_whole, problem, limits, true);
 }
 
 }  // namespace tg::cublas

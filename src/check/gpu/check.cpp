@@ -5,11 +5,6 @@
 namespace tg {
 namespace {
 
-// Accumulators do not show a lost store, so D is read too: on a plan's first runs, and then at
-// random.
-constexpr uint64_t kFirstRuns = 2;
-constexpr uint64_t kOneRunIn = 32;
-
 int sample_count(const Problem& p) {
   // A warp takes each, so this many are one round on a large GPU.
   constexpr int64_t kMost = 1024;
@@ -48,8 +43,7 @@ GpuCheck::~GpuCheck() {
 }
 
 bool GpuCheck::plan_fast_checksums(const Plan& plan, uint64_t seed) {
-  const bool sampled = !slot_.captured() &&
-                       (plan.count_verified_run() < kFirstRuns || (seed >> 32) % kOneRunIn == 0);
+  const bool sampled = !slot_.captured() && reads_stored_d(plan, seed);
   GpuChecksum::Sources sources = GpuChecksum::possible(gemm_);
   sources.fused = sources.fused && plan.fuses_checks();
   sources.stored = sources.stored && (!sources.fused || sampled);

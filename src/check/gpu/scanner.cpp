@@ -175,13 +175,15 @@ Status GpuScanner::enqueue(ScanParams& params, const Slot& slot, cuda::Stream st
   params.stages = stages_.device;
   params.stage_bytes = stage_bytes_;
 
-  // Behind a fused scan there is nearly always nothing to do, and few blocks do it soonest.
-  constexpr int64_t kFewBlocks = 24;
+  // Behind a fused scan there is nearly always nothing to do, and few blocks do it soonest. They
+  // are slow to count the NaNs of a large D, so once there has been a fault, more are sent.
+  constexpr int64_t kFewBlocks = 2;
   const ScanTask& task = params.task;
   const int64_t sms = gpu_->properties().sm_count;
   const bool verified = task.samples > 0;
   int64_t most = 3 * sms;
-  if (task.seen && !task.wide_first && !params.before) most = verified ? sms : kFewBlocks;
+  if (task.seen && !task.wide_first && !params.before)
+    most = verified || has_had_fault_ ? sms : kFewBlocks;
   // Confirming takes a warp for each element of a line, and the wide checksums one for a few lines.
   const Problem& p = params.gemm.problem;
   int64_t warps = params.lines.pieces();
@@ -225,6 +227,7 @@ std::optional<GpuScanner::Staged> GpuScanner::staged(const Slot& slot) const {
 }
 
 void GpuScanner::acknowledge(const Slot& slot, const Progress& progress) {
+  has_had_fault_ = true;
   ScanReport& report = reinterpret_cast<ScanReport*>(reports_.host)[slot.index];
   if (const int stage = std::exchange(report.stage, 0); stage != 0)
     ++std::atomic_ref(reinterpret_cast<Desk*>(desk_.host)->stages_freed[stage - 1]);

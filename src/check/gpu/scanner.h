@@ -104,6 +104,7 @@ class GpuScanner {
   Mapped desk_{};
   Mapped stages_{};
   int64_t stage_bytes_ = 0;
+  std::atomic<bool> has_had_fault_ = false;
 
   std::mutex mutex_;
   // Oldest first, so that a slot is reused only long after the last block of its scan has read it.

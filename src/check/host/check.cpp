@@ -42,6 +42,15 @@ HostCheck::HostCheck(const Gemm& gemm, const Plan& plan, const CheckOptions& opt
     }
   }
   if (overwrites_c(gemm)) save_c();
+  fused_ = options.may_fuse && !checksums_.empty() && plan.fuses_checks() && reads_product(gemm) &&
+           p.grouped != Axis::k && !(has_checksums(p) && reads_stored_d(plan, options.seed));
+}
+
+void HostCheck::read(int64_t batch, const Range& rows, const Range& cols, const Operand& layout,
+                     const void* sums) {
+  const Position first{0, rows.begin - gemm_.range(Axis::m, batch).begin,
+                       cols.begin - gemm_.range(Axis::n, batch).begin};
+  checksums_[batch].add_block({layout, sums, rows.size(), cols.size()}, first, adding_);
 }
 
 void HostCheck::save_c() {
@@ -103,8 +112,9 @@ void HostCheck::verify(Verdict& verdict, bool& finite) {
       if (!verdict.fault || confirmation.fault->kind == Kind::wrong_result)
         verdict.fault = confirmation.fault;
     };
-    Checksum::Screen screen = checksums_[batch].screen(member);
-    if (!has_checksums(member.problem)) {
+    const bool fused = fused_ && checksums_[batch].blocks_are_in_range(member);
+    Checksum::Screen screen = checksums_[batch].screen(member, fused);
+    if (!fused && !has_checksums(member.problem)) {
       screen.suspects.clear();
       screen.masked = {0, member.problem.m};
     }

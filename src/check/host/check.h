@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "backends/backend.h"
@@ -12,9 +13,12 @@
 
 namespace tg {
 
-class HostCheck {
+class HostCheck final : private SumsReader {
  public:
   HostCheck(const Gemm& gemm, const Plan& plan, const CheckOptions& options);
+
+  // For the plan's run, which comes before finish().
+  SumsReader* reader() { return fused_ ? this : nullptr; }
 
   Verdict finish();
 
@@ -25,6 +29,8 @@ class HostCheck {
   const Gemm& gemm() const { return gemm_; }
 
  private:
+  void read(int64_t batch, const Range& rows, const Range& cols, const Operand& layout,
+            const void* sums) override;
   void save_c();
   void verify(Verdict& verdict, bool& finite);
   // For the rows of a member that no checksum covers.
@@ -38,6 +44,8 @@ class HostCheck {
   std::unique_ptr<char[]> c_copy_;
   Census lost_c_{};
   std::vector<Checksum> checksums_;  // One for each member of the batch, or none.
+  bool fused_ = false;
+  std::mutex adding_;
 };
 
 }  // namespace tg

@@ -172,7 +172,30 @@ void Checksum::add_addends(const Gemm& member) {
   if (p.bias.present()) weigh_parts({p.bias, operands.bias, p.m, p.n}, x_, false, addends_);
 }
 
-Checksum::Screen Checksum::screen(const Gemm& member) {
+void Checksum::add_block(const Plane& block, const Position& first, std::mutex& adding) {
+  constexpr int64_t kRows = 512;
+  for (int64_t row = 0; row < block.rows; row += kRows) {
+    const int64_t count = std::min(kRows, block.rows - row);
+    std::array<double, kRows> sums{};
+    std::array<double, kRows> sizes{};
+    const double largest = weigh(
+        {block.operand, address_of(block.operand, block.data, {0, row, 0}), count, block.cols},
+        {x_ + first.col, nullptr, false, sums.data(), sizes.data()});
+    const std::lock_guard lock(adding);
+    largest_.d = std::max(largest_.d, largest);
+    for (int64_t i = 0; i < count; ++i) {
+      result_.parts[0][first.row + row + i] += sums[i];
+      result_.sizes[first.row + row + i] += sizes[i];
+    }
+  }
+}
+
+bool Checksum::blocks_are_in_range(const Gemm& member) const {
+  return all_finite(result_.parts[0], member.problem.m) &&
+         largest_.d < info(member.problem.d.type).largest / 2;
+}
+
+Checksum::Screen Checksum::screen(const Gemm& member, bool fused) {
   const Problem& p = member.problem;
   const Operands& operands = member.operands;
   const auto weigh_d = [&](bool skip_non_finite) {
@@ -180,11 +203,13 @@ Checksum::Screen Checksum::screen(const Gemm& member) {
     return weigh_parts({p.d, operands.d, p.m, p.n}, x_, skip_non_finite, result_);
   };
   Screen screen{.largest = largest_};
-  screen.largest.d = weigh_d(false);
+  if (!fused) screen.largest.d = weigh_d(false);
   screen.finite = all_finite(result_.parts[0], p.m) && all_finite(result_.parts[1], p.m);
   if (!screen.finite) weigh_d(true);
 
-  const TypeInfo& output = info(p.d.type);
+  const Type sum_type = p.compute == Compute::f64 ? Type::f64 : Type::f32;
+  const Type held = fused ? sum_type : p.d.type;
+  const TypeInfo& output = info(held);
   const double roundoff = ErrorModel(p).accumulator_roundoff();
   const double growth = std::sqrt(parts_of(p.a.type) * (p.k + 1));
   // Our sums are in f64 too, so they count when the product is.
@@ -192,7 +217,7 @@ Checksum::Screen Checksum::screen(const Gemm& member) {
   // A narrow output's subnormals are rounded to a grid, and a wide one's terms may be flushed.
   const double floor =
       output.smallest_normal *
-      (size_of(p.d.type) < 4 ? output.unit_roundoff : static_cast<double>(p.k + 1)) *
+      (size_of(held) < 4 ? output.unit_roundoff : static_cast<double>(p.k + 1)) *
       std::accumulate(x_, x_ + p.n, 0.0, [](double sum, double x) { return sum + std::abs(x); });
   const Number alpha = alpha_of(member);
   for (int64_t i = 0; i < p.m; ++i) {

@@ -3,6 +3,7 @@
 // suspect, until confirm.h recomputes it.
 #pragma once
 
+#include <mutex>
 #include <vector>
 
 #include "check/host/weigh.h"
@@ -22,8 +23,14 @@ class Checksum {
     Magnitudes largest;
   };
 
-  // Reads D. Rows of A and columns of B that hold a NaN or an Inf are left out.
-  Screen screen(const Gemm& member);
+  // For a plan with fused checks: a block of its sums, which lies at `first` in the member.
+  void add_block(const Plane& block, const Position& first, std::mutex& adding);
+  // Whether those were all finite, and stay so in D's type.
+  bool blocks_are_in_range(const Gemm& member) const;
+
+  // From those blocks if `fused`, and otherwise from D. Rows of A and columns of B that hold a NaN
+  // or an Inf are left out.
+  Screen screen(const Gemm& member, bool fused);
 
   // Whether A and B still give the sums that they gave before the call.
   bool inputs_unchanged(const Gemm& member);

@@ -52,6 +52,7 @@ Prepared independent_plan(const Plan& suspect, const Problem& problem) {
 std::optional<std::vector<int64_t>> compare_rows(const Gemm& member, const Range& rows,
                                                  const Plan& suspect) {
   const Problem& p = member.problem;
+  if (is_complex(p.d.type)) return std::nullopt;
   const ErrorModel model(p);
   const int64_t height = std::clamp<int64_t>(kPanelElements / p.n, 1, rows.size());
   std::vector<double> memory(height * p.n);
@@ -59,7 +60,8 @@ std::optional<std::vector<int64_t>> compare_rows(const Gemm& member, const Range
   for (int64_t first = rows.begin; first < rows.end; first += height) {
     const Gemm panel = part_of(member, 0, {first, std::min(first + height, rows.end)}, {0, p.n});
     Gemm second = panel;
-    second.problem.d = matrix(p.compute == Compute::f64 ? Type::f64 : Type::f32, p.n, true);
+    second.problem.d = matrix(
+        p.compute == Compute::f64 || is_integer(p.a.type) ? Type::f64 : Type::f32, p.n, true);
     second.operands.d = memory.data();
     const Prepared plan = independent_plan(suspect, second.problem);
     if (!plan.ok() || !(*plan)->run(second.operands, {}).ok()) return std::nullopt;

@@ -99,6 +99,7 @@ template <size_t... kIndex, typename... Words>
   // Not zeroed, which takes as long as all the rest: a callee ignores what it has no use for.
   truegemm_frame frame;
   frame.symbol = static_cast<int>(symbol);
+  frame.result = 0;  // Success, for a call that another backend takes.
   frame.reals[0] = real0;
   frame.reals[1] = real1;
   ((frame.words[kIndex] = std::get<kIndex>(all)), ...);

@@ -1,0 +1,139 @@
+#include "backends/cublas/cublas.h"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "backends/cublas/common.h"
+#include "backends/general/supply.h"
+
+namespace tg::cublas {
+namespace {
+
+// One for each context, kept: destroying a handle waits for the device.
+struct Session {
+  Classic functions;
+  std::string version;
+  Handle handle = nullptr;
+  std::mutex mutex;  // The handle holds a launch's stream, workspace and modes.
+};
+
+Result<Session*> session_for(const Gpu& gpu) {
+  static std::mutex mutex;
+  static auto& sessions = *new std::map<const Gpu*, Session>;
+  static const Result<Library>& library = *new auto(open_library("libcublas"));
+  TG_TRY(library);
+  const std::lock_guard lock(mutex);
+  Session& session = sessions[&gpu];
+  if (session.handle != nullptr) return &session;
+  const Result<Classic> functions = Classic::in(*library);
+  TG_TRY(functions);
+  session.functions = *functions;
+  session.version = version_of(*library);
+  const OutsideCapture outside_capture;
+  TG_TRY(check(functions->create(&session.handle), "starting"));
+  return &session;
+}
+
+// It tells of other combinations only when it is asked to run them.
+bool has_types(const Problem& p) {
+  const Type in = p.a.type;
+  const Type out = p.d.type;
+  if (p.b.type != in || is_fp8(in)) return false;
+  if (in != Type::i8)
+    return out == in || (size_of(in) == 2 && out == Type::f32 && p.compute == Compute::f32);
+  return out == Type::i32 && !p.a.column_major() && p.b.column_major() && !misaligned(p) &&
+         p.m % 4 == 0 && p.k % 4 == 0;
+}
+
+class ClassicPlan final : public Plan {
+ public:
+  ClassicPlan(Session& session, const Problem& problem, const Limits& limits)
+      : session_(session),
+        gpu_(*limits.gpu),
+        swapped_(!problem.d.column_major()),
+        problem_(with_column_major_d(problem)),
+        workspace_bytes_(std::min<size_t>(limits.workspace_bytes, 32 * kMiB) / 256 * 256),
+        sm_count_target_(limits.sm_count_target) {}
+
+  Status run(const Operands& given, const Queue& queue) const override {
+    const Problem& p = problem_;
+    if (p.empty()) return {};
+    const Operands operands = swapped_ ? transposed(given) : given;
+    Scalars scalars;
+    TG_TRY(scalars.read(p, operands));
+    const Classic& call = session_.functions;
+    Handle handle = session_.handle;
+    constexpr const char* kDoing = "setting up a launch";
+    const std::lock_guard lock(session_.mutex);
+    // In this order, since a new stream resets the workspace. With none, it takes no pool of its
+    // own.
+    TG_TRY(check(call.set_stream(handle, queue.stream), kDoing));
+    TG_TRY(check(call.set_workspace(handle, workspace_bytes_ > 0 ? queue.workspace : nullptr,
+                                    workspace_bytes_),
+                 kDoing));
+    TG_TRY(check(call.set_pointer_mode(handle, scalars.mode), kDoing));
+    TG_TRY(check(call.set_math_mode(handle, p.narrow_reduction ? 0 : kNoNarrowReduction), kDoing));
+    TG_TRY(check(call.set_sm_count_target(handle, sm_count_target_), kDoing));
+
+    const auto narrow = [](int64_t size) { return static_cast<int32_t>(size); };
+    const auto [m, n, k, batch] =
+        std::tuple(narrow(p.m), narrow(p.n), narrow(p.k), narrow(p.batch));
+    const int32_t lda = narrow(leading_dimension(p.a, p.m, p.k));
+    const int32_t ldb = narrow(leading_dimension(p.b, p.k, p.n));
+    const int32_t ldd = narrow(leading_dimension(p.d, p.m, p.n));
+    const int32_t in = data_type_of(p.a.type);
+    const int32_t out = data_type_of(p.d.type);
+    const int32_t compute = compute_type_of(p.compute);
+    return check(
+        p.d.indirect
+            ? call.gemm_batched(handle, operation_of(p.a), operation_of(p.b), m, n, k,
+                                scalars.alpha, operands.a, in, lda, operands.b, in, ldb,
+                                scalars.beta, operands.d, out, ldd, batch, compute, -1)
+            : call.gemm_strided(handle, operation_of(p.a), operation_of(p.b), m, n, k,
+                                scalars.alpha, operands.a, in, lda, p.a.batch_stride, operands.b,
+                                in, ldb, p.b.batch_stride, scalars.beta, operands.d, out, ldd,
+                                p.d.batch_stride, batch, compute, -1),
+        "multiplying");
+  }
+
+  Identity identity() const override {
+    return {session_.version, text("{}, cublasGemmEx", gpu_.properties().name)};
+  }
+  size_t workspace_bytes() const override { return workspace_bytes_; }
+
+ private:
+  Session& session_;
+  const Gpu& gpu_;
+  bool swapped_;
+  Problem problem_;  // With D column-major.
+  size_t workspace_bytes_;
+  int sm_count_target_;
+};
+
+// For D = alpha A B + beta D.
+Prepared prepare_bare(const Problem& problem, const Limits& limits) {
+  const Problem p = with_column_major_d(problem);
+  TG_TRY(supported(p, limits, "cuBLAS"));
+  if (p.scale_a.present() || p.scale_b.present()) return unsupported("cuBLAS has no scales");
+  if (!has_types(p))
+    return unsupported("cuBLAS does not make {} of this {}", info(p.d.type).name,
+                       info(p.a.type).name);
+  if (std::max({p.m, p.n, p.k, p.a.leading_dimension(), p.b.leading_dimension(),
+                p.d.leading_dimension()}) > INT32_MAX)
+    return unsupported("cuBLAS has 32-bit sizes");
+  // It cannot see where they lead, and takes them to be as aligned as their lines' lengths allow.
+  if (p.d.indirect && std::min({p.a.alignment, p.b.alignment, p.d.alignment}) < 16)
+    return unsupported("cuBLAS needs arrays of pointers that are aligned to 16 bytes");
+  const Result<Session*> session = session_for(*limits.gpu);
+  TG_TRY(session);
+  return std::make_unique<ClassicPlan>(**session, problem, limits);
+}
+
+}  // namespace
+
+Prepared prepare_classic(const Problem& problem, const Limits& limits) {
+  return general::prepare_with_epilogue(prepare_bare, problem, limits, false);
+}
+
+}  // namespace tg::cublas

@@ -1,0 +1,48 @@
+#include "runtime/controls.h"
+
+#include <array>
+#include <atomic>
+
+namespace tg {
+namespace {
+
+std::atomic<const Preferences*> changed = nullptr;
+
+thread_local struct {
+  std::array<const Backend*, 64> backends;
+  size_t depth;
+} scopes;
+
+}  // namespace
+
+Leaning current_leaning(const Settings& settings) {
+  static const auto* const first =
+      new Preferences{settings.backend, settings.disable, settings.deterministic};
+  const Preferences* process = changed.load(std::memory_order_acquire);
+  return {process != nullptr ? process : first,
+          scopes.depth > 0 ? scopes.backends[scopes.depth - 1] : nullptr};
+}
+
+void change_preferences(const Settings& settings, const std::function<void(Preferences&)>& change) {
+  auto* next = new Preferences;
+  const Preferences* seen = changed;
+  do {
+    *next = seen != nullptr ? *seen : *current_leaning(settings).process;
+    change(*next);
+  } while (!changed.compare_exchange_weak(seen, next));
+}
+
+Status push_backend(const Backend& backend) {
+  if (scopes.depth == scopes.backends.size())
+    return invalid("{} backends have been pushed and none popped", scopes.depth);
+  scopes.backends[scopes.depth++] = &backend;
+  return {};
+}
+
+Status pop_backend() {
+  if (scopes.depth == 0) return invalid("this thread has pushed no backend");
+  --scopes.depth;
+  return {};
+}
+
+}  // namespace tg
