@@ -4,13 +4,12 @@
 //                           alike, all different, or all bad
 //
 // It prints its peak memory in KiB.
-#include <sys/resource.h>
-
 #include <atomic>
 #include <cmath>
 #include <complex>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <limits>
 #include <random>
 #include <string_view>
@@ -198,8 +197,11 @@ int main(int argc, char** argv) {
     if (i % 4 == 2) legitimate_call<float>(2, cgemm_, cgemv_, csyrk_, cherk_);
     if (i % 4 == 3) legitimate_call<double>(2, zgemm_, zgemv_, zsyrk_, zherk_);
   }
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  std::printf("%ld\n", usage.ru_maxrss);
+  // Not getrusage(), which counts the process that started this one.
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") continue;
+  status >> word;
+  std::puts(word.c_str());
   return 0;
 }

@@ -39,7 +39,7 @@ def multiply(routine, m, k, alpha=1.5, beta=-0.5, spoil=lambda a, c: None):
     b = {"syrk": a.T, "herk": a.T.conj()}.get(kind, b)
     # einsum, since it calls no BLAS.
     with np.errstate(invalid="ignore"):
-        exact = alpha * np.einsum("ik,kj", a.astype(complex), b) + (beta * c if beta else 0)
+        exact = alpha * np.einsum("ik,kj", a.astype(np.clongdouble), b) + (beta * c if beta else 0)
     scalar = np.dtype(dtype).type(0).real.dtype.type if kind == "herk" else dtype
     alpha, beta = scalar(alpha), scalar(beta)
     if kind == "gemm":

@@ -234,7 +234,7 @@ def test_memory_and_the_folder_stay_bounded(work, scene):
     extra, stored = int(run.stdout) - plain_kib, sum(f.stat().st_size for f in work.out.glob("*/*"))
     print(f"{scene}: {extra} KiB more memory, {stored} bytes stored")
     assert extra < 32_000
-    assert stored < 1e6
+    assert stored < 4e6  # Most of it the list of problems, which holds 4096.
 
 
 def test_a_full_disk_gets_one_warning(work):

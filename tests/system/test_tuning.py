@@ -91,19 +91,20 @@ def test_a_second_library_leaves_the_programs_blas_and_openmp_alone(work, backen
     if backend == "mkl" and not mkl.exists():
         pytest.skip("scripts/test needs micromamba to install MKL")
     source = """
-    import ctypes, re
+    import ctypes
 
     openmp = ctypes.CDLL("libgomp.so.1")
     assert openmp.omp_get_max_threads() == 2
     x = np.random.default_rng(1).standard_normal((300, 300))
     assert np.allclose(np.linalg.solve(x, x @ x.T), x.T)
-    with open("/proc/self/maps") as maps:
-        print(*sorted(set(re.findall(r"/(lib[a-z]*omp)", maps.read()))))
     """
-    env = {"TRUEGEMM_BACKEND": backend, "TRUEGEMM_LIBRARIES": mkl, "LD_PRELOAD": "libgomp.so.1"}
-    run = work.run(work.script(PROGRAM + source), "--fast", env=env | {"OMP_NUM_THREADS": 2})
+    env = {"TRUEGEMM_BACKEND": backend, "LD_PRELOAD": "libgomp.so.1"}
+    env["TRUEGEMM_LIBRARIES"] = mkl if backend == "mkl" else ""
+    # With the last, a second OpenMP runtime would announce itself when it started.
+    env |= {"OMP_NUM_THREADS": 2, "KMP_VERSION": 1}
+    run = work.run(work.script(PROGRAM + source), "--fast", env=env)
     assert (run.report["routed_calls"], run.report["findings"]) == (3, [])
-    assert run.stdout.split() == ["libgomp"]
+    assert "OMP version" not in run.stderr
 
 
 def test_the_apis_controls_reach_intercepted_calls(work):

@@ -35,15 +35,12 @@ Result<Session*> session_for(const Gpu& gpu) {
   return &session;
 }
 
-// It tells of other combinations only when it is asked to run them.
+// It tells of other combinations only when it is asked to run them. Its int8 has conditions of its
+// own, and crashes on scalars in device memory.
 bool has_types(const Problem& p) {
   const Type in = p.a.type;
-  const Type out = p.d.type;
-  if (p.b.type != in || is_fp8(in)) return false;
-  if (in != Type::i8)
-    return out == in || (size_of(in) == 2 && out == Type::f32 && p.compute == Compute::f32);
-  return out == Type::i32 && !p.a.column_major() && p.b.column_major() && !misaligned(p) &&
-         p.m % 4 == 0 && p.k % 4 == 0;
+  if (p.b.type != in || size_of(in) == 1) return false;
+  return p.d.type == in || (size_of(in) == 2 && p.d.type == Type::f32 && p.compute == Compute::f32);
 }
 
 class ClassicPlan final : public Plan {

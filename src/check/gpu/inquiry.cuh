@@ -92,6 +92,8 @@ class Inquiry {
       if (task_.wide != nullptr && !task_.by_sample && reads_product(params_.gemm) &&
           crew_.decide([&] { return accuses(); }))
         wide_.compare_inputs(has_weights);
+      if (has_weights && !task_.wide_first)
+        crew_.by_threads(1, [&](int64_t) { allow_for_a_race(); });
       outcome = conclude();
     }
     crew_.by_threads(task_.floats, [&](int64_t i) { task_.vectors[i] = 0; });
@@ -105,6 +107,16 @@ class Inquiry {
 
   __device__ bool accuses() const {
     return state_.recomputed.wrong > 0 || state_.recomputed.votes.suspect();
+  }
+
+  // A NaN has spoilt the sums from before the call, so it is not known that the inputs stayed the
+  // same. A writer would have put most lines off, and would not have made a NaN.
+  __device__ void allow_for_a_race() const {
+    const auto& [p, operands] = params_.gemm;
+    if (2 * int64_t{state_.screen.suspects} <= wide_.lines()) return;
+    const Position at = position_of(p, ranked_index(state_.recomputed.worst));
+    if (state_.recomputed.wrong == 0 || is_finite(number_at(p.d, operands.d, at)))
+      state_.recomputed = {};
   }
 
   // By one warp. Returns whether there is a fault.

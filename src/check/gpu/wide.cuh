@@ -13,6 +13,8 @@ class WideChecksum {
   __device__ WideChecksum(const ScanParams& params, const Gemm& gemm, bool swapped, Crew& crew)
       : params_(params), gemm_(gemm), p_(gemm.problem), swapped_(swapped), crew_(crew) {}
 
+  __device__ int64_t lines() const { return p_.n * (p_.grouped == Axis::n ? 1 : p_.batch); }
+
   // What the inputs say that the sums of D should be.
   __device__ __noinline__ void expect() {
     choose_weights();
@@ -51,7 +53,8 @@ class WideChecksum {
     crew_.by_threads(lines(), [&](int64_t line) {
       const WideSum now = vector(WideLayout::kStored)[line];
       if ((has_weights && differ(now, vector(WideLayout::kProduct)[line], 0x1p-50)) ||
-          (by_fast && differ(now, {task.product.weighted[line], 0, task.product.squares[line]}, 0x1p-24))) {
+          (by_fast &&
+           differ(now, {task.product.weighted[line], 0, task.product.squares[line]}, 0x1p-24))) {
         params_.state->changed = 1;
       }
     });
@@ -82,12 +85,12 @@ class WideChecksum {
     if (held && fabs(now.squares - then.squares) > 0x1p14 * roundoff * then.squares) return true;
     const double size = value_in(now).size();
     const double norm = is_finite(now.squares) ? sqrt(now.squares) : 0x1p10 * size;
-    const double allowed = roundoff * (8 * sqrt(static_cast<double>(p_.m + p_.k)) * norm + 256 * size) +
-                           0x1p-126 * p_.m * p_.k;
+    const double allowed =
+        roundoff * (8 * sqrt(static_cast<double>(p_.m + p_.k)) * norm + 256 * size) +
+        0x1p-126 * p_.m * p_.k;
     return is_finite(value_in(then)) && !((value_in(now) - value_in(then)).size() <= allowed);
   }
 
-  __device__ int64_t lines() const { return p_.n * (p_.grouped == Axis::n ? 1 : p_.batch); }
   __device__ WideSum* vector(int which, int64_t batch = 0) const {
     return params_.task.wide + WideLayout::offset(p_, which) +
            batch * WideLayout::batch_stride(p_, which);
