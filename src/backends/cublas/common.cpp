@@ -30,6 +30,9 @@ Status supported(const Problem& p, const Limits& limits, std::string_view name) 
   if (limits.uniform_order) return unsupported("{} has no uniform summation order", name);
   if ((p.a.conjugate && p.a.column_major()) || (p.b.conjugate && p.b.column_major()))
     return unsupported("{} conjugates only what it transposes", name);
+  // The heuristic offers kernels for less, which then refuse to run.
+  if (is_integer(p.a.type) && std::min(p.a.alignment, p.b.alignment) < 4)
+    return unsupported("{} needs int8 inputs that are aligned to 4 bytes", name);
   if (p.batch > INT32_MAX) return unsupported("{} counts batches in 32 bits", name);
   return {};
 }

@@ -29,7 +29,7 @@ class Scalars {
   const void* beta = nullptr;
 
  private:
-  Number values_[2];
+  alignas(16) Number values_[2];  // A cuDoubleComplex is read with aligned loads.
 };
 
 }  // namespace tg::cublas

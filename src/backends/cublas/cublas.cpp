@@ -35,8 +35,8 @@ Result<Session*> session_for(const Gpu& gpu) {
   return &session;
 }
 
-// It tells of other combinations only when it is asked to run them. Its int8 has conditions of its
-// own, and crashes on scalars in device memory.
+// It tells of other combinations only when it is asked to run them. Its int8 is left to cuBLASLt,
+// which can be asked.
 bool has_types(const Problem& p) {
   const Type in = p.a.type;
   if (p.b.type != in || size_of(in) == 1) return false;

@@ -37,8 +37,8 @@ class TileMultiplier {
     for (int i = 0; i < kOwn * kOwn; ++i) {
       const Position at{batch_, rows_.begin + own(threadIdx.x % 16, i % kOwn),
                         cols_.begin + own(threadIdx.x / 16, i / kOwn)};
-      if (at.row < rows_.end && at.col < cols_.end)
-        finish(gemm_, at, {sums_[0][i], kParts == 2 ? sums_[kParts - 1][i] : 0});
+      finish(gemm_, at.row < rows_.end && at.col < cols_.end, at,
+             {sums_[0][i], kParts == 2 ? sums_[kParts - 1][i] : 0});
     }
   }
 
@@ -87,9 +87,11 @@ class TileMultiplier {
     }
   }
 
-  __device__ __noinline__ static void finish(const Gemm& gemm, Position at, Number sum) {
-    if (gemm.problem.d.stores(at.row, at.col))
+  // A warp enters and leaves as one: synccheck sees the next barrier diverge behind a partial call.
+  __device__ __noinline__ static void finish(const Gemm& gemm, bool inside, Position at, Number sum) {
+    if (inside && gemm.problem.d.stores(at.row, at.col))
       store_in_d(gemm, at, complete(gemm, at, Product<double>{sum}).value);
+    __syncwarp();
   }
 
   const Gemm& gemm_;
