@@ -56,7 +56,9 @@ def main() -> int:
             process.communicate()
 
     print(rounds[0]["plain"].gpu)
-    step_ms = {name: statistics.median(each[name].step_ms for each in rounds[1:]) for name in prefixes}
+    step_ms = {
+        name: statistics.median(each[name].step_ms for each in rounds[1:]) for name in prefixes
+    }
     diverged = 0
     for name in prefixes:
         gaps = [

@@ -26,7 +26,9 @@ def normal(*shape, dtype=torch.float32):
 
 def cublas(name, *arguments):
     def word(value):
-        return ctypes.c_void_p(value.data_ptr()) if torch.is_tensor(value) else ctypes.c_int64(value)
+        return (
+            ctypes.c_void_p(value.data_ptr()) if torch.is_tensor(value) else ctypes.c_int64(value)
+        )
 
     handle = ctypes.c_void_p(torch.cuda.current_blas_handle())
     if os.environ.get("FAULT") == "half_accumulator":
@@ -44,7 +46,9 @@ def faulty_call(fault, dtype, m, n, k, batch=1, beta=0.0, alpha=2.0, kind="wrong
         a[0, 0, 3] = NAN
     # By einsum, which makes no call, and only the last columns of a large one.
     tail = slice(None) if n < 1000 else slice(-2, None)
-    exact = alpha * torch.tensor(np.einsum("bnk,bkm->bnm", *(x.cpu().double() for x in (b[:, tail], a))))
+    exact = alpha * torch.tensor(
+        np.einsum("bnk,bkm->bnm", *(x.cpu().double() for x in (b[:, tail], a)))
+    )
     exact += beta * c[:, tail].cpu().double() if beta else 0
     os.environ["FAULT"] = fault
     scalars, code = torch.tensor([alpha, beta]), CUDA_TYPES[dtype]
@@ -118,9 +122,7 @@ def eight_bits(x, w):
     if random.random() < 0.5:
         return torch._int_mm((x * 30).to(torch.int8), (w * 30).to(torch.int8).T)
     by_rows = random.random() < 0.5
-    scales = [
-        torch.rand((len(each), 1) if by_rows else (), device="cuda") + 0.5 for each in (x, w)
-    ]
+    scales = [torch.rand((len(each), 1) if by_rows else (), device="cuda") + 0.5 for each in (x, w)]
     x, w = (each.clamp(-400, 400).to(torch.float8_e4m3fn) for each in (x, w))
     scales[1] = scales[1].t()
     fast = random.random() < 0.5
@@ -173,7 +175,9 @@ def legitimate_calls(other_stream):
     if dtype == torch.float32 and random.random() < 0.02:
         square, scalars = normal(300, 300), torch.tensor([1.0, 0.0])
         sizes = (300, 300, 300)
-        cublas("cublasSgemm_v2", 0, 0, *sizes, scalars[0], *(square, 300) * 2, scalars[1], square, 300)
+        cublas(
+            "cublasSgemm_v2", 0, 0, *sizes, scalars[0], *(square, 300) * 2, scalars[1], square, 300
+        )
 
 
 def legitimate(count):
@@ -193,7 +197,9 @@ def training():
         ).cuda()
         optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
         # It grows fast, so that it overflows every few steps, but for the last.
-        scaler = torch.amp.GradScaler(init_scale=2.0**28, growth_interval=2, enabled=mode == "float16")
+        scaler = torch.amp.GradScaler(
+            init_scale=2.0**28, growth_interval=2, enabled=mode == "float16"
+        )
         tokens = torch.randint(1000, (8, 129), device="cuda")
         for step in range(100):
             with torch.autocast("cuda", getattr(torch, mode, torch.bfloat16), "16" in mode):
@@ -242,7 +248,21 @@ def beside_waiting():
             one = torch.ones((), dtype=dtype if dtype in LETTERS else torch.float32)
             compute = 70 if dtype in (torch.float64, torch.complex128) else 68
             matrices = [(each, codes[dtype], 500) for each in (x, w, c)]
-            cublas(function, 0, 0, 500, 500, 500, one, *matrices[0], *matrices[1], one, *matrices[2], compute, -1)
+            cublas(
+                function,
+                0,
+                0,
+                500,
+                500,
+                500,
+                one,
+                *matrices[0],
+                *matrices[1],
+                one,
+                *matrices[2],
+                compute,
+                -1,
+            )
 
     PROCESS.unwatched = real.cublasGemmEx
     with torch.cuda.stream(stream):

@@ -49,7 +49,10 @@ def exports(library):
 def test_the_runtime_exports_its_api_alone():
     header = (ROOT / "include/truegemm/truegemm.h").read_text()
     declared = set(re.findall(r"^(?!static|typedef)\w[\w *]* (truegemm_\w+)\(", header, re.M))
-    assert exports(BUILD / "lib/libtruegemm.so") == declared | {"truegemm_intercept_v1", "truegemm_drain_for_preload_v1"}
+    assert exports(BUILD / "lib/libtruegemm.so") == declared | {
+        "truegemm_intercept_v1",
+        "truegemm_drain_for_preload_v1",
+    }
 
 
 def test_the_preload_library_exports_products_alone():
