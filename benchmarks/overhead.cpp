@@ -1,5 +1,5 @@
 // Host time: choosing for a problem seen before, and on a GPU a launch through the C API against
-// cublasLtMatmul alone.
+// cublasLtMatmul alone, and adapting one to the free SMs.
 #include <chrono>
 #include <truegemm/truegemm.hpp>
 
@@ -7,6 +7,7 @@
 #include "bench/case.h"
 #include "benchmarks/program.h"
 #include "measure/workload.h"
+#include "select/adapt/adapter.h"
 #include "select/router.h"
 
 namespace tg::bench {
@@ -37,8 +38,8 @@ Status time_choosing() {
   int routed = 0;
   std::vector<double> times(kRounds);
   for (double& time : times)
-    time = ns_for_each(kCalls,
-                       [&](int i) { routed += router->route({problems[i % kProblems]}) ? 1 : 0; });
+    time = ns_for_each(
+        kCalls, [&](int i) { routed += router->route({problems[i % kProblems]}).plan ? 1 : 0; });
   std::printf("%8.1f ns to choose among %d known problems (%d%% routed)\n", median(times),
               kProblems, routed / (kRounds * kCalls / 100));
   return {};
@@ -109,10 +110,34 @@ Status time_launching(Machine& machine) {
   return status;
 }
 
+// Under a forced hint, so that each launch finds a remembered plan in place of its own.
+Status time_reselecting(Machine& machine) {
+  const Problem problem =
+      Case{.m = 4096, .n = 4096, .k = 4096, .type = Type::bf16}.problem(Memory::device);
+  const Limits limits{.gpu = machine.gpu(), .workspace_bytes = 32 * kMiB};
+  const Result<Choice> choice = choose(problem, limits, "");
+  TG_TRY(choice);
+  const auto adapter = adapt::Adapter::create(*machine.gpu(), {.adaptive_force = 100});
+  TG_TRY(adapter);
+  bool replaced = true;
+  std::vector<double> times(kRounds);
+  for (double& time : times) {
+    time = ns_for_each(10'000, [&](int) {
+      Queue queue{machine.stream()};
+      const adapt::Launch launch(adapter->get(), {problem, choice->plan, limits}, queue);
+      replaced = replaced && launch.plan() != choice->plan;
+    });
+  }
+  std::printf("%8.1f ns for a remembered re-selection\n", median(times));
+  return replaced ? Status() : invalid("the plan was not replaced");
+}
+
 Status time_all() {
   TG_TRY(time_choosing());
   const auto machine = Machine::device();
-  return machine.ok() ? time_launching(**machine) : Status();
+  if (!machine.ok()) return {};
+  TG_TRY(time_launching(**machine));
+  return time_reselecting(**machine);
 }
 
 }  // namespace

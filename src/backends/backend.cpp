@@ -29,6 +29,12 @@ constexpr Backend kBackends[] = {
 
 }  // namespace
 
+std::string hint_text(const SmHint& hint) {
+  if (hint.sms == 0) return "the whole GPU";
+  return text("{} SMs{}{}", hint.sms, hint.pairs > 0 ? text(" ({} pairs)", hint.pairs) : "",
+              hint.bursts ? ", in bursts" : "");
+}
+
 std::string Identity::details() const {
   if (threads == 0) return kernel;
   return text("{}{}{}", kernel, kernel.empty() ? "" : ", ", counted(threads, "thread"));

@@ -10,6 +10,7 @@
 
 #include "core/probe.h"
 #include "core/problem.h"
+#include "core/sm_marks.h"
 #include "core/status.h"
 #include "platform/gpu.h"
 
@@ -18,11 +19,23 @@ namespace tg {
 // In the order of truegemm_stream_k.
 enum class StreamK : uint8_t { automatic, on, off };
 
+// What other kernels were seen to leave of the GPU.
+struct SmHint {
+  int sms = 0;          // 0 means all.
+  int pairs = 0;        // Clusters of two that fit on them; 0 if that is not known.
+  bool bursts = false;  // The rest are free too, some of the time.
+
+  bool operator==(const SmHint&) const = default;
+};
+
+std::string hint_text(const SmHint& hint);
+
 // What a plan must respect, besides its problem.
 struct Limits {
   const Gpu* gpu = nullptr;  // For device memory.
   size_t workspace_bytes = 0;
   int sm_count_target = 0;  // The SMs to plan for; 0 means all.
+  SmHint hint;              // Without a target, our kernels plan for this.
   int threads = 0;          // On the host; 0 means what the machine and the usual variables allow.
   StreamK stream_k = StreamK::automatic;
   bool uniform_order = false;  // An element's bits may not depend on m, n, the batch or the grid.
@@ -33,6 +46,8 @@ struct Limits {
   std::string_view preferred;  // A backend's name.
   std::string_view disabled;   // Names, with commas between them.
   int solution = -1;           // One of the backend's solutions, or -1 for its own choice.
+
+  bool operator==(const Limits&) const = default;
 };
 
 class OriginalCall;
@@ -55,7 +70,10 @@ struct Queue {
   size_t workspace_bytes = 0;
   // On the device. A plan with fused checks raises it to the magnitude_bits() of what it stores.
   uint32_t* largest = nullptr;
-  Probe probe;  // For such a plan too. Its D is column-major, or else stands transposed.
+  Probe probe;    // For such a plan too. Its D is column-major, or else stands transposed.
+  SmMarks marks;  // For a plan that marks_sms().
+  TileQueue* tiles =
+      nullptr;  // On the device, and this stream's own. A plan may take tiles from it.
   SumsReader* reader = nullptr;      // For one on the host. It sees nothing of a sum with no terms.
   OriginalCall* original = nullptr;  // For the native backend.
 };
@@ -82,6 +100,10 @@ class Plan {
   virtual bool fuses_checks() const { return false; }
   // Whether its epilogue is a kernel of its own.
   virtual bool passes_over_d() const { return false; }
+  // Whether its blocks can reach every free SM, and so count them in Queue::marks.
+  virtual bool marks_sms() const { return false; }
+  // Whether it gives the bits of the uniform order.
+  virtual bool sums_in_order() const { return false; }
   // 0 if the backend has no cost model.
   virtual double predicted_ns() const { return 0; }
 

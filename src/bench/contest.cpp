@@ -6,6 +6,7 @@
 
 #include "check/gpu/check.h"
 #include "measure/workload.h"
+#include "platform/process.h"
 #include "select/choose.h"
 
 namespace tg::bench {
@@ -20,11 +21,10 @@ struct Modifier {
   bool Entrant::*field;
 };
 
-constexpr Modifier kModifiers[] = {{"scan", &Entrant::scan},
-                                   {"verify", &Entrant::verify},
-                                   {"uniform", &Entrant::uniform},
-                                   {"dynamic", &Entrant::dynamic},
-                                   {"scratch", &Entrant::scratch}};
+constexpr Modifier kModifiers[] = {
+    {"scan", &Entrant::scan},       {"verify", &Entrant::verify},
+    {"uniform", &Entrant::uniform}, {"dynamic", &Entrant::dynamic},
+    {"scratch", &Entrant::scratch}, {"adaptive", &Entrant::adaptive}};
 
 class Runner {
  public:
@@ -41,29 +41,60 @@ class Runner {
     return {};
   }
 
-  Status run(const Operands& operands) const {
-    if (scanner_ == nullptr) return plan_->run(operands, queue_);
-    // Every launch reports to the same slot, which nobody reads.
-    static uint64_t calls = 0;
-    const Gemm gemm{problem_, operands};
-    const GpuCheck check(*scanner_, {.index = 0, .lane = {0, capture_id(queue_.stream)}}, gemm,
-                         *plan_, queue_, {.level = level_, .seed = random_bits(0, calls++)});
-    TG_TRY(check.before_call());
-    TG_TRY(plan_->run(operands, check.queue()));
-    return check.after_call();
+  void add_adapter(adapt::Adapter* adapter, const Limits& limits, const Entrant& entrant,
+                   bool pinned) {
+    adapter_ = adapter;
+    limits_ = limits;
+    only_backend_ = entrant.backend != nullptr ? entrant.backend->name : "";
+    pinned_ = pinned;
   }
 
-  // The first round only finds how many launches fill the time.
-  Status play_round(const Workload& workload, int& turn, double round_ms) {
-    const int first = std::exchange(turn, (turn + launches_) % kMostHostLaunches);
-    const Result<double> ns =
-        machine_.time(launches_, [&](int i) { return run(workload.operands(first + i)); });
-    TG_TRY(ns);
-    times_.push_back(*ns);
-    const double most = machine_.gpu() != nullptr ? kMostDeviceLaunches : kMostHostLaunches;
-    launches_ = static_cast<int>(std::clamp(std::ceil(1e6 * round_ms / *ns), 1.0, most));
+  Status run(const Operands& operands) {
+    if (adapter_ == nullptr) return run_checked(*plan_, operands, queue_);
+    Queue queue = queue_;
+    adapt::Launch launch(adapter_, {problem_, plan_, limits_, only_backend_, pinned_}, queue);
+    TG_TRY(run_checked(*launch.plan(), operands, queue));
+    launch.ran();
+    last_ = launch.plan();
     return {};
   }
+
+  // Until it has had the readings to see this cotenant, and has chosen.
+  Status warm_up(const Workload& workload, bool bursts) {
+    constexpr int kLaunchesPerStep = 8;
+    constexpr int64_t kLongestNs = 2'000'000'000;
+    if (adapter_ == nullptr) return {};
+    const int64_t wanted = adapter_->progress(queue_.stream).readings + (bursts ? 8 : 4);
+    const int64_t start = steady_ns();
+    for (int turn = 0; steady_ns() - start < kLongestNs;) {
+      for (int i = 0; i < kLaunchesPerStep; ++i) TG_TRY(run(workload.operands(turn++)));
+      TG_TRY(cuda::check(cuda::driver().synchronize(queue_.stream), "warming up"));
+      const adapt::Adapter::Progress progress = adapter_->progress(queue_.stream);
+      if (progress.readings >= wanted && progress.decided && progress.hint.bursts == bursts) break;
+    }
+    return {};
+  }
+
+  // The first round only finds how many launches fill the time. With `fill`, a round repeats them
+  // until they do, so that it spans a cotenant's bursts.
+  Status play_round(const Workload& workload, int& turn, double round_ms, bool fill) {
+    double total_ns = 0;
+    int parts = 0;
+    do {
+      const int first = std::exchange(turn, (turn + launches_) % kMostHostLaunches);
+      const Result<double> ns =
+          machine_.time(launches_, [&](int i) { return run(workload.operands(first + i)); });
+      TG_TRY(ns);
+      total_ns += *ns;
+      ++parts;
+    } while (fill && !times_.empty() && total_ns * launches_ < 0.9e6 * round_ms);
+    times_.push_back(total_ns / parts);
+    const double most = machine_.gpu() != nullptr ? kMostDeviceLaunches : kMostHostLaunches;
+    launches_ = static_cast<int>(std::clamp(std::ceil(1e6 * round_ms / times_.back()), 1.0, most));
+    return {};
+  }
+
+  const Plan& last_plan() const { return last_ ? *last_ : *plan_; }
 
   double median_ns() {
     std::sort(times_.begin() + 1, times_.end());
@@ -71,18 +102,34 @@ class Runner {
   }
 
  private:
+  Status run_checked(const Plan& plan, const Operands& operands, const Queue& queue) const {
+    if (scanner_ == nullptr) return plan.run(operands, queue);
+    // Every launch reports to the same slot, which nobody reads.
+    static uint64_t calls = 0;
+    const Gemm gemm{problem_, operands};
+    const GpuCheck check(*scanner_, {.index = 0, .lane = {0, capture_id(queue.stream)}}, gemm, plan,
+                         queue, {.level = level_, .seed = random_bits(0, calls++)});
+    TG_TRY(check.before_call());
+    TG_TRY(plan.run(operands, check.queue()));
+    return check.after_call();
+  }
+
   Machine& machine_;
   const Problem& problem_;
   std::shared_ptr<const Plan> plan_;
   Queue queue_;
   GpuScanner* scanner_ = nullptr;
   CheckLevel level_ = CheckLevel::off;
+  adapt::Adapter* adapter_ = nullptr;
+  Limits limits_;
+  std::string_view only_backend_;
+  bool pinned_ = false;
+  std::shared_ptr<const Plan> last_;
   int launches_ = 2;
   std::vector<double> times_;
 };
 
-Result<Choice> prepare(const Machine& machine, const Problem& problem, const Entrant& entrant,
-                       const Rules& rules) {
+Limits limits_for(const Machine& machine, const Entrant& entrant, const Rules& rules) {
   Limits limits = rules.limits;
   limits.gpu = machine.gpu();
   if (entrant.scratch) limits.workspace_bytes = rules.scratch_bytes;
@@ -90,8 +137,24 @@ Result<Choice> prepare(const Machine& machine, const Problem& problem, const Ent
   limits.dynamic = entrant.dynamic;
   limits.checked = entrant.scan || entrant.verify;
   limits.solution = entrant.solution;
-  if (entrant.backend != nullptr) return choose(problem, limits, entrant.backend->name);
-  return rules.tuning.choose_for({problem, limits});
+  return limits;
+}
+
+using Field = std::vector<std::pair<Score*, Runner>>;
+
+Status play_rounds(Field& field, const Workload& workload, const Rules& rules) {
+  const bool bursts = rules.cotenant != nullptr && rules.cotenant->habits().burst_ms > 0;
+  if (rules.cotenant != nullptr) {
+    for (auto& [score, runner] : field) TG_TRY(runner.warm_up(workload, bursts));
+  }
+  int turn = 0;
+  for (int round = 0; round <= rules.rounds; ++round) {
+    // The order rotates, since each entrant heats the chip for the next.
+    for (size_t i = 0; i < field.size(); ++i)
+      TG_TRY(field[(i + round) % field.size()].second.play_round(workload, turn, rules.round_ms,
+                                                                 bursts));
+  }
+  return {};
 }
 
 }  // namespace
@@ -136,15 +199,22 @@ Result<std::vector<Score>> run_contest(Machine& machine, const Problem& problem,
   TG_TRY(workspace);
 
   std::vector<Score> scores(entrants.size());
-  std::vector<std::pair<Score*, Runner>> field;
+  Field field;
   for (size_t i = 0; i < entrants.size(); ++i) {
-    const Result<Choice> choice = prepare(machine, problem, entrants[i], rules);
+    const Limits limits = limits_for(machine, entrants[i], rules);
+    const Result<Choice> choice = entrants[i].backend != nullptr
+                                      ? choose(problem, limits, entrants[i].backend->name)
+                                      : rules.tuning.choose_for({problem, limits});
     scores[i].skipped = choice.status().message();
     if (!choice.ok()) continue;
     scores[i].identity = choice->plan->identity();
     scores[i].predicted_ns = choice->plan->predicted_ns();
-    Runner runner(machine, problem, choice->plan,
-                  {machine.stream(), workspace->get(), choice->plan->workspace_bytes()});
+    Runner runner(
+        machine, problem, choice->plan,
+        {machine.stream(), workspace->get(),
+         entrants[i].adaptive ? limits.workspace_bytes : choice->plan->workspace_bytes()});
+    if (entrants[i].adaptive && !choice->pinned)
+      runner.add_adapter(rules.adapter, limits, entrants[i], limits.solution >= 0);
     if (entrants[i].scan || entrants[i].verify)
       TG_TRY(runner.add_checks(entrants[i].verify ? CheckLevel::verify : CheckLevel::scan));
     const Result<std::string> wrong =
@@ -160,14 +230,23 @@ Result<std::vector<Score>> run_contest(Machine& machine, const Problem& problem,
     if (wrong->empty()) field.emplace_back(&scores[i], std::move(runner));
   }
 
-  int turn = 0;
-  for (int round = 0; round <= rules.rounds; ++round) {
-    // The order rotates, since each entrant heats the chip for the next.
-    for (size_t i = 0; i < field.size(); ++i) {
-      TG_TRY(field[(i + round) % field.size()].second.play_round(*workload, turn, rules.round_ms));
+  const auto beside_cotenant = [&](const std::function<Status()>& work) {
+    return rules.cotenant != nullptr ? rules.cotenant->during(work) : work();
+  };
+  TG_TRY(beside_cotenant([&] { return play_rounds(field, *workload, rules); }));
+  for (auto& [score, runner] : field) {
+    if (rules.cotenant != nullptr) {
+      // What it has come to choose is checked too.
+      const Result<std::string> wrong =
+          workload->judge([&, &own = runner](const Operands& operands) {
+            return beside_cotenant([&] { return own.run(operands); });
+          });
+      TG_TRY(wrong);
+      score->wrong = *wrong;
+      score->identity = runner.last_plan().identity();
     }
+    if (score->wrong.empty()) score->ns = runner.median_ns();
   }
-  for (auto& [score, runner] : field) score->ns = runner.median_ns();
   return scores;
 }
 

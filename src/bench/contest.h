@@ -1,7 +1,9 @@
 // Times backends against each other on one problem: interleaved, and only after each is checked.
 #pragma once
 
+#include "measure/cotenant.h"
 #include "measure/workload.h"
+#include "select/adapt/adapter.h"
 #include "select/tuning.h"
 
 namespace tg::bench {
@@ -15,11 +17,12 @@ struct Entrant {
   std::string label;
   const Backend* backend = nullptr;  // Null for `auto`: whatever the C API would choose.
   int solution = -1;
-  bool scan = false;     // With the NaN scan.
-  bool verify = false;   // With the checksums too.
-  bool uniform = false;  // In uniform summation order.
-  bool dynamic = false;  // With tiles taken from a queue.
-  bool scratch = false;  // With as much workspace as --fast has.
+  bool scan = false;      // With the NaN scan.
+  bool verify = false;    // With the checksums too.
+  bool uniform = false;   // In uniform summation order.
+  bool dynamic = false;   // With tiles taken from a queue.
+  bool scratch = false;   // With as much workspace as --fast has.
+  bool adaptive = false;  // Adapting to the free SMs.
 };
 
 // A solution of `all` gives an entrant for each.
@@ -31,6 +34,8 @@ struct Rules {
   size_t scratch_bytes = 0;
   int rounds = 7;
   double round_ms = 10;  // For each entrant.
+  measure::Cotenant* cotenant = nullptr;
+  adapt::Adapter* adapter = nullptr;  // For the entrants that adapt.
 };
 
 struct Score {

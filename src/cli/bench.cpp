@@ -35,7 +35,7 @@ Result<std::unique_ptr<Machine>> pick_machine(const BenchOptions& options,
     });
   };
   const bool needs_host = options.cases.cpu || rules_out(Memory::device);
-  const bool needs_device = options.graph || rules_out(Memory::host);
+  const bool needs_device = options.graph || options.cotenant >= 0 || rules_out(Memory::host);
   if (needs_host && needs_device) return invalid("the options ask for the CPU and the GPU at once");
   if (needs_host) return Machine::host();
   auto device = Machine::device(options.graph);
@@ -44,9 +44,22 @@ Result<std::unique_ptr<Machine>> pick_machine(const BenchOptions& options,
 }
 
 // The usual library, and ours.
-std::vector<std::string> default_entrants(Memory memory) {
+std::vector<std::string> default_entrants(const BenchOptions& options, Memory memory) {
   if (memory == Memory::host) return {"openblas", "cpu"};
-  return {"cublaslt", "hopper"};
+  return {"cublaslt", options.cotenant >= 0 ? "auto+adaptive" : "hopper"};
+}
+
+Status check_sharing(const BenchOptions& options, const Settings& settings, bool any_adapts) {
+  if (options.cotenant < 0) {
+    if (options.cotenant_cluster != 1 || options.cotenant_burst_ms != 0)
+      return invalid("--cotenant-cluster and --cotenant-burst-ms need --cotenant");
+    if (any_adapts && settings.adaptive_force == 0)
+      return invalid("+adaptive needs --cotenant, or TRUEGEMM_ADAPTIVE_SM_COUNT_FORCE");
+    return refuse_adapting(settings);
+  }
+  if (options.cotenant % options.cotenant_cluster == 0) return {};
+  return invalid("--cotenant {} is no multiple of --cotenant-cluster {}", options.cotenant,
+                 options.cotenant_cluster);
 }
 
 }  // namespace
@@ -58,10 +71,12 @@ Outcome bench(const BenchOptions& options) {
   TG_TRY(cases);
   Result<std::vector<Entrant>> entrants = read_entrants(options.backends);
   TG_TRY(entrants);
+  const auto any_adapts = [&] { return std::ranges::any_of(*entrants, &Entrant::adaptive); };
+  TG_TRY(check_sharing(options, parsed.settings, any_adapts()));
   const auto picked = pick_machine(options, *entrants);
   TG_TRY(picked);
   Machine& machine = **picked;
-  if (entrants->empty()) entrants = read_entrants(default_entrants(machine.memory()));
+  if (entrants->empty()) entrants = read_entrants(default_entrants(options, machine.memory()));
 
   Tuning tuning(parsed.settings);
   bench::Rules rules{.limits = limits_from(parsed.settings),
@@ -71,6 +86,19 @@ Outcome bench(const BenchOptions& options) {
                      .round_ms = options.round_ms};
   rules.limits.workspace_bytes = options.cases.workspace_mb * kMiB;
   rules.limits.sm_count_target = options.sm_count_target;
+  rules.limits.hint = forced_hint(parsed.settings);
+  Result<std::unique_ptr<measure::Cotenant>> cotenant = std::unique_ptr<measure::Cotenant>();
+  if (options.cotenant >= 0) {
+    cotenant = measure::Cotenant::create(
+        machine, {options.cotenant, options.cotenant_cluster, options.cotenant_burst_ms});
+  }
+  TG_TRY(cotenant);
+  rules.cotenant = cotenant->get();
+  Result<std::unique_ptr<adapt::Adapter>> adapter = std::unique_ptr<adapt::Adapter>();
+  if (any_adapts() && machine.gpu() != nullptr)
+    adapter = adapt::Adapter::create(*machine.gpu(), parsed.settings);
+  TG_TRY(adapter);
+  rules.adapter = adapter->get();
   bench::Scoreboard board(*entrants, options.csv);
   print(board.heading(machine));
   for (const Case& each : *cases) {

@@ -45,6 +45,9 @@ struct BenchOptions {
   bool fast_accumulation = false;
   bool csv = false;
   int sm_count_target = 0;
+  int cotenant = -1;  // The SMs that it holds; -1 for none.
+  int cotenant_cluster = 1;
+  double cotenant_burst_ms = 0;
   int rounds = 7;
   double round_ms = 10;
 };

@@ -105,15 +105,21 @@ void add_bench(CLI::App& app, Command& chosen) {
   add_cases(command, options.cases);
   command
       .add_option("--backends", options.backends,
-                  "BACKEND[:SOLUTION][+scan][+verify][+uniform][+dynamic][+scratch], with commas "
-                  "between; the first "
-                  "is the baseline")
+                  "BACKEND[:SOLUTION][+scan][+verify][+uniform][+dynamic][+scratch][+adaptive], "
+                  "with commas between; the first is the baseline")
       ->delimiter(',');
   command.add_flag("--graph", options.graph, "Time replays of a CUDA graph");
   command.add_flag("--fast-accumulation", options.fast_accumulation, "Allow it for FP8");
   command.add_flag("--csv", options.csv, "Print a row for each problem and backend");
   add_number(command, "--sm-count-target", options.sm_count_target, "SMs to plan for; 0 means all",
              0);
+  command
+      .add_option("--cotenant", options.cotenant, "Time beside a kernel that holds this many SMs")
+      ->check(CLI::Range(0, 1000));
+  add_number(command, "--cotenant-cluster", options.cotenant_cluster,
+             "It holds them in clusters of this size", 1);
+  add_number(command, "--cotenant-burst-ms", options.cotenant_burst_ms,
+             "It comes and goes for this long; 0 stays", 0);
   add_number(command, "--rounds", options.rounds, "Rounds, of which the median counts", 1);
   add_number(command, "--round-ms", options.round_ms, "Time for each backend in each round", 0);
 }

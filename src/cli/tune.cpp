@@ -12,6 +12,7 @@ Outcome tune(const TuneOptions& options) {
   ParsedSettings parsed = environment_settings();
   for (const std::string& warning : parsed.warnings) say(warning);
   Settings& settings = parsed.settings;
+  TG_TRY(refuse_adapting(settings));
   settings.tuning = "tune";
   settings.deterministic = false;
   if (!options.out.empty()) settings.tuning_file = options.out;
@@ -20,6 +21,7 @@ Outcome tune(const TuneOptions& options) {
 
   Limits limits = limits_from(settings);
   limits.checked = false;
+  limits.sm_count_target = forced_hint(settings).sms;
   limits.workspace_bytes = options.cases.workspace_mb * kMiB;
   if (!options.cases.cpu) {
     const Result<const Gpu*> gpu = Gpu::current();

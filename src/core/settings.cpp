@@ -44,6 +44,20 @@ const Setting kTable[] = {
      "and its kin."},
     {"TRUEGEMM_STREAM_K", "", &Settings::stream_k, "auto|on|off",
      "Whether the Hopper kernels divide a tile's k-steps among blocks."},
+    {"TRUEGEMM_ADAPTIVE_SM_COUNT", "", &Settings::adaptive, "auto|on=1=true=yes|off=0=false=no",
+     "Measure the GPU's free SMs, and adapt to them. `auto` follows --fast."},
+    {"TRUEGEMM_ADAPTIVE_SM_COUNT_PROBE_EVERY", "", &Settings::adaptive_probe_every, "",
+     "Launches from one probe to the next, at least.", false, 1},
+    {"TRUEGEMM_ADAPTIVE_SM_COUNT_TINY_MFLOPS", "", &Settings::adaptive_tiny_mflops, "",
+     "A call with fewer million operations never probes."},
+    {"TRUEGEMM_ADAPTIVE_SM_COUNT_PROBE_WINDOW", "", &Settings::adaptive_probe_window, "",
+     "Readings that must agree before the hint moves.", false, 1},
+    {"TRUEGEMM_ADAPTIVE_SM_COUNT_LOG", "", &Settings::adaptive_log, "",
+     "1 prints the settings, hints, failures and re-selections; 2 each reading too."},
+    {"TRUEGEMM_ADAPTIVE_SM_COUNT_FORCE", "", &Settings::adaptive_force, "",
+     "Take this many SMs for the hint; 0 measures it."},
+    {"TRUEGEMM_ADAPTIVE_SM_COUNT_FORCE_PROBE", "", &Settings::adaptive_force_probe, "",
+     "Probe although the hint is forced."},
     {"TRUEGEMM_SCRATCH_MB", "", &Settings::scratch_mb, "",
      "GPU memory that --fast reserves in each context, in MiB."},
     {"TRUEGEMM_COPY_LIMIT_MB", "", &Settings::copy_limit_mb, "",
@@ -103,8 +117,8 @@ Status parse_into(std::string_view value, const Setting& setting, int64_t& field
   if (int64_t mask = 0; value.starts_with("0x") && value.size() > 2 &&
                         std::from_chars(&value[2], value.end(), mask, 16).ptr == value.end())
     number = mask;
-  if (!number || *number < 0 || *number > largest) {
-    return invalid("expected a whole number from 0 {}",
+  if (!number || *number < setting.least || *number > largest) {
+    return invalid("expected a whole number from {} {}", setting.least,
                    setting.of_scanner ? "up" : text("to {}", largest));
   }
   field = *number;

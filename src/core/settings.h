@@ -28,6 +28,13 @@ struct Settings {
   Fraction budget;
   bool quiet_exit = false;
   std::string stream_k = "auto";
+  std::string adaptive = "auto";
+  int64_t adaptive_probe_every = 8;
+  int64_t adaptive_tiny_mflops = 256;
+  int64_t adaptive_probe_window = 3;
+  int64_t adaptive_log = 0;
+  int64_t adaptive_force = 0;
+  bool adaptive_force_probe = false;
   bool deterministic = false;
   bool explain = false;
   std::string backend;
@@ -65,6 +72,7 @@ struct Setting {
   std::string_view choices;  // "a|b=alias|c", for a string that is not free.
   std::string_view help;
   bool of_scanner = false;  // hipBLASLt has it too.
+  int64_t least = 0;        // For a number.
 };
 
 inline constexpr std::string_view kSettingPrefix = "TRUEGEMM_";

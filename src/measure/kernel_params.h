@@ -30,4 +30,15 @@ struct DelayParams {
   int64_t nanoseconds;
 };
 
+// In device memory: polling the host's would slow other kernels several times over.
+struct CotenantState {
+  int arrived;
+  int leave;
+};
+
+struct CotenantParams {
+  CotenantState* state;
+  int64_t nanoseconds;  // At most.
+};
+
 }  // namespace tg::measure

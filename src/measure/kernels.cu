@@ -1,4 +1,5 @@
 // Making and judging a benchmark's data on the device, where it is too large to copy.
+#include "core/clock.cuh"
 #include "core/exact.cuh"
 #include "measure/kernel_params.h"
 
@@ -20,12 +21,15 @@ extern "C" __global__ void truegemm_bench_sample(const __grid_constant__ SampleP
 
 // Holds a stream for a fixed time, while the host queues short launches behind it.
 extern "C" __global__ void truegemm_bench_delay(const DelayParams params) {
-  const auto now = [] {
-    int64_t time;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-    return time;
-  };
-  for (const int64_t start = now(); now() - start < params.nanoseconds;) __nanosleep(1000);
+  for (const int64_t start = now_ns(); now_ns() - start < params.nanoseconds;) __nanosleep(1000);
+}
+
+extern "C" __global__ void truegemm_bench_cotenant(const CotenantParams params) {
+  if (threadIdx.x != 0) return;
+  atomicAdd(&params.state->arrived, 1);
+  const volatile int& leave = params.state->leave;
+  for (const int64_t start = now_ns(); leave == 0 && now_ns() - start < params.nanoseconds;)
+    __nanosleep(10'000);
 }
 
 }  // namespace tg::measure

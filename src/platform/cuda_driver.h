@@ -89,6 +89,7 @@ struct LaunchConfig {
   X(copy_async, cuMemcpyAsync, void*, const void*, size_t, Stream)                                \
   X(fill_async, cuMemsetD8Async, void*, unsigned char, size_t, Stream)                            \
   X(create_stream, cuStreamCreate, Stream*, unsigned)                                             \
+  X(create_urgent_stream, cuStreamCreateWithPriority, Stream*, unsigned, int)                     \
   X(destroy_stream, cuStreamDestroy_v2, Stream)                                                   \
   X(synchronize, cuStreamSynchronize, Stream)                                                     \
   X(stream_id, cuStreamGetId, Stream, unsigned long long*)                                        \

@@ -1,5 +1,7 @@
 #include "platform/gpu.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <memory>
@@ -53,6 +55,7 @@ Result<GpuProperties> gpu_properties(int ordinal) {
                                          {&gpu.sm_count, cuda::kDeviceSmCount},
                                          {&memory_khz, cuda::kDeviceMemoryKhz},
                                          {&bus_bits, cuda::kDeviceBusBits},
+                                         {&gpu.block_shared_bytes, cuda::kDeviceSharedBytesOptIn},
                                          {&gpu.l2_bytes, cuda::kDeviceL2Bytes}}) {
     TG_TRY(check(driver().device_attribute(field, attribute, ordinal), "describing the GPU"));
   }
@@ -89,10 +92,9 @@ Result<const Gpu*> Gpu::create(cuda::Context context, uint64_t id) {
   const Result<GpuProperties> properties = gpu_properties(ordinal);
   TG_TRY(properties);
 
-  auto gpu = std::make_unique<Gpu>();
+  auto gpu = std::make_unique<Gpu>(*properties);
   gpu->context_ = context;
   gpu->id_ = id;
-  gpu->properties_ = *properties;
   const OutsideCapture outside_capture;
   for (const truegemm_kernel_image* image = *images; image->fatbin != nullptr; ++image) {
     if (image->hopper_only == 0 || properties->hopper()) TG_TRY(gpu->load_kernels(image->fatbin));
@@ -104,14 +106,10 @@ Status Gpu::load_kernels(const void* image) {
   constexpr const char* kDoing = "loading truegemm's kernels";
   cuda::Module module = nullptr;
   unsigned count = 0;
-  int shared_limit = 0;
   TG_TRY(check(driver().load_module(&module, image), kDoing));
   TG_TRY(check(driver().function_count(&count, module), kDoing));
   std::vector<cuda::Function> functions(count);
   TG_TRY(check(driver().list_functions(functions.data(), count, module), kDoing));
-  TG_TRY(check(
-      driver().device_attribute(&shared_limit, cuda::kDeviceSharedBytesOptIn, properties_.ordinal),
-      kDoing));
   for (cuda::Function function : functions) {
     const char* name = nullptr;
     int taken = 0;
@@ -120,7 +118,7 @@ Status Gpu::load_kernels(const void* image) {
     TG_TRY(check(driver().function_attribute(&taken, cuda::kFunctionStaticSharedBytes, function),
                  kDoing));
     TG_TRY(check(driver().set_function_attribute(function, cuda::kFunctionDynamicSharedBytes,
-                                                 shared_limit - taken),
+                                                 properties_.block_shared_bytes - taken),
                  kDoing));
     kernels_.emplace(name, function);
   }
@@ -146,6 +144,29 @@ Status launch_erased(cuda::Function kernel, const Grid& grid, cuda::Stream strea
                                   .attributes = attributes.data(),
                                   .attribute_count = count};
   return check(driver().launch(&config, kernel, &argument, nullptr), "launching a kernel");
+}
+
+// Our own mapping, not the driver's, which would go with the context.
+Result<MappedMemory> map_host_memory(size_t bytes, const char* doing) {
+  void* host = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (host == MAP_FAILED) return Status(Code::out_of_memory, text("{} failed", doing));
+  // After a fork, copy-on-write could part our pages from the ones that the GPU writes.
+  madvise(host, bytes, MADV_DONTFORK);
+  void* device = nullptr;
+  Status status = check(driver().register_host(host, bytes, cuda::kRegisterPortableMapped), doing);
+  if (status.ok()) status = check(driver().mapped_address(&device, host, 0), doing);
+  if (status.ok()) return MappedMemory{static_cast<char*>(host), static_cast<char*>(device)};
+  munmap(host, bytes);
+  return status;
+}
+
+Status zero_now(void* on_device, size_t bytes, const char* doing) {
+  cuda::Stream stream = nullptr;
+  TG_TRY(check(driver().create_stream(&stream, cuda::kStreamNonBlocking), doing));
+  Status status = check(driver().fill_async(on_device, 0, bytes, stream), doing);
+  if (status.ok()) status = check(driver().synchronize(stream), doing);
+  driver().destroy_stream(stream);
+  return status;
 }
 
 uint64_t capture_id(cuda::Stream stream) {

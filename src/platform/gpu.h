@@ -19,7 +19,8 @@ struct GpuProperties {
   int minor = 0;
   int sm_count = 0;
   int l2_bytes = 0;
-  double bytes_per_ns = 0;  // Its memory's peak.
+  int block_shared_bytes = 0;  // The most that one may ask for.
+  double bytes_per_ns = 0;     // Its memory's peak.
 
   bool hopper() const { return major == 9 && minor == 0; }
 };
@@ -37,6 +38,9 @@ struct Grid {
 
 class Gpu {
  public:
+  // One that can be planned for, but has no context or kernels.
+  explicit Gpu(GpuProperties properties) : properties_(std::move(properties)) {}
+
   // For this thread's context; without one, device 0's becomes current, as in the CUDA runtime.
   // It lives as long as the process.
   static Result<const Gpu*> current();
@@ -68,6 +72,16 @@ Status launch(cuda::Function kernel, const Grid& grid, cuda::Stream stream,
               const Argument& argument) {
   return launch_erased(kernel, grid, stream, const_cast<Argument*>(&argument));
 }
+
+// Zeros that the host and the GPU both reach. They stay readable after the context is destroyed.
+struct MappedMemory {
+  char* host = nullptr;
+  char* device = nullptr;
+};
+Result<MappedMemory> map_host_memory(size_t bytes, const char* doing);
+
+// It waits, but for nothing of the program's.
+Status zero_now(void* on_device, size_t bytes, const char* doing);
 
 // Of the graph that a stream is being captured into, or 0.
 uint64_t capture_id(cuda::Stream stream);

@@ -15,6 +15,11 @@ struct truegemm_plan {
   const tg::Gpu* gpu = nullptr;
   tg::GpuContext* checker = nullptr;
   std::string explanation;
+  size_t workspace_bytes = 0;
+  // For the adaptive mode.
+  tg::adapt::Adapter* adapter = nullptr;
+  tg::Limits limits;
+  std::string_view only_backend;
 };
 
 namespace tg {
@@ -70,6 +75,8 @@ Result<truegemm_plan> begin_plan(const Problem& problem, const truegemm_options&
     const Result<const Gpu*> gpu = Gpu::current();
     TG_TRY(gpu);
     plan.gpu = *gpu;
+    if (options.sm_count_target == 0 && options.stream_k != TRUEGEMM_STREAM_K_OFF)
+      plan.adapter = runtime.adapter_for(**gpu);
     if (checked) {
       const Result<GpuContext*> checker = runtime.gpu_context();
       TG_TRY(checker);
@@ -101,7 +108,7 @@ Result<truegemm_plan> make_plan(const Problem& problem, const truegemm_options& 
                                 bool may_measure = true) {
   Result<truegemm_plan> plan = begin_plan(problem, options);
   TG_TRY(plan);
-  const Limits limits = limits_for(*plan, options);
+  const Limits& limits = plan->limits = limits_for(*plan, options);
   const bool free_to_tune =
       options.backend == nullptr && options.stream_k == TRUEGEMM_STREAM_K_AUTO;
   const Result<Choice> choice =
@@ -109,6 +116,29 @@ Result<truegemm_plan> make_plan(const Problem& problem, const truegemm_options& 
                    : choose(problem, limits, options.backend != nullptr ? options.backend : "");
   TG_TRY(choice);
   plan->choice = *choice;
+  plan->choice.pinned = choice->pinned || options.solution >= 0;
+  if (plan->choice.pinned) plan->limits.solution = choice->solution;
+  if (plan->choice.pinned || options.backend != nullptr) plan->only_backend = choice->backend->name;
+  plan->workspace_bytes = choice->plan->workspace_bytes();
+  return plan;
+}
+
+// A plan that will be kept: it starts from the latest hint, with room for those of other hints.
+Result<truegemm_plan> make_lasting_plan(const Problem& problem, const truegemm_options& options,
+                                        bool may_measure) {
+  constexpr size_t kRoomToAdapt = 128 * kMiB;
+  Result<truegemm_plan> plan = make_plan(problem, options, may_measure);
+  if (!plan.ok() || plan->adapter == nullptr || plan->choice.pinned) return plan;
+  Limits hinted = plan->limits;
+  if (!hinted.deterministic) hinted.hint = plan->adapter->latest_hint();
+  if (hinted.hint.sms != 0) {
+    const Result<Choice> choice = choose(problem, hinted, plan->only_backend);
+    TG_TRY(choice);
+    plan->choice = *choice;
+    plan->limits = hinted;
+  }
+  plan->workspace_bytes = std::min(options.workspace_limit,
+                                   std::max(plan->choice.plan->workspace_bytes(), kRoomToAdapt));
   return plan;
 }
 
@@ -124,9 +154,16 @@ truegemm_solution solution_of(const Choice& choice) {
   return solution;
 }
 
-Status run(const truegemm_plan& plan, const Call& call) {
+Status run(const truegemm_plan& plan, Call& call) {
   const ContextScope scope(plan.gpu);
-  return Runtime::get().execute(call, plan.choice.plan, plan.checks, plan.checker);
+  Limits limits = plan.limits;
+  limits.workspace_bytes = std::min(limits.workspace_bytes, call.queue.workspace_bytes);
+  adapt::Launch launch(
+      plan.adapter, {plan.problem, plan.choice.plan, limits, plan.only_backend, plan.choice.pinned},
+      call.queue);
+  Status status = Runtime::get().execute(call, launch.plan(), plan.checks, plan.checker);
+  if (status.ok()) launch.ran();
+  return status;
 }
 
 }  // namespace
@@ -206,7 +243,7 @@ truegemm_status truegemm_plan_create(const truegemm_problem* problem,
     TG_TRY(described);
     const auto chosen = tg::read_options(options);
     TG_TRY(chosen);
-    const auto made = tg::make_plan(*described, *chosen);
+    const auto made = tg::make_lasting_plan(*described, *chosen, true);
     TG_TRY(made);
     // So that a launch finds the name made.
     made->choice.plan->kernel_name();
@@ -220,7 +257,7 @@ truegemm_status truegemm_plan_create(const truegemm_problem* problem,
 void truegemm_plan_destroy(truegemm_plan* plan) { delete plan; }
 
 size_t truegemm_plan_workspace(const truegemm_plan* plan) {
-  return plan != nullptr ? plan->choice.plan->workspace_bytes() : 0;
+  return plan != nullptr ? plan->workspace_bytes : 0;
 }
 
 const char* truegemm_plan_backend(const truegemm_plan* plan) {
@@ -243,9 +280,9 @@ truegemm_status truegemm_list_solutions(const truegemm_problem* problem,
     TG_TRY(described);
     const auto chosen = tg::read_options(options);
     TG_TRY(chosen);
-    const auto best = tg::make_plan(*described, *chosen, false);
+    const auto best = tg::make_lasting_plan(*described, *chosen, false);
     TG_TRY(best);
-    std::vector<tg::Choice> all = tg::solutions_for(*described, tg::limits_for(*best, *chosen));
+    std::vector<tg::Choice> all = tg::solutions_for(*described, best->limits);
     const tg::Choice& first = best->choice;
     std::erase_if(all, [&](const tg::Choice& other) {
       return other.backend == first.backend ? other.solution == first.solution
@@ -254,6 +291,7 @@ truegemm_status truegemm_list_solutions(const truegemm_problem* problem,
     all.insert(all.begin(), first);
     for (size_t i = 0; i < std::min(capacity, all.size()); ++i)
       solutions[i] = tg::solution_of(all[i]);
+    if (capacity > 0) solutions[0].workspace_bytes = best->workspace_bytes;
     *count = all.size();
     return {};
   });
@@ -262,7 +300,7 @@ truegemm_status truegemm_list_solutions(const truegemm_problem* problem,
 truegemm_status truegemm_launch(const truegemm_plan* plan, const truegemm_arguments* arguments) {
   return guarded([&]() -> Status {
     if (plan == nullptr) return invalid("plan is NULL");
-    const auto call = tg::read_call(plan->problem, arguments);
+    auto call = tg::read_call(plan->problem, arguments);
     TG_TRY(call);
     return tg::run(*plan, *call);
   });

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "platform/hipblaslt.h"
+#include "select/adapt/adapter.h"
 
 namespace tg {
 
@@ -31,6 +32,17 @@ Limits limits_from(const Settings& settings) {
   if (settings.stream_k != "auto")
     limits.stream_k = settings.stream_k == "on" ? StreamK::on : StreamK::off;
   return limits;
+}
+
+Status refuse_adapting(const Settings& settings) {
+  if (!adapt::is_on(settings) || settings.adaptive_force != 0) return {};
+  return invalid(
+      "times would vary with the measured SM count; set TRUEGEMM_ADAPTIVE_SM_COUNT=0 or "
+      "TRUEGEMM_ADAPTIVE_SM_COUNT_FORCE, or measure adaptation with bench --cotenant");
+}
+
+SmHint forced_hint(const Settings& settings) {
+  return {adapt::is_on(settings) ? static_cast<int>(settings.adaptive_force) : 0};
 }
 
 }  // namespace tg

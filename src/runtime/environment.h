@@ -12,4 +12,9 @@ ParsedSettings environment_settings();
 // What the settings say of every plan. They must outlive it.
 Limits limits_from(const Settings& settings);
 
+// For a command that times. A hint that moved would change what it is timing.
+Status refuse_adapting(const Settings& settings);
+// None unless the adaptive mode is on and forced.
+SmHint forced_hint(const Settings& settings);
+
 }  // namespace tg

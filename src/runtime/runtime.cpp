@@ -111,7 +111,20 @@ Result<GpuContext*> Runtime::gpu_context() {
   limits.gpu = *gpu;
   limits.workspace_bytes = context.scratch ? context.scratch->bytes() : 0;
   context.router = std::make_unique<Router>(limits, tuning_);
+  context.adapter = adapter_for(**gpu);
   return &context;
+}
+
+adapt::Adapter* Runtime::adapter_for(const Gpu& gpu) {
+  if (!adapt::is_on(settings_)) return nullptr;
+  const std::lock_guard lock(adapters_mutex_);
+  const auto [entry, is_new] = adapters_.try_emplace(&gpu);
+  if (!is_new) return entry->second.get();
+  auto adapter = adapt::Adapter::create(gpu, settings_);
+  if (adapter.ok()) entry->second = std::move(*adapter);
+  if (!adapter.ok())
+    say_once(text("calls will not adapt to the free SMs: {}", adapter.status().message()));
+  return entry->second.get();
 }
 
 template <typename WithinBudget>
@@ -209,20 +222,45 @@ void Runtime::watch(const Call& call, const std::shared_ptr<const Plan>& native)
   announce(call.routine, *native);
   GpuContext* gpu = context_for(call);
   if (call.routable) ledger_.note_problem(call.gemm);
-  std::optional<Admission> admission = call.admission;
-  if (settings_.fast && call.routable && try_faster(call, gpu, admission)) return;
-  if (!admission) admission = admit(call, *native, std::nullopt, gpu);
-  count_failure(admission->number, run_and_check(call, *admission, native, gpu));
-}
-
-bool Runtime::try_faster(const Call& call, GpuContext* gpu, std::optional<Admission>& admission) {
   Router* router = gpu != nullptr ? gpu->router.get() : nullptr;
   if (call.gemm.problem.memory == Memory::host) router = &host_router_;
-  if (router == nullptr) return false;
-  const std::shared_ptr<const Plan>& plan =
-      router->route({call.gemm.problem, call.sm_count_target, call.native, call.queue.stream,
-                     current_leaning(settings_)});
-  if (!plan) return false;
+  settings_.fast&& call.routable&& router != nullptr ? run_routed(call, native, *router, gpu)
+                                                     : run_native(call, native, gpu);
+}
+
+void Runtime::run_native(const Call& call, const std::shared_ptr<const Plan>& native,
+                         GpuContext* gpu) {
+  const Admission admission =
+      call.admission ? *call.admission : admit(call, *native, std::nullopt, gpu);
+  count_failure(admission.number, run_and_check(call, admission, native, gpu));
+}
+
+void Runtime::run_routed(Call call, const std::shared_ptr<const Plan>& native, Router& router,
+                         GpuContext* gpu) {
+  const Problem& problem = call.gemm.problem;
+  const Leaning leaning = current_leaning(settings_);
+  const Candidate& route =
+      router.route({problem, call.sm_count_target, call.native, call.queue.stream, leaning});
+  const std::shared_ptr<const Plan>& usual = route.plan ? route.plan : native;
+  Limits limits = router.limits_for(call.sm_count_target, leaning);
+  limits.solution = route.pinned ? route.solution : -1;
+  // The scratch memory serves one stream at a time, so an ample workspace of the caller's is
+  // better.
+  constexpr size_t kAmpleBytes = 16 * kMiB;
+  if (call.queue.workspace_bytes >= std::max(kAmpleBytes, usual->workspace_bytes()))
+    limits.workspace_bytes = call.queue.workspace_bytes;
+  const bool ours = route.backend == "hopper";
+  const std::string_view only_backend =
+      !route.pinned ? "" : (ours ? "hopper" : TuningEntry::kNative);
+  adapt::Launch launch(gpu != nullptr ? gpu->adapter : nullptr,
+                       {problem, usual, limits, only_backend, route.pinned}, call.queue);
+  const bool routed = launch.plan() != native;
+  if (routed && try_faster(call, launch.plan(), gpu)) return launch.ran();
+  run_native(call, native, gpu);
+  if (!routed) launch.ran();
+}
+
+bool Runtime::try_faster(Call& call, const std::shared_ptr<const Plan>& plan, GpuContext* gpu) {
   const bool borrows = plan->workspace_bytes() > call.queue.workspace_bytes;
   const GpuScratch::Lease lease(borrows && gpu != nullptr ? gpu->scratch.get() : nullptr,
                                 call.queue.stream);
@@ -233,8 +271,8 @@ bool Runtime::try_faster(const Call& call, GpuContext* gpu, std::optional<Admiss
     routed.queue.workspace = lease.data();
     routed.queue.workspace_bytes = lease.bytes();
   }
-  admission = admit(routed, *plan, std::nullopt, gpu);
-  const Status status = run_and_check(routed, *admission, plan, gpu);
+  call.admission = admit(routed, *plan, std::nullopt, gpu);
+  const Status status = run_and_check(routed, *call.admission, plan, gpu);
   if (status.ok()) ledger_.counts().add(Tally::routed);
   if (!status.ok())
     say_once(text("a call went back to the program's library: {}", status.message()));
@@ -363,9 +401,12 @@ void Runtime::learn(const CallRecord& record, const Verdict& verdict) {
   if (verdict.needed_c) grudges_.add(problem);
   if (!verdict.fault || verdict.fault->kind != Kind::wrong_result) return;
   if (problem.memory == Memory::host) return host_router_.bar(record.plan.get());
-  const std::lock_guard lock(gpu_mutex_);
+  const std::scoped_lock lock(gpu_mutex_, adapters_mutex_);
   for (const auto& [gpu, context] : gpus_) {
     if (context.router) context.router->bar(record.plan.get());
+  }
+  for (const auto& [gpu, adapter] : adapters_) {
+    if (adapter) adapter->bar(*record.plan);
   }
 }
 

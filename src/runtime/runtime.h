@@ -14,6 +14,7 @@
 #include "platform/gpu_scratch.h"
 #include "runtime/collector.h"
 #include "runtime/ledger.h"
+#include "select/adapt/adapter.h"
 #include "select/router.h"
 
 namespace tg {
@@ -24,6 +25,7 @@ struct GpuContext {
   std::unique_ptr<GpuScanner> scanner;  // Null if it could not be set up, as are the next two.
   std::unique_ptr<GpuScratch> scratch;
   std::unique_ptr<Router> router;
+  adapt::Adapter* adapter = nullptr;
 };
 
 class Runtime {
@@ -44,6 +46,9 @@ class Runtime {
 
   // For the current context. Its first use loads kernels and reserves memory.
   Result<GpuContext*> gpu_context();
+
+  // For the current context, which is `gpu`'s. Null if the adaptive mode is off or cannot be had.
+  adapt::Adapter* adapter_for(const Gpu& gpu);
 
   // Runs a prepared plan. Without `checks` the settings decide. `gpu` is needed to check a call on
   // device memory.
@@ -77,7 +82,11 @@ class Runtime {
   bool within_budget(uint64_t number, const Call& call, const GpuContext* gpu);
   GpuContext* known_context() const;
   GpuContext* context_for(const Call& call);
-  bool try_faster(const Call& call, GpuContext* gpu, std::optional<Admission>& admission);
+  void run_routed(Call call, const std::shared_ptr<const Plan>& native, Router& router,
+                  GpuContext* gpu);
+  // It gives the call an admission, if it gets that far.
+  bool try_faster(Call& call, const std::shared_ptr<const Plan>& plan, GpuContext* gpu);
+  void run_native(const Call& call, const std::shared_ptr<const Plan>& native, GpuContext* gpu);
 
   // On failure the call is not yet counted under any coverage, so that another plan may try.
   Status run_and_check(const Call& call, const Admission& admission,
@@ -110,6 +119,8 @@ class Runtime {
 
   std::mutex gpu_mutex_;
   std::map<const Gpu*, GpuContext> gpus_;
+  std::mutex adapters_mutex_;
+  std::map<const Gpu*, std::unique_ptr<adapt::Adapter>> adapters_;
 };
 
 }  // namespace tg

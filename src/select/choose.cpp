@@ -21,9 +21,12 @@ double second_reading_ns(const Problem& p, const Limits& limits) {
   return limits.checked ? p.bytes_of(p.d, Axis::m, Axis::n) / kMemoryBytesPerNs : 0;
 }
 
-double vendor_ns(const Problem& p, double our_ns) {
-  if (!misaligned(p)) return (1 - kVendorLead) * our_ns - kVendorLeadNs;
+double vendor_fallback_ns(const Problem& p) {
   return kVendorLaunchNs + std::max(p.flops() / kVendorFlopsPerNs, p.bytes() / kMemoryBytesPerNs);
+}
+
+double vendor_ns(const Problem& p, double our_ns) {
+  return misaligned(p) ? vendor_fallback_ns(p) : (1 - kVendorLead) * our_ns - kVendorLeadNs;
 }
 
 Result<Choice> prepare_with(const Backend& backend, const Problem& problem, const Limits& limits) {
@@ -68,6 +71,11 @@ Choice instead_of_vendor(const Problem& problem, const Limits& limits) {
     const Result<Choice> preferred = prepare_named(limits.preferred, problem, limits);
     if (preferred.ok()) return because(*preferred, "it is the preferred backend");
   }
+  if (limits.hint.sms != 0) {
+    const Result<Choice> ours = prepare_named("hopper", problem, limits);
+    if (ours.ok() && suits_hopper(problem, *ours->plan))
+      return because(*ours, text("it plans for {}", hint_text(limits.hint)));
+  }
   if (!may_beat_vendor(problem, limits)) return {};
   if (problem.memory == Memory::host) {
     const Result<Choice> ours = prepare_named("cpu", problem, limits);
@@ -79,6 +87,11 @@ Choice instead_of_vendor(const Problem& problem, const Limits& limits) {
   if (our_ns >= vendor_ns(problem, our_ns) + second_reading_ns(problem, limits)) return {};
   return because(*ours, misaligned(problem) ? "cuBLAS is slow on misaligned matrices"
                                             : "its fused checks save reading D again");
+}
+
+bool suits_hopper(const Problem& p, const Plan& plan) {
+  constexpr double kSlowest = 3;
+  return plan.predicted_ns() < kSlowest * vendor_fallback_ns(p);
 }
 
 bool may_beat_vendor(const Problem& p, const Limits& limits) {
@@ -110,19 +123,23 @@ Result<Choice> choose(const Problem& problem, const Limits& limits, std::string_
   return unsupported("no backend can run it: {}", reasons);
 }
 
+std::vector<Choice> solutions_of(const Backend& backend, const Problem& problem,
+                                 const Limits& limits) {
+  std::vector<Choice> all;
+  Limits own = limits;
+  for (own.solution = 0; own.solution < backend.solutions; ++own.solution) {
+    if (const Result<Choice> choice = prepare_with(backend, problem, own); choice.ok())
+      all.push_back(*choice);
+  }
+  std::ranges::stable_sort(all, {},
+                           [](const Choice& choice) { return choice.plan->predicted_ns(); });
+  return all;
+}
+
 std::vector<Choice> solutions_for(const Problem& problem, const Limits& limits) {
   std::vector<Choice> all;
-  for (const Backend& backend : backends()) {
-    const auto first = static_cast<ptrdiff_t>(all.size());
-    Limits own = limits;
-    for (own.solution = 0; own.solution < backend.solutions; ++own.solution) {
-      if (const Result<Choice> choice = prepare_with(backend, problem, own); choice.ok())
-        all.push_back(*choice);
-    }
-    std::stable_sort(all.begin() + first, all.end(), [](const Choice& x, const Choice& y) {
-      return x.plan->predicted_ns() < y.plan->predicted_ns();
-    });
-  }
+  for (const Backend& backend : backends())
+    std::ranges::move(solutions_of(backend, problem, limits), std::back_inserter(all));
   return all;
 }
 

@@ -13,6 +13,7 @@ struct Choice {
   std::shared_ptr<const Plan> plan;
   int solution = -1;  // -1 is the backend's own choice.
   std::string why;
+  bool pinned = false;  // A tuning file has it for this very problem.
 };
 
 // The backend of that name, or with an empty name the best one that can run the problem.
@@ -20,6 +21,12 @@ Result<Choice> choose(const Problem& problem, const Limits& limits, std::string_
 
 // Every solution that can run it: by backend, and in one by predicted time.
 std::vector<Choice> solutions_for(const Problem& problem, const Limits& limits);
+
+std::vector<Choice> solutions_of(const Backend& backend, const Problem& problem,
+                                 const Limits& limits);
+
+// Whether this plan of `hopper`'s is anywhere near the GPU's peak.
+bool suits_hopper(const Problem& problem, const Plan& plan);
 
 // Whether cuBLAS would fall back to its pre-Hopper kernels, fused checks would save time, or a BLAS
 // would be far from its peak. Cheap enough for every call.

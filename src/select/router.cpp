@@ -25,20 +25,20 @@ Limits Router::limits_for(int sm_count_target, const Leaning& leaning) const {
   return limits;
 }
 
-const std::shared_ptr<const Plan>& Router::Decision::plan() const {
-  static const auto& none = *new std::shared_ptr<const Plan>;
-  return barred.load(std::memory_order_relaxed) ? none : choice.plan;
+const Candidate& Router::Decision::answer() const {
+  static const Candidate& none = *new Candidate{.pinned = true};
+  return barred.load(std::memory_order_relaxed) ? none : choice;
 }
 
-const std::shared_ptr<const Plan>& Router::route(const Request& request) {
+const Candidate& Router::route(const Request& request) {
   const auto& [problem, sm_count_target, native, stream, leaning] = request;
   const Decision* found = nullptr;
   place_of(request, found);
-  if (found != nullptr) return found->plan();
+  if (found != nullptr) return found->answer();
 
   const std::lock_guard lock(deciding_);
   std::atomic<const Decision*>& place = place_of(request, found);
-  if (found != nullptr) return found->plan();
+  if (found != nullptr) return found->answer();
   const Limits limits = limits_for(sm_count_target, leaning);
   const Choice rule = instead_of_vendor(problem, limits);
   const bool postponed =
@@ -46,8 +46,8 @@ const std::shared_ptr<const Plan>& Router::route(const Request& request) {
   Candidate choice = tuning_.improve({problem, limits, native, !postponed}, candidate_of(rule));
   if (postponed || kept_.size() == kMostKept) {
     // Never destroyed, since a call may come from a later destructor.
-    static thread_local auto* passing = new std::shared_ptr<const Plan>;
-    return *passing = std::move(choice.plan);
+    static thread_local auto* passing = new Candidate;
+    return *passing = std::move(choice);
   }
   Decision& decision = kept_.emplace_back();
   decision.problem = problem;
@@ -55,7 +55,7 @@ const std::shared_ptr<const Plan>& Router::route(const Request& request) {
   decision.leaning = leaning;
   decision.choice = std::move(choice);
   place.store(&decision, std::memory_order_release);
-  return decision.plan();
+  return decision.answer();
 }
 
 void Router::bar(const Plan* plan) {

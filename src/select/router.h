@@ -24,9 +24,10 @@ class Router {
 
   Router(const Limits& limits, Tuning& tuning) : limits_(limits), tuning_(tuning) {}
 
-  // Null leaves the call to the program's library. For a problem that it has kept, this takes no
+  // No plan leaves the call to the program's library. For a problem that it has kept, this takes no
   // lock and allocates nothing. The answer lasts until this thread's next question.
-  const std::shared_ptr<const Plan>& route(const Request& request);
+  const Candidate& route(const Request& request);
+  Limits limits_for(int sm_count_target, const Leaning& leaning) const;
 
   // If it chose this plan, which gave a wrong result, it does not do so again.
   void bar(const Plan* plan);
@@ -42,12 +43,11 @@ class Router {
     Candidate choice;
     std::atomic<bool> barred = false;
 
-    const std::shared_ptr<const Plan>& plan() const;
+    const Candidate& answer() const;
   };
 
   // The decision's place in the table, or else the empty one where it would go.
   std::atomic<const Decision*>& place_of(const Request& request, const Decision*& found);
-  Limits limits_for(int sm_count_target, const Leaning& leaning) const;
 
   Limits limits_;
   Tuning& tuning_;

@@ -10,6 +10,7 @@ struct Candidate {
   int solution = -1;
   std::shared_ptr<const Plan> plan;  // Null leaves a call to the program's library.
   std::string why;
+  bool pinned = false;
 };
 
 // For each candidate. One too slow for this still gets its check and one timed call.

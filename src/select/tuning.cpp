@@ -175,6 +175,7 @@ std::optional<Candidate> Tuning::consult(const Question& question, const Candida
     return std::nullopt;
   const auto [m, n, k, batch] = file->nearest(key)->key.sizes;
   tuned->why = text("{} has it as the fastest at {}", path_, shape_text(m, n, k, batch));
+  tuned->pinned = file->nearest(key)->key == key;
   return tuned;
 }
 
@@ -189,7 +190,7 @@ Result<Choice> Tuning::choose_for(const Question& question) {
   const Result<Choice> rule = choose(question.problem, question.limits, "");
   TG_TRY(rule);
   const Candidate tuned = improve(question, candidate_of(*rule));
-  return Choice{*find_backend(tuned.backend), tuned.plan, tuned.solution, tuned.why};
+  return Choice{*find_backend(tuned.backend), tuned.plan, tuned.solution, tuned.why, tuned.pinned};
 }
 
 void Tuning::bar(const TuningKey& key, const Candidate& candidate) {

@@ -90,6 +90,7 @@ def test_a_run_stored_in_format_1_opens_whole():
         (["bench", "-m", "0", "-n", "1", "-k", "1"], "m is '0'"),
         (["bench", "-m", "1", "-n", "1", "-k", "1", "--backends", "magic"], "no backend 'magic'"),
         (["bench", "--from", "no-such.csv"], "no-such.csv"),
+        (["bench", "-m", "1", "-n", "1", "-k", "1", "--backends", "auto+adaptive"], "--cotenant"),
         (["frobnicate"], "frobnicate"),
     ],
 )
@@ -112,3 +113,12 @@ def test_bench_times_each_problem_of_a_file(tmp_path):
     rows = list(csv.DictReader(done.stdout.splitlines()))
     assert [row["problem"] for row in rows] == ["8x9x10 NN f64", "3x2x1 NN bf16"]
     assert all(float(row["us"]) > 0 and not row["note"] for row in rows)
+
+
+@pytest.mark.parametrize("command", ["bench", "tune"])
+def test_timing_refuses_an_unforced_adaptive_mode(command, tmp_path):
+    env = {"TRUEGEMM_ADAPTIVE_SM_COUNT": 1, "TRUEGEMM_TUNING_FILE": tmp_path / "tuning.csv"}
+    words = [TRUEGEMM, command, "--cpu", "-m", 8, "-n", 8, "-k", 8]
+    done = execute(*words, env=env)
+    assert (done.returncode, "TRUEGEMM_ADAPTIVE_SM_COUNT_FORCE" in done.stderr) == (2, True)
+    assert execute(*words, env={**env, "TRUEGEMM_ADAPTIVE_SM_COUNT_FORCE": 100}).returncode == 0

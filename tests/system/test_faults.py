@@ -190,7 +190,8 @@ F16_PROGRAM = f"""
     def multiply(first=1.0, m=8):
         a, b, c = (np.full((8, 8), value, np.float16) for value in (1, 4, 0))
         a[0, 0] = first
-        assert gemm(0, 3, 0, 0, m, 8, 8, 1, a.ctypes.data, 8, b.ctypes.data, 8, 0, c.ctypes.data, 8, 0) == 0
+        at_a, at_b, at_c = (each.ctypes.data for each in (a, b, c))
+        assert gemm(0, 3, 0, 0, m, 8, 8, 1, at_a, 8, at_b, 8, 0, at_c, 8, 0) == 0
 
     def step(overflows):
         multiply(m=7)

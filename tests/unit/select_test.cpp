@@ -19,14 +19,15 @@ TEST(Router, KeepsItsAnswersAcrossThreadsAndGoesOnWhenFull) {
   threads.reserve(answers.size());
   for (auto& own : answers) {
     threads.emplace_back([&] {
-      for (int m = 1; m <= 1000; ++m) own.push_back(router->route({skinny(m)}).get());
+      for (int m = 1; m <= 1000; ++m) own.push_back(router->route({skinny(m)}).plan.get());
     });
   }
   threads.clear();
   EXPECT_TRUE(answers[0] == answers[1] && answers[0] == answers[2]);
-  for (int m = 1001; m <= 10000; ++m) ASSERT_TRUE(router->route({skinny(m)}));
-  EXPECT_EQ(router->route({skinny(7)}).get(), answers[0][6]);
-  EXPECT_FALSE(router->route({bench::Case{.m = 512, .n = 512, .k = 512}.problem(Memory::host)}));
+  for (int m = 1001; m <= 10000; ++m) ASSERT_TRUE(router->route({skinny(m)}).plan);
+  EXPECT_EQ(router->route({skinny(7)}).plan.get(), answers[0][6]);
+  EXPECT_FALSE(
+      router->route({bench::Case{.m = 512, .n = 512, .k = 512}.problem(Memory::host)}).plan);
 }
 
 TEST(Choose, ChecksMakeAnAlignedProductWorthTaking) {

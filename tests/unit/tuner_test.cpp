@@ -128,9 +128,9 @@ TEST_F(Saved, AResultServesItsNeighboursUntilItIsBarred) {
   const auto routes = [&](int64_t side, int threads = 0, bool then_bar = false) {
     Tuning tuning({.tuning_file = path});
     const auto router = std::make_unique<Router>(Limits{.threads = threads}, tuning);
-    const Plan* plan = router->route({square(side)}).get();
+    const Plan* plan = router->route({square(side)}).plan.get();
     if (then_bar) router->bar(plan);
-    EXPECT_EQ(router->route({square(side)}).get(), then_bar ? nullptr : plan);
+    EXPECT_EQ(router->route({square(side)}).plan.get(), then_bar ? nullptr : plan);
     return plan != nullptr;
   };
   EXPECT_TRUE(routes(200) && routes(220));

@@ -88,7 +88,8 @@ class TileMultiplier {
   }
 
   // A warp enters and leaves as one: synccheck sees the next barrier diverge behind a partial call.
-  __device__ __noinline__ static void finish(const Gemm& gemm, bool inside, Position at, Number sum) {
+  __device__ __noinline__ static void finish(const Gemm& gemm, bool inside, Position at,
+                                             Number sum) {
     if (inside && gemm.problem.d.stores(at.row, at.col))
       store_in_d(gemm, at, complete(gemm, at, Product<double>{sum}).value);
     __syncwarp();

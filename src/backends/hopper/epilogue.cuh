@@ -67,10 +67,11 @@ class Epilogue {
     }
   }
 
-  // `staging` is this warp's buffer, and `largest` this thread's largest magnitude so far. A taken branch costs about a hundred cycles here, while the
-  // tensor cores stand idle, so the common cases each have their own straight code.
-  __device__ __forceinline__ void finish(const Acc& acc, const Scalars& scalars,
-                                         uint32_t staging, float& largest) const {
+  // `staging` is this warp's buffer, and `largest` this thread's largest magnitude so far. A taken
+  // branch costs about a hundred cycles here, while the tensor cores stand idle, so the common
+  // cases each have their own straight code.
+  __device__ __forceinline__ void finish(const Acc& acc, const Scalars& scalars, uint32_t staging,
+                                         float& largest) const {
     // The map cuts a box off at the end of D, but not at the end of a group.
     const bool in_boxes =
         params_.maps_d && (work_.outer.size() >= 16 || work_.outer.end == job_.gemm.problem.n);
@@ -95,7 +96,8 @@ class Epilogue {
     }
 #pragma unroll
     for (int half = 0; half < 2; ++half)
-      largest = larger(largest, own_row(half) < work_.outer.size() ? rounder.largest(d_.type, half) : 0);
+      largest =
+          larger(largest, own_row(half) < work_.outer.size() ? rounder.largest(d_.type, half) : 0);
   }
 
  private:
@@ -122,8 +124,8 @@ class Epilogue {
 
   // A loop, since unrolled with all its options it would not stay in the instruction cache.
   __device__ __forceinline__ void write_general(const Acc& acc, const Scalars& scalars,
-                                                Rounder& rounder, uint32_t staging,
-                                                bool in_boxes, float& largest) const {
+                                                Rounder& rounder, uint32_t staging, bool in_boxes,
+                                                float& largest) const {
     Formula<kTile.inner> formula(job_.gemm, scalars, work_, bias_);
     const BoxWriter boxes(params_, work_, staging);
     const RowWriter<kTile> rows(job_.gemm, work_, staging);

@@ -63,7 +63,8 @@ __device__ __forceinline__ void consume(const GemmParams& params, char* shared, 
     if (work.slot >= 0) {
       epilogue.leave_partial(acc, job.partial(work.slot, rank, warp));
     } else {
-      epilogue.finish(acc, scalars, shared_address(shared) + params.shared.staging_offset(warp), largest);
+      epilogue.finish(acc, scalars, shared_address(shared) + params.shared.staging_offset(warp),
+                      largest);
     }
     // Lanes that parted in the epilogue must meet before the loop turns. Otherwise ptxas takes the
     // whole loop for divergent, and keeps the main loop's addresses out of the uniform registers.
@@ -82,6 +83,10 @@ __device__ __forceinline__ void gemm(const GemmParams& params) {
   const int worker = cluster.size() == 1 ? blockIdx.x : blockIdx.x / 2;
   const int rank = cluster.size() == 1 ? 0 : blockIdx.x % 2;
   const int warp = uniform(threadIdx.x / 32);
+  if (params.marks.slots != nullptr) {
+    if (threadIdx.x == 0) params.marks.mark();
+    if (worker >= params.job.schedule.workers) return;
+  }
   if (warp == 0) {
     Ring(shared, params.shared)
         .initialise(params.gather ? kWarpgroup : 1, 4 * kTile.consumers() * cluster.size());

@@ -8,6 +8,11 @@
 namespace tg::hopper {
 namespace {
 
+// Clusters miss an SM that has no free partner, and half-size blocks double up.
+bool reaches_every_sm(const Strategy& strategy) {
+  return strategy.cluster.size() == 1 && strategy.shape.fit != Fit::half_an_sm;
+}
+
 class HopperPlan final : public Plan {
  public:
   HopperPlan(const Problem& problem, const Limits& limits)
@@ -19,7 +24,8 @@ class HopperPlan final : public Plan {
         fixup_(limits.gpu->kernel("truegemm_hopper_fixup")),
         deep_fixup_(limits.gpu->kernel("truegemm_hopper_fixup_deep")),
         wide_fixup_(limits.gpu->kernel("truegemm_hopper_fixup_wide")) {
-    if (limits.sm_count_target > 0) sm_count_ = std::min(sm_count_, limits.sm_count_target);
+    const int wanted = limits.sm_count_target > 0 ? limits.sm_count_target : limits.hint.sms;
+    if (wanted > 0) sm_count_ = std::min(sm_count_, wanted);
     for (size_t i = 0; i < kernels_.size(); ++i)
       kernels_[i] = limits.gpu->kernel(kTileKernels[i].name);
   }
@@ -76,6 +82,8 @@ class HopperPlan final : public Plan {
 
   size_t workspace_bytes() const override { return design_.workspace_bytes(); }
   bool fuses_checks() const override { return true; }
+  bool marks_sms() const override { return reaches_every_sm(strategy_of(design_.solution)); }
+  bool sums_in_order() const override { return strategy_of(design_.solution).split == Split::none; }
   double predicted_ns() const override { return design_.predicted_ns; }
 
  private:
@@ -142,29 +150,39 @@ class HopperPlan final : public Plan {
         .job = {.gemm = gemm,
                 .tile = strategy.shape.tile,
                 .cluster = strategy.cluster,
-                .schedule = make_schedule(p, strategy, sm_count_, design.partial_bytes),
+                .schedule = make_schedule(p, strategy, design.sm_count, design.partial_bytes),
                 .partials = static_cast<float*>(partials),
-                .queue = design.queued ? static_cast<uint32_t*>(queue.workspace) : nullptr,
+                .queue = design.queued ? static_cast<TileQueue*>(queue.workspace) : nullptr,
                 .largest = queue.largest,
                 .probe = queue.probe,
                 .form = form_of(gemm)},
+        .marks = reaches_every_sm(strategy) ? queue.marks : SmMarks(),
         .gather = design.gather,
         .maps_d = maps_d(p)};
     TG_TRY(encode_tensor_maps(params));
     if (design.queued) {
-      TG_TRY(
-          cuda::check(cuda::driver().fill_async(queue.workspace, 0, sizeof(uint32_t), queue.stream),
-                      "emptying the tile queue"));
+      TG_TRY(cuda::check(
+          cuda::driver().fill_async(queue.workspace, 0, sizeof(TileQueue), queue.stream),
+          "emptying the tile queue"));
     }
     const Schedule& schedule = params.job.schedule;
+    if (!design.queued && !design.gather &&
+        schedule.tickets() > static_cast<uint32_t>(schedule.workers))
+      params.job.queue = queue.tiles;
     const int cluster = strategy.cluster.size();
-    TG_TRY(launch(kernels_[strategy.shape.kernel()],
-                  {.blocks = int64_t{schedule.workers} * cluster,
-                   .threads = strategy.shape.tile.threads(),
-                   .shared_bytes = block.shared_bytes,
-                   .cluster = cluster,
-                   .overlap = true},
-                  queue.stream, params));
+    Grid grid{.blocks = int64_t{schedule.workers} * cluster,
+              .threads = strategy.shape.tile.threads(),
+              .shared_bytes = block.shared_bytes,
+              .cluster = cluster,
+              .overlap = true};
+    if (params.marks.slots != nullptr) {
+      // A block for each SM, and all at once: otherwise those that only mark would share the first
+      // SM that the previous kernel leaves.
+      grid.blocks = limits_.gpu->properties().sm_count;
+      grid.shared_bytes = limits_.gpu->properties().block_shared_bytes;
+      grid.overlap = false;
+    }
+    TG_TRY(launch(kernels_[strategy.shape.kernel()], grid, queue.stream, params));
     if (schedule.split_tiles == 0) return {};
     FixupParams fixup{params.job};
     cuda::Function kernel = fixup_;

@@ -5,6 +5,7 @@
 #include "backends/hopper/tiles.h"
 #include "core/probe.h"
 #include "core/problem.h"
+#include "core/sm_marks.h"
 
 namespace tg::hopper {
 
@@ -32,7 +33,7 @@ struct Job {
   Cluster cluster;
   Schedule schedule;
   float* partials;    // [slot][block in the cluster][warp][8 columns][lane][4 accumulators]
-  uint32_t* queue;    // The next ticket, zeroed; null to deal tickets round-robin.
+  TileQueue* queue;   // Null to deal tickets round-robin.
   uint32_t* largest;  // Null if nobody asked for a scan.
   Probe probe;
   Form form;
@@ -78,6 +79,7 @@ struct GemmParams {
   Source outer;
   SharedLayout shared;
   Job job;
+  SmMarks marks;  // With slots, the grid is padded to the whole GPU.
   bool gather;  // Load with plain instructions: slow, but for any alignment and with no workspace.
   bool maps_d;
 };

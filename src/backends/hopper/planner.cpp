@@ -50,7 +50,7 @@ bool suits(const Strategy& strategy, const Problem& p, const Design& base, int s
   if (fit == Fit::deep && (!maps_d(p) || p.grouped == Axis::n)) return false;
   if (cluster.size() == 1) return true;
   const bool overhangs = cluster.outer > 1 ? p.n <= tile.outer : p.m <= tile.inner;
-  return !base.gather && !base.queued && !overhangs && sm_count >= cluster.size();
+  return !base.gather && !overhangs && sm_count >= cluster.size();
 }
 
 // Keeps the best of the designs that it is shown.
@@ -70,17 +70,18 @@ class Search {
       const Strategy strategy = strategy_of(solution);
       const bool splits = strategy.split != Split::none;
       if (limits_.solution >= 0 && solution != limits_.solution) continue;
-      if ((splits && !may_split_) || !suits(strategy, panel, base, sm_count_)) continue;
+      const int sms = sms_for(strategy.cluster);
+      if ((splits && !may_split_) || !suits(strategy, panel, base, sms)) continue;
       // Two blocks for each SM would spread over more SMs than the target.
       if (strategy.shape.fit == Fit::half_an_sm && !splits && limits_.sm_count_target > 0) continue;
-      const Schedule schedule =
-          make_schedule(panel, strategy, sm_count_, room - base.panels.bytes());
+      const Schedule schedule = make_schedule(panel, strategy, sms, room - base.panels.bytes());
       if (splits && schedule.split_tiles == 0) continue;
 
       Design candidate = base;
       candidate.solution = solution;
+      candidate.sm_count = sms;
       candidate.partial_bytes = schedule.slots() * strategy.slot_bytes();
-      candidate.predicted_ns = predict_ns(problem_, panel, candidate, schedule, sm_count_);
+      candidate.predicted_ns = predict_ns(problem_, panel, candidate, schedule, sms);
       const bool by_request =
           limits_.stream_k == StreamK::on && best_ && splits != (best_->partial_bytes > 0);
       if (!best_ || (by_request ? splits : candidate.predicted_ns < best_->predicted_ns))
@@ -91,6 +92,12 @@ class Search {
   const std::optional<Design>& best() const { return best_; }
 
  private:
+  // A cluster's SMs lie in one GPC, so a cotenant can strand one in each.
+  int sms_for(const Cluster& cluster) const {
+    const bool paired = cluster.size() > 1 && limits_.hint.pairs > 0;
+    return paired ? std::min(sm_count_, 2 * limits_.hint.pairs) : sm_count_;
+  }
+
   const Problem& problem_;
   const Limits& limits_;
   int sm_count_;

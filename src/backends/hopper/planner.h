@@ -13,6 +13,7 @@ struct Design {
   static constexpr size_t kQueueBytes = 256;
 
   int solution = 0;
+  int sm_count = 0;  // That its blocks are spread over.
   Panels panels;
   bool gather = false;  // TMA cannot read the operands.
   bool queued = false;
@@ -23,7 +24,8 @@ struct Design {
   size_t workspace_bytes() const { return queue_bytes() + panels.bytes() + partial_bytes; }
 };
 
-// The design with the least predicted time. `sm_count` is what the GPU and the target leave.
+// The design with the least predicted time. `sm_count` is what the GPU, the target and the hint
+// leave.
 Result<Design> design(const Problem& problem, const Limits& limits, int sm_count);
 
 }  // namespace tg::hopper

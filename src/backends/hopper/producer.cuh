@@ -7,17 +7,50 @@ namespace tg::hopper {
 
 class Tickets {
  public:
-  __device__ Tickets(const Job& job, int worker) : job_(job), next_(worker) {}
+  __device__ Tickets(const Job& job, const Ring& ring, int worker, int rank)
+      : job_(job),
+        control_(ring.control()),
+        rank_(rank),
+        next_(job.queue != nullptr ? 0 : worker) {}
 
   __device__ uint32_t take() {
-    if (job_.queue != nullptr) return atomicAdd(job_.queue, 1);
+    if (job_.queue != nullptr) return take_from_queue();
     next_ += job_.schedule.workers;
     return next_ - job_.schedule.workers;
   }
 
+  // The last worker to run out leaves the queue ready for the next launch.
+  __device__ void finish() const {
+    if (job_.queue == nullptr || rank_ != 0) return;
+    const uint32_t last = job_.schedule.workers - 1;
+    if (atomicInc(&job_.queue->finished, last) == last) job_.queue->next = 0;
+  }
+
  private:
+  // In a cluster, block 0 takes it and sends it to block 1 when that asks. So each is alive when
+  // the other reaches into it.
+  __device__ uint32_t take_from_queue() {
+    const uint32_t barrier = control_ + offsetof(Control, ticket_barrier);
+    const uint32_t mailbox = control_ + offsetof(Control, ticket);
+    const uint32_t parity = next_++ % 2;
+    if (rank_ == 1) {
+      ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared,
+                                     shared_pointer<uint64_t>(barrier), sizeof(uint32_t));
+      arrive_remotely(in_block(barrier, 0));
+      wait_phase(barrier, parity);
+      return *shared_pointer<volatile uint32_t>(mailbox);
+    }
+    const uint32_t ticket = atomicAdd(&job_.queue->next, 1);
+    if (job_.cluster.size() == 1) return ticket;
+    wait_phase(barrier, parity);
+    send(in_block(mailbox, 1), ticket, in_block(barrier, 1));
+    return ticket;
+  }
+
   const Job& job_;
-  uint32_t next_;
+  uint32_t control_;
+  int rank_;
+  uint32_t next_;  // With a queue, how many were taken.
 };
 
 // This block's share of one operand's tiles, step by step. TMA fills what lies outside the matrix
@@ -81,7 +114,7 @@ __device__ __forceinline__ void produce_with_tma(const GemmParams& params, Ring 
                                                  int rank) {
   const Job& job = params.job;
   const uint32_t bytes = (params.inner.rows + params.outer.rows) * kStepBytes;
-  Tickets tickets(job, worker);
+  Tickets tickets(job, ring, worker, rank);
   Assigner assigner(job, rank);
   // All up to the first copy is done during the wait, and its code fetched, unless that reads
   // memory.
@@ -110,6 +143,7 @@ __device__ __forceinline__ void produce_with_tma(const GemmParams& params, Ring 
     }
   }
   announce_end(ring, true);
+  tickets.finish();
   if (job.cluster.size() == 1) return;
   // This block must outlive the other one's arrivals on its barriers.
   for (int stage = 1; stage < params.shared.stages; ++stage) {
@@ -150,7 +184,7 @@ __device__ __forceinline__ void produce_by_gathering(const GemmParams& params, R
                                                      int worker) {
   const Job& job = params.job;
   const auto& [problem, operands] = job.gemm;
-  Tickets tickets(job, worker);
+  Tickets tickets(job, ring, worker, 0);
   Assigner assigner(job, 0);
   wait_for_previous_kernel();
   for (Task task; assigner.next(task, [&] { return tickets.take(); });) {

@@ -11,6 +11,9 @@ struct Control {
   uint64_t full[SharedLayout::kMostStages];
   uint64_t empty[SharedLayout::kMostStages];
   Assignment assignments[SharedLayout::kMostStages];
+  // Between the producers of a cluster that takes tickets from a queue.
+  uint64_t ticket_barrier;
+  uint32_t ticket;
 };
 static_assert(sizeof(Control) <= SharedLayout::kControlBytes);
 
@@ -28,9 +31,11 @@ class Ring {
     const bool full = threadIdx.x < SharedLayout::kMostStages;
     ptx::mbarrier_init(full ? &control.full[stage] : &control.empty[stage],
                        full ? producers : consumer_warps);
+    if (threadIdx.x == 0) ptx::mbarrier_init(&control.ticket_barrier, 1);
     ptx::fence_mbarrier_init(ptx::sem_release, ptx::scope_cluster);
   }
 
+  __device__ uint32_t control() const { return shared_; }
   // Shared addresses, which are cheaper to carry through the main loop than pointers.
   __device__ uint32_t outer() const {
     return shared_ + SharedLayout::kControlBytes + stage_ * layout_.stage_bytes;

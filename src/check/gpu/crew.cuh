@@ -6,14 +6,9 @@
 #pragma once
 
 #include "check/gpu/scan_params.h"
+#include "core/clock.cuh"
 
 namespace tg {
-
-__device__ inline int64_t now_ns() {
-  int64_t time;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-  return time;
-}
 
 // The items of one task, for a thread, a warp or a block to stride over.
 struct Share {

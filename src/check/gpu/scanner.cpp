@@ -1,7 +1,5 @@
 #include "check/gpu/scanner.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <atomic>
 #include <bit>
@@ -48,37 +46,17 @@ T read(T& field) {
 
 }  // namespace
 
-// Our own mapping, not the driver's: it must stay readable after the context is destroyed.
-Result<GpuScanner::Mapped> GpuScanner::map_host_memory(size_t bytes) {
-  void* host = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (host == MAP_FAILED) return Status(Code::out_of_memory, text("{} failed", kReserving));
-  // After a fork, copy-on-write could part our pages from the ones that the GPU writes.
-  madvise(host, bytes, MADV_DONTFORK);
-  void* device = nullptr;
-  Status status =
-      check(driver().register_host(host, bytes, cuda::kRegisterPortableMapped), kReserving);
-  if (status.ok()) status = check(driver().mapped_address(&device, host, 0), kReserving);
-  if (status.ok()) return Mapped{static_cast<char*>(host), static_cast<char*>(device)};
-  munmap(host, bytes);
-  return status;
-}
-
 // On a full GPU it makes do with less, and in the end with none: calls are then still scanned.
 Status GpuScanner::reserve_device_memory(int64_t bytes) {
   void* memory = nullptr;
   for (bytes -= kKernelBytes; bytes >= kStateBytes && driver().allocate(&memory, bytes) != 0;)
     bytes = bytes > kStateBytes ? std::max(bytes / 2, kStateBytes) : 0;
   if (bytes < kStateBytes) {
-    const Result<Mapped> on_host = map_host_memory(kStateBytes);
+    const Result<MappedMemory> on_host = map_host_memory(kStateBytes, kReserving);
     TG_TRY(on_host);
     memory = on_host->device;
   } else {
-    // On a stream of its own, so that this one wait is for nothing of the program's.
-    cuda::Stream stream = nullptr;
-    TG_TRY(check(driver().create_stream(&stream, cuda::kStreamNonBlocking), kReserving));
-    TG_TRY(check(driver().fill_async(memory, 0, bytes, stream), kReserving));
-    TG_TRY(check(driver().synchronize(stream), kReserving));
-    driver().destroy_stream(stream);
+    TG_TRY(zero_now(memory, bytes, kReserving));
     const int64_t vector_bytes = (bytes - kStateBytes) / 3 / 256 * 256;
     char* const after_states = static_cast<char*>(memory) + kStateBytes;
     vectors_.assign(after_states, vector_bytes);
@@ -95,14 +73,15 @@ Result<std::unique_ptr<GpuScanner>> GpuScanner::create(const Gpu& gpu, const Siz
   scanner->kernel_ = gpu.kernel("truegemm_scan");
   scanner->gpu_ = &gpu;
   constexpr size_t kReportBytes = kSlots * sizeof(ScanReport);
-  const Result<Mapped> reports = map_host_memory(kReportBytes + sizeof(Desk));
+  const Result<MappedMemory> reports = map_host_memory(kReportBytes + sizeof(Desk), kReserving);
   TG_TRY(reports);
   scanner->reports_ = *reports;
   scanner->desk_ = {reports->host + kReportBytes, reports->device + kReportBytes};
   reinterpret_cast<Desk*>(scanner->desk_.host)->hold_us =
       static_cast<uint32_t>(sizes.hold_ms * 1000);
   // Without these there are only no captures.
-  if (const Result<Mapped> stages = map_host_memory(kStages * sizes.stage_bytes); stages.ok()) {
+  if (const Result<MappedMemory> stages = map_host_memory(kStages * sizes.stage_bytes, kReserving);
+      stages.ok()) {
     scanner->stages_ = *stages;
     scanner->stage_bytes_ = sizes.stage_bytes;
   }

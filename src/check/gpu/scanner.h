@@ -85,12 +85,6 @@ class GpuScanner {
   void finish_round();
 
  private:
-  struct Mapped {
-    char* host;
-    char* device;
-  };
-
-  static Result<Mapped> map_host_memory(size_t bytes);
   Status reserve_device_memory(int64_t bytes);
   Status enqueue(ScanParams& params, const Slot& slot, cuda::Stream stream) const;
 
@@ -100,9 +94,9 @@ class GpuScanner {
   CheckMemory scratch_;
   ScanState* states_ = nullptr;
   Commons* commons_ = nullptr;
-  Mapped reports_{};
-  Mapped desk_{};
-  Mapped stages_{};
+  MappedMemory reports_;
+  MappedMemory desk_;
+  MappedMemory stages_;
   int64_t stage_bytes_ = 0;
   std::atomic<bool> has_had_fault_ = false;
 

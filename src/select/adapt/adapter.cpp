@@ -1,0 +1,173 @@
+#include "select/adapt/adapter.h"
+
+#include "platform/log.h"
+
+namespace tg::adapt {
+namespace {
+
+using cuda::driver;
+
+constexpr size_t kMostStreams = 256;
+constexpr size_t kMostGraphQueues = 1 << 15;
+// A queue costs about a microsecond, and is what saves a launch whose hint is stale.
+constexpr double kLongLaunchNs = 100'000;
+
+bool is_long(const Plan& plan) { return plan.predicted_ns() >= kLongLaunchNs; }
+
+// So that one atomic holds a hint.
+uint64_t packed(const SmHint& hint) {
+  return hint.sms | hint.pairs << 12 | (hint.bursts ? 1 << 24 : 0);
+}
+SmHint unpacked(uint64_t bits) {
+  return {static_cast<int>(bits & 0xfff), static_cast<int>(bits >> 12 & 0xfff), bits >> 24 != 0};
+}
+
+}  // namespace
+
+bool is_on(const Settings& settings) {
+  return settings.stream_k != "off" &&
+         (settings.adaptive == "auto" ? settings.fast : settings.adaptive == "on");
+}
+
+Adapter::Stream::Stream(const Adapter& adapter, size_t index)
+    : index(index),
+      meter(adapter.gpu_,
+            {adapter.gpu_.properties().sm_count, adapter.settings_.adaptive_probe_every,
+             adapter.settings_.adaptive_probe_window},
+            reinterpret_cast<MeterSlots*>(adapter.slots_.host) + index,
+            reinterpret_cast<MeterSlots*>(adapter.slots_.device) + index),
+      selector(adapter.settings_.adaptive_force == 0, adapter.settings_.adaptive_log >= 1) {}
+
+Result<std::unique_ptr<Adapter>> Adapter::create(const Gpu& gpu, const Settings& settings) {
+  constexpr const char* kDoing = "reserving memory to measure the free SMs";
+  constexpr size_t kQueueBytes = (kMostStreams + kMostGraphQueues) * sizeof(TileQueue);
+  if (gpu.properties().sm_count > SmMarks::kSlots)
+    return unsupported("the GPU has more than {} SMs", SmMarks::kSlots);
+  const OutsideCapture outside_capture;
+  std::unique_ptr<Adapter> adapter(new Adapter(gpu, settings));
+  const Result<MappedMemory> slots = map_host_memory(kMostStreams * sizeof(MeterSlots), kDoing);
+  TG_TRY(slots);
+  adapter->slots_ = *slots;
+  void* queues = nullptr;
+  TG_TRY(cuda::check(driver().allocate(&queues, kQueueBytes), kDoing));
+  TG_TRY(zero_now(queues, kQueueBytes, kDoing));
+  adapter->queues_ = static_cast<TileQueue*>(queues);
+  adapter->log(1,
+               text("{} has {} SMs; PROBE_EVERY={} TINY_MFLOPS={} PROBE_WINDOW={} FORCE={} "
+                    "FORCE_PROBE={:d}",
+                    gpu.properties().name, gpu.properties().sm_count, settings.adaptive_probe_every,
+                    settings.adaptive_tiny_mflops, settings.adaptive_probe_window,
+                    settings.adaptive_force, settings.adaptive_force_probe));
+  return adapter;
+}
+
+void Adapter::log(int level, std::string_view message) const {
+  if (settings_.adaptive_log >= level) say(text("adaptive: {}", message));
+}
+
+SmHint Adapter::forced_hint() const {
+  const bool whole = settings_.adaptive_force >= gpu_.properties().sm_count;
+  return {whole ? 0 : static_cast<int>(settings_.adaptive_force)};
+}
+
+SmHint Adapter::latest_hint() const {
+  return settings_.adaptive_force != 0 ? forced_hint() : unpacked(latest_);
+}
+
+Adapter::Stream* Adapter::find(cuda::Stream stream) {
+  unsigned long long id = 0;
+  if (driver().stream_id(stream, &id) != 0) return nullptr;
+  {
+    const std::shared_lock lock(mutex_);
+    if (const auto found = streams_.find(id); found != streams_.end()) return &found->second;
+  }
+  const std::lock_guard lock(mutex_);
+  if (streams_.size() < kMostStreams)
+    return &streams_.try_emplace(id, *this, streams_.size()).first->second;
+  say_once(text("only the first {} streams adapt to the free SMs", kMostStreams));
+  return nullptr;
+}
+
+SmHint Adapter::refresh(Stream& stream) {
+  Progress& progress = stream.progress;
+  stream.selector.collect();
+  const int reading = stream.meter.collect();
+  const SmHint hint = settings_.adaptive_force != 0 ? forced_hint() : stream.meter.hint();
+  if (reading != 0) {
+    progress.reading = reading;
+    ++progress.readings;
+    if (settings_.adaptive_log >= 2) log(2, text("stream {} read {} SMs", stream.index, reading));
+  }
+  if (reading != 0 || hint != progress.hint) latest_ = packed(hint);
+  if (std::exchange(progress.hint, hint) != hint)
+    log(1, text("stream {} now plans for {}", stream.index, hint_text(hint)));
+  return hint;
+}
+
+Adapter::Progress Adapter::progress(cuda::Stream stream) {
+  Stream* own = find(stream);
+  if (own == nullptr) return {};
+  const std::lock_guard lock(own->mutex);
+  refresh(*own);
+  own->progress.decided = own->selector.decided();
+  return own->progress;
+}
+
+void Adapter::bar(const Plan& plan) {
+  const std::lock_guard lock(mutex_);
+  barred_.insert(plan.kernel_name());
+  any_barred_ = true;
+}
+
+bool Adapter::barred(const Plan& plan) {
+  if (!any_barred_.load(std::memory_order_relaxed)) return false;
+  const std::shared_lock lock(mutex_);
+  return barred_.contains(plan.kernel_name());
+}
+
+// A graph may be replayed at any time, and so keeps it for good.
+TileQueue* Adapter::queue_for_graph() {
+  const size_t index = graph_queues_++;
+  return index < kMostGraphQueues ? queues_ + kMostStreams + index : nullptr;
+}
+
+Launch::Launch(Adapter* adapter, const Original& original, Queue& queue)
+    : adapter_(adapter), queue_(queue), plan_(&original.plan) {
+  if (adapter == nullptr || original.limits.sm_count_target != 0 ||
+      original.limits.stream_k == StreamK::off || original.problem.empty())
+    return;
+  is_capturing(queue.stream) ? adapt_to_graph(original) : adapt_to_stream(original);
+}
+
+void Launch::adapt_to_graph(const Original& original) {
+  if (original.limits.hint.sms != 0) for_graph_ = alternatives(original, {})[0];
+  if (for_graph_ && !adapter_->barred(*for_graph_)) plan_ = &for_graph_;
+  if (is_long(*plan())) queue_.tiles = adapter_->queue_for_graph();
+}
+
+void Launch::adapt_to_stream(const Original& original) {
+  stream_ = adapter_->find(queue_.stream);
+  if (stream_ == nullptr) return;
+  lock_ = std::unique_lock(stream_->mutex);
+  const SmHint hint = adapter_->refresh(*stream_);
+  const std::shared_ptr<const Plan>& selected = stream_->selector.select(original, hint);
+  if (!adapter_->barred(*selected)) plan_ = &selected;
+  if (hint.bursts || is_long(*plan())) queue_.tiles = adapter_->queues_ + stream_->index;
+  if (adapter_->probes()) {
+    const Problem& problem = original.problem;
+    const bool tiny =
+        problem.flops() < 1e6 * static_cast<double>(adapter_->settings_.adaptive_tiny_mflops);
+    const Status status = stream_->meter.before(problem, tiny, *plan(), queue_);
+    if (!status.ok()) adapter_->log(1, status.message());
+  }
+  stream_->selector.before(queue_.stream);
+}
+
+Launch::~Launch() {
+  if (stream_ == nullptr) return;
+  stream_->selector.after(queue_.stream, ran_);
+  const Status status = stream_->meter.after(queue_);
+  if (!status.ok()) adapter_->log(1, status.message());
+}
+
+}  // namespace tg::adapt

@@ -1,0 +1,63 @@
+#include "select/adapt/estimator.h"
+
+#include <algorithm>
+#include <atomic>
+
+namespace tg::adapt {
+
+int count_marks(std::span<uint32_t> slots, uint32_t epoch) {
+  return static_cast<int>(std::ranges::count_if(slots, [epoch](uint32_t& slot) {
+    const uint32_t mark = std::atomic_ref(slot).load(std::memory_order_relaxed);
+    return mark != 0 && static_cast<int32_t>(mark - epoch) >= 0;
+  }));
+}
+
+bool Estimator::launch(bool tiny) {
+  if (launches_++ % rules_.probe_every == 0) {
+    if (due_ && !pending_ && ++misses_ == 2) clear();
+    due_ = true;
+  }
+  return due_ && !pending_ && !tiny;
+}
+
+void Estimator::recorded() {
+  due_ = false;
+  pending_ = true;
+  misses_ = 0;
+}
+
+void Estimator::clear() {
+  hint_ = bursts_ = 0;
+  window_.clear();
+  recent_.clear();
+}
+
+void Estimator::read(int sms) {
+  pending_ = false;
+  if (sms == 0) return;
+  look_for_bursts(sms);
+  if (sms >= rules_.sm_count) {
+    hint_ = 0;
+    return window_.clear();
+  }
+  window_.push_back(sms);
+  if (std::ssize(window_) > rules_.window) window_.pop_front();
+  if (std::ssize(window_) < rules_.window) return;
+  const auto [least, most] = std::ranges::minmax(window_);
+  const int now = hint_ != 0 ? hint_ : rules_.sm_count;
+  if (most < now || least > now) hint_ = least;
+}
+
+void Estimator::look_for_bursts(int sms) {
+  constexpr size_t kRecent = 24;
+  // One visit makes two.
+  constexpr int kFewestChanges = 3;
+  recent_.push_back(sms);
+  if (recent_.size() > kRecent) recent_.pop_front();
+  int changes = 0;
+  for (size_t i = 1; i < recent_.size(); ++i)
+    changes += (recent_[i] >= rules_.sm_count) != (recent_[i - 1] >= rules_.sm_count) ? 1 : 0;
+  bursts_ = changes >= kFewestChanges ? std::ranges::min(recent_) : 0;
+}
+
+}  // namespace tg::adapt

@@ -1,0 +1,100 @@
+#include "select/adapt/selector.h"
+
+#include "core/outline.h"
+#include "platform/log.h"
+
+namespace tg::adapt {
+namespace {
+
+using cuda::driver;
+
+constexpr size_t kMostFields = 1024;
+constexpr size_t kMostTimings = 256;
+
+}  // namespace
+
+size_t Selector::Key::operator()(const Key& key) const {
+  return Outline::of(key.problem).hash() + static_cast<size_t>(key.hint.sms);
+}
+
+void Selector::announce(const Field& field, std::string_view how) const {
+  if (!logs_) return;
+  const std::shared_ptr<const Plan>& plan = field.plans[field.race.leader()];
+  say(text("adaptive: {} {} {}", field.label, how, plan ? plan->kernel_name() : "its own plan"));
+}
+
+std::shared_ptr<Selector::Field> Selector::make_field(const Original& original,
+                                                      const SmHint& hint) const {
+  const Problem& p = original.problem;
+  std::vector<std::shared_ptr<const Plan>> plans = alternatives(original, hint);
+  if (!races_) plans.resize(1);
+  const Race race(plans.size(), hint.bursts);
+  auto field =
+      std::make_shared<Field>(Field{std::move(plans), race,
+                                    text("{} {} on {}", info(p.a.type).name,
+                                         shape_text(p.m, p.n, p.k, p.batch), hint_text(hint))});
+  announce(*field, "goes to");
+  return field;
+}
+
+const std::shared_ptr<const Plan>& Selector::select(const Original& original, const SmHint& hint) {
+  last_ = nullptr;
+  if (hint.sms == 0 && original.limits.hint.sms == 0) return original.plan;
+  const Key key{original.problem,      original.limits, hint, original.plan->kernel_name(),
+                original.only_backend, original.pinned};
+  auto found = fields_.find(key);
+  if (found == fields_.end()) {
+    if (fields_.size() == kMostFields) fields_.clear();
+    found = fields_.emplace(key, make_field(original, hint)).first;
+  }
+  Field& field = *found->second;
+  last_ = &field;
+  const bool timed = field.race.wants_time() && has_spare_events();
+  const size_t entrant = timed ? field.race.start() : field.race.take_leader();
+  if (timed) {
+    timings_.push_back({spare_.back(), found->second, entrant});
+    spare_.pop_back();
+    timing_now_ = true;
+  }
+  return field.plans[entrant] ? field.plans[entrant] : original.plan;
+}
+
+bool Selector::has_spare_events() {
+  if (!spare_.empty() || timings_.size() == kMostTimings) return !spare_.empty();
+  Events events;
+  if (driver().create_event(&events.start, 0) != 0) return false;
+  if (driver().create_event(&events.stop, 0) != 0) {
+    driver().destroy_event(events.start);
+    return false;
+  }
+  spare_.push_back(events);
+  return true;
+}
+
+void Selector::before(cuda::Stream stream) {
+  if (!timing_now_) return;
+  Timing& timing = timings_.back();
+  timing.valid = driver().record_event(timing.events.start, stream) == 0;
+}
+
+void Selector::after(cuda::Stream stream, bool ran) {
+  if (!std::exchange(timing_now_, false)) return;
+  Timing& timing = timings_.back();
+  timing.valid = driver().record_event(timing.events.stop, stream) == 0 && timing.valid && ran;
+}
+
+void Selector::collect() {
+  if (timings_.empty()) return;
+  const OutsideCapture outside_capture;
+  for (; !timings_.empty(); timings_.pop_front()) {
+    const auto& [events, field, entrant, valid] = timings_.front();
+    if (driver().query_event(events.stop) != 0) return;
+    float milliseconds = 0;
+    const bool known = valid && driver().elapsed_ms(&milliseconds, events.start, events.stop) == 0;
+    if (field->race.finish(entrant, known ? 1e6 * milliseconds : 0))
+      announce(*field, "was fastest in");
+    spare_.push_back(events);
+  }
+}
+
+}  // namespace tg::adapt

@@ -1,0 +1,70 @@
+// Remembers, for one stream, what ran in place of each plan under each hint, and times the
+// contenders. Its caller holds the stream's lock.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "select/adapt/alternatives.h"
+#include "select/adapt/race.h"
+
+namespace tg::adapt {
+
+class Selector {
+ public:
+  // Without `races`, the most promising plan always runs.
+  Selector(bool races, bool logs) : races_(races), logs_(logs) {}
+
+  // The answer lasts until the next question.
+  const std::shared_ptr<const Plan>& select(const Original& original, const SmHint& hint);
+  // These two go round the launch of that plan.
+  void before(cuda::Stream stream);
+  void after(cuda::Stream stream, bool ran);
+
+  // Takes in the times that are ready.
+  void collect();
+  // Whether the last plan was chosen for good.
+  bool decided() const { return last_ == nullptr || last_->race.decided(); }
+
+ private:
+  struct Key {
+    Problem problem;
+    Limits limits;
+    SmHint hint;
+    const char* kernel;
+    std::string_view only_backend;
+    bool pinned;
+
+    bool operator==(const Key&) const = default;
+    size_t operator()(const Key& key) const;
+  };
+  struct Field {
+    std::vector<std::shared_ptr<const Plan>> plans;  // Null is the original.
+    Race race;
+    std::string label;
+  };
+  struct Events {
+    cuda::Event start = nullptr;
+    cuda::Event stop = nullptr;
+  };
+  struct Timing {
+    Events events;
+    std::shared_ptr<Field> field;
+    size_t entrant;
+    bool valid = true;
+  };
+
+  std::shared_ptr<Field> make_field(const Original& original, const SmHint& hint) const;
+  bool has_spare_events();
+  void announce(const Field& field, std::string_view how) const;
+
+  bool races_;
+  bool logs_;
+  std::unordered_map<Key, std::shared_ptr<Field>, Key> fields_;
+  const Field* last_ = nullptr;
+  std::vector<Events> spare_;
+  std::deque<Timing> timings_;
+  bool timing_now_ = false;
+};
+
+}  // namespace tg::adapt
