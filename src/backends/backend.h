@@ -21,6 +21,9 @@ enum class StreamK : uint8_t { automatic, on, off };
 
 // What other kernels were seen to leave of the GPU.
 struct SmHint {
+  // A cluster's SMs lie in one GPC, so a cotenant can leave one in each with no partner.
+  static constexpr int kMostStranded = 8;
+
   int sms = 0;          // 0 means all.
   int pairs = 0;        // Clusters of two that fit on them; 0 if that is not known.
   bool bursts = false;  // The rest are free too, some of the time.

@@ -61,14 +61,13 @@ class Runner {
 
   // Until it has had the readings to see this cotenant, and has chosen.
   Status warm_up(const Workload& workload, bool bursts) {
-    constexpr int kLaunchesPerStep = 8;
+    constexpr int kLaunchesPerStep = 16;
     constexpr int64_t kLongestNs = 2'000'000'000;
     if (adapter_ == nullptr) return {};
     const int64_t wanted = adapter_->progress(queue_.stream).readings + (bursts ? 8 : 4);
     const int64_t start = steady_ns();
     for (int turn = 0; steady_ns() - start < kLongestNs;) {
-      for (int i = 0; i < kLaunchesPerStep; ++i) TG_TRY(run(workload.operands(turn++)));
-      TG_TRY(cuda::check(cuda::driver().synchronize(queue_.stream), "warming up"));
+      TG_TRY(machine_.time(kLaunchesPerStep, [&](int) { return run(workload.operands(turn++)); }));
       const adapt::Adapter::Progress progress = adapter_->progress(queue_.stream);
       if (progress.readings >= wanted && progress.decided && progress.hint.bursts == bursts) break;
     }

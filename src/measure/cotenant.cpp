@@ -11,7 +11,7 @@ using cuda::check;
 using cuda::driver;
 
 constexpr const char* kDoing = "running the cotenant";
-constexpr int64_t kLongestNs = 60'000'000'000;
+constexpr int64_t kLongestNs = 30'000'000'000;
 constexpr int64_t kLongestArrivalNs = 5'000'000'000;
 // As NCCL's streams have, so that it gets the next SMs to come free. The driver clamps it.
 constexpr int kHighPriority = -100;

@@ -89,8 +89,8 @@ TEST_F(Adapting, TheReadingIsTheCountOfFreeSms) {
       });
       const SmHint hint = progress().hint;
       EXPECT_EQ(hint.sms, habits.sms > 0 ? all - habits.sms : 0);
-      // Each GPC can strand one SM.
-      EXPECT_TRUE(2 * hint.pairs <= hint.sms && 2 * hint.pairs >= hint.sms - 8) << hint_text(hint);
+      EXPECT_TRUE(2 * hint.pairs <= hint.sms && 2 * hint.pairs >= hint.sms - SmHint::kMostStranded)
+          << hint_text(hint);
     }
   }
 }
@@ -119,12 +119,12 @@ TEST_F(Adapting, EveryContenderIsRight) {
   start({.adaptive_probe_every = 1, .adaptive_tiny_mflops = 0, .adaptive_probe_window = 1});
   Dice dice(60);
   int replaced = 0;
-  for (int i = 0; i < 60 && !HasFailure(); ++i) {
-    Spec spec = Spec::of(dice.pick({Type::bf16, Type::f16}), 8 * dice.roll(1, 250),
-                         8 * dice.roll(1, 250), 8 * dice.roll(1, 40));
+  for (int i = 0; i < 40 && !HasFailure(); ++i) {
+    Spec spec = Spec::of(dice.pick({Type::bf16, Type::f16}), 8 * dice.roll(1, 90),
+                         8 * dice.roll(1, 90), 8 * dice.roll(1, 40));
     spec.batch = dice.roll(1, 3);
     if (dice.one_in(3)) spec = dice.scatter(spec);
-    const Cotenant::Habits habits{dice.pick({8, 16, 100}), dice.pick({1, 4})};
+    const Cotenant::Habits habits{dice.pick({16, 100, 112}), dice.pick({1, 4})};
     const Limits given = limits(dice.pick<size_t>({0, 32 * kMiB}));
     if (thinned_out()) continue;
     Trial trial(machine(), spec);

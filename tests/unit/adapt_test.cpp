@@ -141,7 +141,7 @@ TEST_F(Alternatives, AreRankedForTheHintAndFitTheWorkspace) {
   for (const size_t workspace : {size_t{0}, size_t{kMiB}, size_t{32 * kMiB}}) {
     limits.workspace_bytes = workspace;
     auto plans = at({116, 56});
-    ASSERT_EQ(plans.size(), 6U);
+    ASSERT_EQ(plans.size(), 9U);
     EXPECT_EQ(plans.back(), nullptr);
     plans.pop_back();
     EXPECT_TRUE(std::ranges::is_sorted(plans, {}, &Plan::predicted_ns));

@@ -73,7 +73,9 @@ class Search {
       const int sms = sms_for(strategy.cluster);
       if ((splits && !may_split_) || !suits(strategy, panel, base, sms)) continue;
       // Two blocks for each SM would spread over more SMs than the target.
-      if (strategy.shape.fit == Fit::half_an_sm && !splits && limits_.sm_count_target > 0) continue;
+      if (strategy.shape.fit == Fit::half_an_sm && !splits &&
+          (limits_.sm_count_target > 0 || limits_.hint.sms > 0))
+        continue;
       const Schedule schedule = make_schedule(panel, strategy, sms, room - base.panels.bytes());
       if (splits && schedule.split_tiles == 0) continue;
 
@@ -92,10 +94,11 @@ class Search {
   const std::optional<Design>& best() const { return best_; }
 
  private:
-  // A cluster's SMs lie in one GPC, so a cotenant can strand one in each.
   int sms_for(const Cluster& cluster) const {
-    const bool paired = cluster.size() > 1 && limits_.hint.pairs > 0;
-    return paired ? std::min(sm_count_, 2 * limits_.hint.pairs) : sm_count_;
+    const SmHint& hint = limits_.hint;
+    if (cluster.size() == 1 || hint.sms == 0) return sm_count_;
+    if (hint.pairs > 0) return std::min(sm_count_, 2 * hint.pairs);
+    return hint.sms > SmHint::kMostStranded ? sm_count_ : 0;
   }
 
   const Problem& problem_;

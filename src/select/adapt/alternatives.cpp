@@ -32,9 +32,9 @@ Plans alternatives(const Original& original, const SmHint& hint) {
   }
 
   Plans plans;
-  add_best_of_hopper(problem, limits, hint.bursts ? 2 : 5, plans);
+  add_best_of_hopper(problem, limits, hint.bursts ? 3 : 8, plans);
   limits.hint = {};
-  if (hint.bursts) add_best_of_hopper(problem, limits, 3, plans);
+  if (hint.bursts) add_best_of_hopper(problem, limits, 4, plans);
   if (plans.empty() || plan->workspace_bytes() <= limits.workspace_bytes) plans.emplace_back();
   return plans;
 }

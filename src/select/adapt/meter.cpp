@@ -56,8 +56,8 @@ SmHint Meter::hint() const {
 
 Status Meter::before(const Problem& problem, bool tiny, const Plan& plan, Queue& queue) {
   const GpuProperties& gpu = gpu_.properties();
-  const bool pairs_too =
-      gpu.hopper() && last_reading_ > 0 && last_reading_ < gpu.sm_count && estimator_.bursts() == 0;
+  const bool pairs_too = gpu.hopper() && last_reading_ > SmHint::kMostStranded &&
+                         last_reading_ < gpu.sm_count && estimator_.bursts() == 0;
   const bool own = plan.marks_sms() && !(pairs_too && pairs_[last_reading_] == 0);
   const double cost_ns = own ? 0 : (pairs_too ? 2 : 1) * kProbeNs;
   credit_ns_ = std::min(credit_ns_ + kShareForProbes * least_ns(gpu_, problem), 2 * kProbeNs);
