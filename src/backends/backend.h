@@ -107,6 +107,8 @@ class Plan {
   virtual bool marks_sms() const { return false; }
   // Whether it gives the bits of the uniform order.
   virtual bool sums_in_order() const { return false; }
+  // What it gains by starting before the previous kernel ends.
+  virtual double head_start_ns() const { return 0; }
   // 0 if the backend has no cost model.
   virtual double predicted_ns() const { return 0; }
 

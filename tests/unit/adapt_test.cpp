@@ -108,7 +108,7 @@ TEST(Marks, AreCountedAcrossTheWrap) {
 }
 
 TEST(Race, TheFastestLeadsOnceAllTimesAreIn) {
-  Race race(4, false);
+  Race race(4, false, 1e4);
   std::vector<size_t> started;
   while (race.wants_time()) started.push_back(race.start());
   for (size_t i = 0; i < started.size(); ++i) {
@@ -120,7 +120,23 @@ TEST(Race, TheFastestLeadsOnceAllTimesAreIn) {
   int launches = 0;
   for (; !race.wants_time(); ++launches) ASSERT_EQ(race.take_leader(), 2U);
   EXPECT_GT(launches, 100 * std::ssize(started));
-  EXPECT_FALSE(Race(1, true).wants_time());
+  EXPECT_FALSE(Race(1, true, 1e4).wants_time());
+}
+
+TEST(Race, UnderBurstsItsLapsAreSpreadOutAndTheMeanCounts) {
+  Race race(2, true, 1e5);
+  int launches = 0;
+  for (int timed = 0; !race.decided(); ++launches) {
+    if (!race.wants_time()) {
+      race.take_leader();
+      continue;
+    }
+    // Entrant 0 has the better median.
+    const size_t entrant = race.start();
+    race.finish(entrant, entrant == 1 ? 120 : (timed++ % 3 == 0 ? 200 : 100));
+  }
+  EXPECT_EQ(race.leader(), 1U);
+  EXPECT_GT(launches, 300);
 }
 
 class Alternatives : public ::testing::Test {

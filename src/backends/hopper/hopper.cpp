@@ -8,6 +8,9 @@
 namespace tg::hopper {
 namespace {
 
+// Over what cuBLASLt gains in the same way, on an H200.
+constexpr double kHeadStartNs = 2500;
+
 // Clusters miss an SM that has no free partner, and half-size blocks double up.
 bool reaches_every_sm(const Strategy& strategy) {
   return strategy.cluster.size() == 1 && strategy.shape.fit != Fit::half_an_sm;
@@ -84,6 +87,7 @@ class HopperPlan final : public Plan {
   bool fuses_checks() const override { return true; }
   bool marks_sms() const override { return reaches_every_sm(strategy_of(design_.solution)); }
   bool sums_in_order() const override { return strategy_of(design_.solution).split == Split::none; }
+  double head_start_ns() const override { return kHeadStartNs; }
   double predicted_ns() const override { return design_.predicted_ns; }
 
  private:

@@ -8,12 +8,13 @@ namespace tg::adapt {
 
 class Race {
  public:
-  // Under bursts a time depends on luck, so it takes more of them, and their mean.
-  Race(size_t entrants, bool bursts);
+  // Under bursts a time depends on luck, so it takes the mean of more laps, and spreads them over
+  // many bursts. `launch_ns` is a rough guess.
+  Race(size_t entrants, bool bursts, double launch_ns);
 
   // Whether the next launch should be timed, and then whose turn it is.
-  bool wants_time() const { return started_ < total(); }
-  size_t start() { return started_++ % times_.size(); }
+  bool wants_time() const { return started_ < total() && rest_ == 0; }
+  size_t start();
   // Once for each start(); with no time if the launch failed. Returns whether that ended the race.
   bool finish(size_t entrant, double ns);
 
@@ -28,6 +29,8 @@ class Race {
 
   bool bursts_;
   size_t laps_;
+  size_t rest_after_lap_;  // In launches, as is the next.
+  size_t rest_ = 0;
   std::vector<std::vector<double>> times_;
   size_t started_ = 0;
   size_t finished_ = 0;

@@ -28,7 +28,7 @@ std::shared_ptr<Selector::Field> Selector::make_field(const Original& original,
   const Problem& p = original.problem;
   std::vector<std::shared_ptr<const Plan>> plans = alternatives(original, hint);
   if (!races_) plans.resize(1);
-  const Race race(plans.size(), hint.bursts);
+  const Race race(plans.size(), hint.bursts, plans[0] ? plans[0]->predicted_ns() : 0);
   auto field =
       std::make_shared<Field>(Field{std::move(plans), race,
                                     text("{} {} on {}", info(p.a.type).name,
@@ -51,12 +51,14 @@ const std::shared_ptr<const Plan>& Selector::select(const Original& original, co
   last_ = &field;
   const bool timed = field.race.wants_time() && has_spare_events();
   const size_t entrant = timed ? field.race.start() : field.race.take_leader();
+  const std::shared_ptr<const Plan>& plan =
+      field.plans[entrant] ? field.plans[entrant] : original.plan;
   if (timed) {
-    timings_.push_back({spare_.back(), found->second, entrant});
+    timings_.push_back({spare_.back(), found->second, entrant, plan->head_start_ns()});
     spare_.pop_back();
     timing_now_ = true;
   }
-  return field.plans[entrant] ? field.plans[entrant] : original.plan;
+  return plan;
 }
 
 bool Selector::has_spare_events() {
@@ -87,11 +89,11 @@ void Selector::collect() {
   if (timings_.empty()) return;
   const OutsideCapture outside_capture;
   for (; !timings_.empty(); timings_.pop_front()) {
-    const auto& [events, field, entrant, valid] = timings_.front();
+    const auto& [events, field, entrant, head_start_ns, valid] = timings_.front();
     if (driver().query_event(events.stop) != 0) return;
     float milliseconds = 0;
     const bool known = valid && driver().elapsed_ms(&milliseconds, events.start, events.stop) == 0;
-    if (field->race.finish(entrant, known ? 1e6 * milliseconds : 0))
+    if (field->race.finish(entrant, known ? std::max(1e6 * milliseconds - head_start_ns, 1.0) : 0))
       announce(*field, "was fastest in");
     spare_.push_back(events);
   }

@@ -51,6 +51,7 @@ class Selector {
     Events events;
     std::shared_ptr<Field> field;
     size_t entrant;
+    double head_start_ns;  // That the event before it takes away.
     bool valid = true;
   };
 
