@@ -145,17 +145,24 @@ TEST_F(Adapting, EveryContenderIsRight) {
 TEST_F(Adapting, AQueueServesEverySolutionAndIsLeftEmpty) {
   const measure::Buffer tiles = must(machine().allocate(sizeof(TileQueue)));
   must(zero_now(tiles.get(), sizeof(TileQueue), "emptying the queue"));
-  Trial trial(machine(), Spec::of(Type::bf16, 1400, 904, 328));
   Queue queue{machine().stream(), workspace.get(), 32 * kMiB};
   queue.tiles = static_cast<TileQueue*>(tiles.get());
-  Limits given = limits();
-  given.hint = {11, 4};
-  for (const Choice& choice :
-       solutions_of(*must(find_backend("hopper")), trial.gemm().problem, given)) {
-    if (thinned_out()) continue;
-    EXPECT_TRUE(trial.matches_reference([&] {
-      return choice.plan->run(trial.gemm().operands, queue);
-    })) << choice.solution;
+  const auto cotenant = must(Cotenant::create(machine(), {100}));
+  Dice dice(61);
+  const Spec plain = Spec::of(Type::bf16, 2600, 2008, 328);
+  const Spec small = Spec::of(Type::bf16, 1400, 904, 328);
+  for (const auto& [spec, hint] :
+       {std::pair{plain, SmHint()}, {small, {11, 4}}, {dice.scatter(small), {}}}) {
+    Trial trial(machine(), spec);
+    const auto& [problem, operands] = trial.gemm();
+    Limits given = limits();
+    given.hint = hint;
+    for (const Choice& choice : solutions_of(*must(find_backend("hopper")), problem, given)) {
+      if (thinned_out()) continue;
+      EXPECT_TRUE(trial.matches_reference([&, &own = operands] {
+        return cotenant->during([&] { return choice.plan->run(own, queue); });
+      })) << choice.solution;
+    }
   }
   TileQueue left{1, 1};
   must(machine().copy(&left, tiles.get(), sizeof left));

@@ -27,7 +27,7 @@ Plans alternatives(const Original& original, const SmHint& hint) {
   const std::string_view wanted = only_backend.empty() ? limits.preferred : only_backend;
   if (!wanted.empty() && wanted != "hopper") return {nullptr};
   if (pinned || hint.sms == 0) {
-    const Result<Choice> one = choose(problem, limits, only_backend);
+    const Result<Choice> one = choose(problem, limits, "hopper");
     return {one.ok() ? one->plan : nullptr};
   }
 

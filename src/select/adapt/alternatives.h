@@ -13,8 +13,8 @@ struct Original {
   bool pinned = false;            // By its index or a tuning file; `limits` then has its solution.
 };
 
-// The most promising first. Null stands for the original. Only our own kernels are offered beside a
-// cotenant, since loading another of cuBLASLt's would wait for the cotenant to end.
+// The most promising first. Null stands for the original. The rest are our own kernels, since
+// loading another of cuBLASLt's waits for any cotenant to end, and that may be waiting for us.
 std::vector<std::shared_ptr<const Plan>> alternatives(const Original& original, const SmHint& hint);
 
 }  // namespace tg::adapt

@@ -46,6 +46,10 @@ const std::shared_ptr<const Plan>& Selector::select(const Original& original, co
   if (found == fields_.end()) {
     if (fields_.size() == kMostFields) fields_.clear();
     found = fields_.emplace(key, make_field(original, hint)).first;
+    // A library loads its kernel at the first call, where the program expects that. Put off to a
+    // later one, the load could wait for a cotenant that waits for the program.
+    last_ = found->second.get();
+    if (!last_->plans.back()) return original.plan;
   }
   Field& field = *found->second;
   last_ = &field;

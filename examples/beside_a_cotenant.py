@@ -1,0 +1,66 @@
+"""Answers each line of sizes on stdin with the time of PyTorch's product beside a cotenant.
+
+The argument is how many SMs that holds. CuPy supplies it.
+"""
+
+import json
+import statistics
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import cupy
+import torch
+
+SHARED_BYTES = 200 * 1024
+COTENANT = """
+extern "C" __global__ void hold(volatile int* leave) {
+  for (long long start = clock64(); *leave == 0 && clock64() - start < 20000000000;)
+    __nanosleep(10000);
+}"""
+
+
+@contextmanager
+def cotenant(sms: int) -> Iterator[None]:
+    kernel = cupy.RawKernel(COTENANT, "hold")
+    kernel.max_dynamic_shared_size_bytes = SHARED_BYTES
+    leave = torch.zeros(1, dtype=torch.int32, device="cuda")
+    torch.cuda.synchronize()
+    with cupy.cuda.Stream(non_blocking=True):
+        if sms > 0:
+            kernel((sms,), (1,), (leave.data_ptr(),), shared_mem=SHARED_BYTES)
+    yield
+    leave.fill_(1)
+    torch.cuda.synchronize()
+
+
+def time_us(x: torch.Tensor, w: torch.Tensor, d: torch.Tensor, calls: int) -> float:
+    start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    # Lets the host get ahead, at 40 us for each call.
+    torch.cuda._sleep(calls * 80_000)
+    start.record()
+    for _ in range(calls):
+        torch.mm(x, w.T, out=d)
+    stop.record()
+    stop.synchronize()
+    return float(1000 * start.elapsed_time(stop) / calls)
+
+
+def serve(sms: int) -> None:
+    for line in sys.stdin:
+        m, n, k = json.loads(line)
+        x, w = (torch.randn(rows, k, dtype=torch.bfloat16, device="cuda") for rows in (n, m))
+        d = torch.empty(n, m, dtype=torch.bfloat16, device="cuda")
+        # This also loads the kernels, which would otherwise wait for the cotenant.
+        calls = min(100, 2 + int(5000 / min(time_us(x, w, d, 2) for _ in range(2))))
+        with cotenant(sms):
+            for _ in range(8):
+                time_us(x, w, d, max(calls, 8))
+            took = statistics.median(time_us(x, w, d, calls) for _ in range(5))
+        exact = x[:64].double() @ w.double().T
+        assert (d[:64] - exact).norm() < 0.01 * exact.norm()
+        print(took, flush=True)
+
+
+if __name__ == "__main__":
+    serve(int(sys.argv[1]))
