@@ -151,6 +151,7 @@ TEST(HopperPlanner, KeepsEveryLimitAndNeverFails) {
                 (limits.stream_k != StreamK::off && !limits.uniform_order));
     EXPECT_GE(block.shared.stages, 3);
     EXPECT_LE(block.shared_bytes, 227 * 1024);
+    EXPECT_TRUE(strategy.cluster.size() == 1 || block.shared_bytes > 114 * 1024);
     EXPECT_GT(made.predicted_ns, 0);
   }
 }

@@ -49,6 +49,9 @@ bool suits(const Strategy& strategy, const Problem& p, const Design& base, int s
   if (tile.outer > 64 && p.n <= 64) return false;
   if (fit == Fit::deep && (!maps_d(p) || p.grouped == Axis::n)) return false;
   if (cluster.size() == 1) return true;
+  // A GPC with one free SM accepts such a cluster, and then waits for a second SM: beside a
+  // cotenant, for as long as that stays.
+  if (fit == Fit::half_an_sm) return false;
   const bool overhangs = cluster.outer > 1 ? p.n <= tile.outer : p.m <= tile.inner;
   return !base.gather && !overhangs && sm_count >= cluster.size();
 }
