@@ -12,6 +12,7 @@
 #include "measure/workload.h"
 #include "platform/cublas_abi.h"
 #include "platform/process.h"
+#include "platform/real_dlsym.h"
 
 namespace tg::bench {
 namespace {
@@ -28,8 +29,8 @@ using CublasSgemm = int(void*, int, int, int, int, int, const float*, const void
 template <typename Function, typename Multiply, typename Pause>
 Status compare(void* library, const char* name, int calls, Multiply multiply, Pause pause) {
   constexpr int kRounds = 201;
-  const std::array functions = {reinterpret_cast<Function*>(dlsym(library, name)),
-                                reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name))};
+  const std::array functions = {reinterpret_cast<Function*>(real_dlsym()(library, name)),
+                                reinterpret_cast<Function*>(real_dlsym()(RTLD_DEFAULT, name))};
   if (functions[0] == nullptr || functions[1] == nullptr)
     return invalid("{} must have {}, and this must run under truegemm", library_name, name);
   std::array<std::vector<double>, 2> times;

@@ -27,15 +27,16 @@ target_link_options(
   truegemm PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map
   LINKER:-z,nodelete LINKER:--no-undefined)
 
-add_library(truegemm_preload MODULE intercept/preload/preload.cpp intercept/preload/resolve.cpp)
+file(GLOB preload_sources CONFIGURE_DEPENDS intercept/preload/*.cpp)
+add_library(truegemm_preload MODULE ${preload_sources})
 set_target_properties(truegemm_preload PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_compile_definitions(truegemm_preload PRIVATE
                            TG_RUNTIME_FILE="$<TARGET_SONAME_FILE_NAME:truegemm>")
-target_compile_options(truegemm_preload PRIVATE -fno-exceptions -fno-rtti)
+target_compile_options(truegemm_preload PRIVATE -fno-exceptions -fno-rtti -O2 -fno-sanitize=all)
 target_link_libraries(truegemm_preload PRIVATE truegemm_options ${CMAKE_DL_LIBS})
 target_link_options(truegemm_preload PRIVATE LINKER:--no-undefined)
 
-file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cpp)
+file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cpp diagnose/*.cpp)
 add_library(truegemm_bench STATIC ${bench_sources})
 target_link_libraries(truegemm_bench PUBLIC truegemm_internal)
 

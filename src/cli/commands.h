@@ -1,5 +1,4 @@
-// Each command is a plain function of its options. main.cpp alone knows the argument parser, which
-// is slow to compile.
+// Each command is a plain function of its options.
 #pragma once
 
 #include <map>

@@ -1,11 +1,10 @@
 #include <unistd.h>
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
 
 #include "bench/problem_list.h"
-#include "cli/commands.h"
+#include "cli/parser.h"
 #include "core/settings.h"
 #include "platform/log.h"
 
@@ -13,16 +12,6 @@ namespace tg::cli {
 namespace {
 
 constexpr int kBadUsage = 2;
-
-using Command = std::function<Outcome()>;
-
-// Makes `command` run `function` on the options, which it returns for the flags to fill.
-template <typename Options>
-Options& bind(CLI::App& command, Command& chosen, Outcome (*function)(const Options&)) {
-  auto options = std::make_shared<Options>();
-  command.callback([&chosen, function, options] { chosen = [=] { return function(*options); }; });
-  return *options;
-}
 
 void add_run(CLI::App& app, Command& chosen, const std::vector<std::string>& after_dashes) {
   CLI::App& command =
@@ -129,7 +118,7 @@ int parse_and_run(std::vector<std::string> arguments) {
   const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
   std::vector<std::string> after_dashes;
   const bool is_run = !arguments.empty() && arguments[0] == "run";
-  if (is_run && dashes != arguments.end()) {
+  if (dashes != arguments.end() && (is_run || arguments[0] == "doctor")) {
     after_dashes.assign(dashes + 1, arguments.end());
     arguments.erase(dashes, arguments.end());
   }
@@ -141,6 +130,7 @@ int parse_and_run(std::vector<std::string> arguments) {
   Command chosen;
   add_run(app, chosen, after_dashes);
   add_report(app, chosen);
+  add_diagnosis_commands(app, chosen, after_dashes);
   add_bench(app, chosen);
   add_tune(app, chosen);
   add_info(app, chosen);

@@ -19,7 +19,7 @@ Outcome report(const ReportOptions& options) {
   std::string command;
   for (const std::string& word : run->command) command += " " + word;
   print(text("run {}:{}\n{}", run->run, command, summary_text(*run)));
-  for (const auto& [finding, process] : run->findings) {
+  for (const auto& [finding, process, bad_calls] : run->findings) {
     print("\n" + finding_text(finding, run->processes.size() > 1 ? &process : nullptr));
     if (!finding.window.empty()) print(window_text(finding));
   }

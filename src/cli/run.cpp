@@ -1,40 +1,15 @@
-#include <unistd.h>
-
-#include <cstdlib>
 #include <cstring>
 
 #include "cli/child.h"
 #include "cli/commands.h"
-#include "core/settings.h"
-#include "platform/library.h"
+#include "cli/watch.h"
+#include "platform/launcher.h"
 #include "platform/log.h"
 #include "record/run_folder.h"
 #include "runtime/environment.h"
 
 namespace tg::cli {
 namespace {
-
-void set_variable(const std::string& name, const std::string& value) {
-  setenv(name.c_str(), value.c_str(), 1);
-}
-
-void prepend_to(const char* name, const std::string& entry) {
-  const char* old = std::getenv(name);
-  set_variable(name, old != nullptr && *old != '\0' ? text("{}:{}", entry, old) : entry);
-}
-
-Status add_preload() {
-  const std::filesystem::path library = own_library_path("libtruegemm_preload.so");
-  if (access(library.c_str(), R_OK) != 0) return invalid("{} is missing", library.string());
-  if (library.string().find(':') != std::string::npos) {
-    return invalid("{} cannot be preloaded, as its path has a colon", library.string());
-  }
-  // LD_PRELOAD splits at spaces, and LD_LIBRARY_PATH does not.
-  const bool spaced = library.string().find(' ') != std::string::npos;
-  if (spaced) prepend_to("LD_LIBRARY_PATH", library.parent_path());
-  prepend_to("LD_PRELOAD", spaced ? library.filename() : library);
-  return {};
-}
 
 std::string shell_word(const std::string& word) {
   constexpr const char* kPlain =
@@ -58,6 +33,15 @@ bool summarise(const std::filesystem::path& folder, const std::string& out) {
   return report->total(Tally::failed) > 0;
 }
 
+// torchrun's workers make a run of their own each time that it restarts them.
+std::filesystem::path last_restart_of(const std::filesystem::path& folder) {
+  const Result<std::filesystem::path> newest = find_run(folder.parent_path());
+  if (!newest.ok() || !newest->string().starts_with(folder.string() + "-restart")) return folder;
+  say(text("the workers were restarted; this is {}, and the earlier runs are beside it",
+           newest->filename().string()));
+  return *newest;
+}
+
 }  // namespace
 
 Outcome run(const RunOptions& options) {
@@ -74,21 +58,21 @@ Outcome run(const RunOptions& options) {
   ParsedSettings parsed = environment_settings();
   for (const std::string& warning : parsed.warnings) say(warning);
   Settings& settings = parsed.settings;
-  if (settings.out.empty()) settings.out = "truegemm-out";
+  if (settings.out.empty()) settings.out = kDefaultOut;
+  if (settings.run_id.empty()) settings.run_id = launcher_run_id();
+  // Of the many that make one run, one gives the summary.
+  const bool speaks =
+      settings.run_id.empty() || launcher_placement().rank == 0 || launcher_placement().ranks == 0;
   if (settings.run_id.empty()) settings.run_id = new_run_id();
   TG_TRY(add_preload());
 
-  // Without a folder the program still runs, and each of its processes gives its own summary.
-  const auto folder = make_run_folder(settings.out, settings.run_id, options.command);
+  const auto folder = begin_run(settings, options.command);
   if (!folder.ok()) say(text("{}; findings go to stderr only", folder.status().message()));
-  set_variable("TRUEGEMM_OUT", folder.ok() ? folder->parent_path() : "");
-  set_variable("TRUEGEMM_RUN_ID", settings.run_id);
-  set_variable("TRUEGEMM_QUIET_EXIT", folder.ok() ? "1" : "0");
 
   const Ending ending = run_child(options.command);
   if (ending.start_error != 0) {
     say(text("cannot run {}: {}", options.command[0], std::strerror(ending.start_error)));
-  } else if (folder.ok() && summarise(*folder, settings.out)) {
+  } else if (folder.ok() && speaks && summarise(last_restart_of(*folder), settings.out)) {
     // It may have been a worker, whose parent made something else of its end.
     return kFailStatus;
   }

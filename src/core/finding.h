@@ -155,6 +155,12 @@ struct Finding {
   // Paths, where there are such files.
   std::string capture;
   std::string history;
+  // Where the program made it: a line of Python, or else native frames, innermost first.
+  std::string file;
+  int line = 0;
+  std::vector<std::string> backtrace;
+  std::string device;   // A GPU's address on its host's bus.
+  int64_t seen_ns = 0;  // When it was found.
 };
 
 }  // namespace tg

@@ -1,5 +1,6 @@
 // BLAS's routines, in their Fortran and CBLAS forms.
 #include "backends/blas/blas.h"
+#include "intercept/groups.h"
 #include "intercept/routines.h"
 
 namespace tg {
@@ -10,35 +11,71 @@ constexpr int32_t kCblasColMajor = 102;
 constexpr int32_t kCblasNoTrans = 111;
 constexpr int32_t kCblasUpper = 121;
 
-template <bool kFortran>
+// With kGrouped, it reads one group.
+template <bool kFortran, bool kGrouped>
 class BlasReader {
  public:
   BlasReader(Arguments in, const Symbol& symbol, bool wide)
-      : in_(in), symbol_(symbol), wide_(wide) {}
+      : in_(in), symbol_(symbol), wide_(wide) {
+    if (kGrouped) group_.emplace(in, symbol, wide);
+  }
 
-  int32_t order() { return kFortran ? kCblasColMajor : in_.next<int32_t>(); }
+  // Returns what is illegal, or null.
+  const char* read(Gemm& gemm) {
+    const int32_t order = kFortran ? kCblasColMajor : in_.next<int32_t>();
+    if (order != kCblasRowMajor && order != kCblasColMajor) return "its order is illegal";
+    if (kGrouped && group_->size() < 0) return "it has no groups, or a size is negative";
+    const char* flaw = RoutineReader(*this, order == kCblasRowMajor, gemm).read(symbol_.routine);
+    Problem& p = gemm.problem;
+    if (kGrouped) p.batch = group_->size();
+    if (symbol_.batching != Batching::strided || flaw != nullptr) return flaw;
+    p.batch = integer();
+    // Some releases of MKL reject these, and others allow them.
+    const auto overlaps = [](const Operand& x, int64_t rows, int64_t cols) {
+      return x.batch_stride < x.leading_dimension() * (x.column_major() ? cols : rows);
+    };
+    if (overlaps(p.a, p.m, p.k) || overlaps(p.b, p.k, p.n) || overlaps(p.d, p.m, p.n))
+      return "a batch stride is less than its matrix";
+    return p.batch < 0 ? "its batch is negative" : nullptr;
+  }
+
   Op op() { return static_cast<Op>(option("NTC", kCblasNoTrans)); }
   Triangle triangle() { return static_cast<Triangle>(option("UL", kCblasUpper)); }
 
   int64_t integer() {
+    if (kGrouped) return group_->own_integer(in_.next<const void*>());
     if (kFortran) return wide_ ? *in_.next<const int64_t*>() : *in_.next<const int32_t*>();
     return wide_ ? in_.next<int64_t>() : in_.next<int32_t>();
   }
 
   Scalar scalar(int index) {
     const Type type = symbol_.scalar_type();
+    if (kGrouped) return host_scalar(type, group_->own_scalar(in_.next<const void*>(), type));
     return host_scalar(type,
                        kFortran || is_complex(type) ? in_.next<const void*>() : in_.real(index));
   }
 
-  Stored matrix() { return {in_.next<void*>(), symbol_.type, integer()}; }
+  Stored matrix() {
+    Stored stored{in_.next<void*>(), ++matrices_ < 3 ? symbol_.types.input : symbol_.types.output,
+                  integer()};
+    if (kGrouped) stored.data = group_->own_pointers(stored.data);
+    if (symbol_.batching == Batching::strided) stored.batch_stride = integer();
+    return stored;
+  }
 
  private:
+  template <typename T>
+  T by_reference() {
+    const auto* values = in_.next<const T*>();
+    return kGrouped ? group_->own<T>(values) : *values;
+  }
+
   // Its place among the choices, or their number if it is none of them.
   uint32_t option(std::string_view letters, int32_t first) {
     const auto count = static_cast<uint32_t>(letters.size());
-    if (!kFortran) return std::min(static_cast<uint32_t>(in_.next<int32_t>()) - first, count);
-    const char upper_case = static_cast<char>(*in_.next<const char*>() & ~0x20);
+    if (!kFortran)
+      return std::min((kGrouped ? by_reference<uint32_t>() : in_.next<uint32_t>()) - first, count);
+    const char upper_case = static_cast<char>(by_reference<char>() & ~0x20);
     uint32_t place = 0;
     while (place < count && letters[place] != upper_case) ++place;
     return place;
@@ -47,9 +84,11 @@ class BlasReader {
   Arguments in_;
   const Symbol& symbol_;
   bool wide_;
+  std::optional<Group> group_;
+  int matrices_ = 0;
 };
 
-template <bool kFortran>
+template <bool kFortran, bool kGrouped>
 class BlasTranslator final : public Translator {
  public:
   BlasTranslator(const Symbol& symbol, const Library& library)
@@ -59,25 +98,24 @@ class BlasTranslator final : public Translator {
         wide_(blas::has_wide_integers(library, spelling_)) {}
 
   Status translate(Arguments arguments, Call& call) const override {
-    BlasReader<kFortran> in(arguments, symbol_, wide_);
-    const int32_t order = in.order();
-    if (order != kCblasRowMajor && order != kCblasColMajor) return invalid("its order is illegal");
-    if (const char* flaw =
-            RoutineReader(in, order == kCblasRowMajor, call.gemm).read(symbol_.routine))
+    if (const char* flaw = Reader(arguments, symbol_, wide_).read(call.gemm))
       return invalid("{}", flaw);
+    if (kGrouped) make_indirect(call);
     Problem& p = call.gemm.problem;
-    p.compute = part_type(symbol_.type) == Type::f64 ? Compute::f64 : Compute::f32;
+    p.compute = part_type(symbol_.types.sum) == Type::f64 ? Compute::f64 : Compute::f32;
     p.scalar_type = symbol_.scalar_type();
     return check_call(call.gemm);
   }
 
   [[gnu::flatten]] bool glance(Arguments arguments, Glance& call) const override {
-    BlasReader<kFortran> in(arguments, symbol_, wide_);
-    const int32_t order = in.order();
     Gemm gemm;
-    const char* flaw = RoutineReader(in, order == kCblasRowMajor, gemm).read(symbol_.routine);
+    if (kGrouped || Reader(arguments, symbol_, wide_).read(gemm) != nullptr) return false;
     call.problem = Outline::of(gemm.problem);
-    return flaw == nullptr && (order == kCblasRowMajor || order == kCblasColMajor);
+    return true;
+  }
+
+  int64_t groups(Arguments arguments) const override {
+    return kGrouped ? Group(arguments, symbol_, wide_).count() : 1;
   }
 
   Identity identity() const override { return blas::identify(library_, spelling_); }
@@ -87,18 +125,26 @@ class BlasTranslator final : public Translator {
   }
 
  private:
+  using Reader = BlasReader<kFortran, kGrouped>;
+
   const Symbol& symbol_;
   Library library_;
   blas::Spelling spelling_;
   bool wide_;
 };
 
+template <bool kFortran>
+MadeTranslator translator_in_family(const Symbol& symbol, const Library& library) {
+  if (symbol.batching == Batching::grouped)
+    return std::make_unique<BlasTranslator<kFortran, true>>(symbol, library);
+  return std::make_unique<BlasTranslator<kFortran, false>>(symbol, library);
+}
+
 }  // namespace
 
 MadeTranslator blas_translator(const Symbol& symbol, const Library& library) {
-  if (symbol.family == Family::fortran)
-    return std::make_unique<BlasTranslator<true>>(symbol, library);
-  return std::make_unique<BlasTranslator<false>>(symbol, library);
+  return symbol.family == Family::fortran ? translator_in_family<true>(symbol, library)
+                                          : translator_in_family<false>(symbol, library);
 }
 
 }  // namespace tg

@@ -1,15 +1,43 @@
 // cuBLAS's routines. Every form has the same arguments in the same order, and leaves some out.
 #include "intercept/cublas_common.h"
+#include "intercept/groups.h"
 #include "intercept/routines.h"
 
 namespace tg {
 namespace {
 
+bool is_wide(const Symbol& symbol) { return *symbol.suffix != '\0'; }
+
 class CublasReader {
  public:
-  CublasReader(Arguments& in, const Symbol& symbol) : in_(in), symbol_(symbol) {}
+  CublasReader(Arguments& in, const Symbol& symbol) : in_(in), symbol_(symbol) {
+    if (symbol.batching == Batching::grouped) group_.emplace(in, symbol, is_wide(symbol));
+  }
 
-  Op op() { return static_cast<Op>(std::min<uint32_t>(in_.next<uint32_t>(), cublas::kOpC + 1)); }
+  // Up to and including the batch. Returns what is illegal, or null.
+  const char* read(Gemm& gemm) {
+    if (group_ && group_->size() < 0) return "it has no groups, or a size is negative";
+    const char* flaw = RoutineReader(*this, false, gemm).read(symbol_.routine);
+    if (group_) {
+      gemm.problem.batch = group_->size();
+      in_.next<int32_t>();
+      in_.next<const void*>();
+    } else if (symbol_.batching != Batching::single) {
+      gemm.problem.batch = integer();
+    }
+    return flaw;
+  }
+
+  // The scalar that is this group's, once its type is known.
+  const void* own_scalar(const Scalar& read, Type type) const {
+    return group_ && read.device != nullptr ? group_->own_scalar(read.device, type) : read.device;
+  }
+
+  Op op() {
+    const uint32_t given =
+        group_ ? group_->own<uint32_t>(in_.next<const void*>()) : in_.next<uint32_t>();
+    return static_cast<Op>(std::min<uint32_t>(given, cublas::kOpC + 1));
+  }
 
   Triangle triangle() {
     const auto mode = in_.next<int32_t>();
@@ -17,17 +45,25 @@ class CublasReader {
     return mode == cublas::kLower ? Triangle::lower : Triangle::illegal;
   }
 
-  int64_t integer() { return in_.next<int32_t>(); }
+  int64_t integer() {
+    if (group_) return group_->own_integer(in_.next<const void*>());
+    return is_wide(symbol_) ? in_.next<int64_t>() : in_.next<int32_t>();
+  }
 
   // Their type and their place are not known yet.
   Scalar scalar(int /*index*/) { return {0, in_.next<const void*>()}; }
 
   Stored matrix() {
-    Stored stored{in_.next<void*>(), symbol_.type, 0};
+    Stored stored{in_.next<void*>(), ++matrices_ < 3 ? symbol_.types.input : symbol_.types.output,
+                  0};
+    if (group_) stored.data = group_->own_pointers(stored.data);
     if (symbol_.family != Family::cublas) stored.type = type(in_.next<int32_t>());
     stored.ld = integer();
     if (symbol_.batching == Batching::strided) stored.batch_stride = in_.next<int64_t>();
     if (stored.batch_stride < 0) status_ = unsupported("a batch stride is negative");
+    // Each of the pointers would have to be moved to its vector's far end.
+    if (stored.ld < 0 && symbol_.batching == Batching::pointers)
+      status_ = unsupported("an increment is negative");
     return stored;
   }
 
@@ -42,6 +78,8 @@ class CublasReader {
 
   Arguments& in_;
   const Symbol& symbol_;
+  std::optional<Group> group_;
+  int matrices_ = 0;
   Status status_;
 };
 
@@ -52,18 +90,19 @@ class CublasTranslator final : public Translator {
         version_(cublas::version_of(library)),
         get_stream_(library.find<GetStream>("cublasGetStream_v2")),
         get_pointer_mode_(library.find<GetMode>("cublasGetPointerMode_v2")),
-        get_math_mode_(library.find<GetMode>("cublasGetMathMode")) {}
+        get_math_mode_(library.find<GetMode>("cublasGetMathMode")),
+        get_sm_count_target_(library.find<GetMode>("cublasGetSmCountTarget")),
+        by_gauss_(std::string_view(symbol.name).find("3m") != std::string_view::npos) {}
 
   Status translate(Arguments in, Call& call) const override {
     auto& [p, operands] = call.gemm;
     p.memory = Memory::device;
     auto* const handle = in.next<cublas::Handle>();
     CublasReader reader(in, symbol_);
-    if (const char* flaw = RoutineReader(reader, false, call.gemm).read(symbol_.routine))
-      return invalid("{}", flaw);
+    if (const char* flaw = reader.read(call.gemm)) return invalid("{}", flaw);
     TG_TRY(reader.status());
-    if (symbol_.batching != Batching::single) p.batch = in.next<int32_t>();
-    if (symbol_.batching == Batching::pointers) make_indirect(call);
+    if (by_gauss_) return unsupported("Gauss's three products have no error bound for each part");
+    if (symbol_.batching >= Batching::pointers) make_indirect(call);
 
     int32_t pointer_mode = 0;
     int32_t math_mode = 0;
@@ -75,16 +114,22 @@ class CublasTranslator final : public Translator {
       return invalid("its handle is not valid");
     }
     TG_TRY(read_compute(in, math_mode, call));
-    TG_TRY(read_scalars(call.gemm, operands.alpha.device, operands.beta.device, pointer_mode));
+    if (get_sm_count_target_ != nullptr) get_sm_count_target_(handle, &call.sm_count_target);
+    TG_TRY(read_scalars(call.gemm, reader.own_scalar(operands.alpha, p.scalar_type),
+                        reader.own_scalar(operands.beta, p.scalar_type), pointer_mode));
     return finish_device_call(call.gemm);
   }
 
+  int64_t groups(Arguments in) const override {
+    return symbol_.batching == Batching::grouped ? Group(in, symbol_, is_wide(symbol_)).count() : 1;
+  }
+
   bool glance(Arguments in, Glance& call) const override {
+    if (symbol_.batching == Batching::grouped) return false;
     auto* const handle = in.next<cublas::Handle>();
     CublasReader reader(in, symbol_);
     Gemm gemm{.problem = {.memory = Memory::device}};
-    RoutineReader(reader, false, gemm).read(symbol_.routine);
-    if (symbol_.batching != Batching::single) gemm.problem.batch = in.next<int32_t>();
+    reader.read(gemm);
     call.problem = Outline::of(gemm.problem);
     if (symbol_.family == Family::cublas_ex) {
       in.next<int32_t>();
@@ -108,15 +153,15 @@ class CublasTranslator final : public Translator {
   Status read_compute(Arguments& in, int32_t math_mode, Call& call) const {
     Problem& p = call.gemm.problem;
     p.scalar_type = symbol_.scalar_type();
-    if (part_type(symbol_.type) == Type::f64) p.compute = Compute::f64;
-    if (symbol_.type == Type::f16) p.compute = Compute::f16;
+    if (part_type(symbol_.types.sum) == Type::f64) p.compute = Compute::f64;
+    if (symbol_.types.sum == Type::f16) p.compute = Compute::f16;
     if (symbol_.family == Family::cublas_ex) {
       const auto compute_type = in.next<int32_t>();
       const std::optional<Compute> compute = cublas::compute_from(compute_type);
       if (!compute) return unsupported("its compute type is {}", compute_type);
       p.compute = *compute;
       p.scalar_type = cublas::scalar_type_of(p);
-      call.algorithm = read_algorithm(in);
+      if (symbol_.batching != Batching::grouped) call.algorithm = read_algorithm(in);
     }
 
     // The deprecated tensor-op mode lets the library narrow f32 inputs to f16.
@@ -134,6 +179,8 @@ class CublasTranslator final : public Translator {
   GetStream* get_stream_;
   GetMode* get_pointer_mode_;
   GetMode* get_math_mode_;
+  GetMode* get_sm_count_target_;
+  bool by_gauss_;
 };
 
 }  // namespace

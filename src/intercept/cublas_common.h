@@ -29,17 +29,6 @@ inline Status read_scalars(Gemm& gemm, const void* alpha, const void* beta, int3
   return {};
 }
 
-// Where the pointers lead cannot be known without a wait, so nothing is assumed of it.
-inline void make_indirect(Call& call) {
-  Problem& p = call.gemm.problem;
-  for (Operand* operand : {&p.a, &p.b, &p.c, &p.d}) {
-    operand->indirect = true;
-    operand->batch_stride = 0;
-    operand->alignment = size_of(operand->type);
-  }
-  call.routable = false;
-}
-
 inline Status finish_device_call(Gemm& gemm) {
   Problem& p = gemm.problem;
   // With it, the user tells NVIDIA's libraries to use TF32 whatever the program asks for.

@@ -10,9 +10,10 @@
 extern "C" {
 
 struct truegemm_frame {
-  int symbol;       // In kSymbols.
-  void* function;   // What the program would have called.
-  double reals[2];  // A float is in the low half.
+  int symbol;          // In kSymbols.
+  void* function;      // What the program would have called.
+  const void* caller;  // The return address.
+  double reals[2];     // A float is in the low half.
   uint64_t words[24];
   uint64_t result;
 };

@@ -58,8 +58,10 @@ class InterceptedCall final : public OriginalCall {
   explicit InterceptedCall(truegemm_frame& frame)
       : frame_(frame), symbol_(kSymbols[frame.symbol]) {}
 
+  // Each group's check begins inside the one before it, so all have begun when the library runs.
   Status forward() override {
-    unobserved_.observed([this] { forward_frame(frame_); });
+    if (next_group_ < nested_groups_) watch_group();
+    if (!done_) unobserved_.observed([this] { forward_frame(frame_); });
     done_ = true;
     const auto status = static_cast<int32_t>(frame_.result);
     if (symbol_.is_blas() || status == 0) return {};
@@ -67,32 +69,64 @@ class InterceptedCall final : public OriginalCall {
   }
 
   void handle(const Target* known, const std::optional<Admission>& admission) {
-    Runtime& runtime = Runtime::get();
-    const Target& target = known != nullptr ? *known : *add_target(frame_);
-    Call call{.routine = symbol_.label,
-              .queue = {.original = this},
-              // A library's gemv or syrk is not what the routing rules and the tuner measure.
-              .routable = symbol_.routine == Routine::gemm,
-              .native = &target.stand_in,
-              .admission = admission};
-    const Status translated = target.translator.ok()
-                                  ? (*target.translator)->translate(Arguments(frame_), call)
-                                  : target.translator.status();
-    if (translated.ok()) {
-      runtime.watch(call, target.native);
-      done_ = true;
+    target_ = known != nullptr ? known : add_target(frame_);
+    Call call = new_call();
+    call.admission = admission;
+    Status translated = translate(0, call);
+    const int64_t groups = translated.ok() ? (*target_->translator)->groups(Arguments(frame_)) : 1;
+    for (int64_t group = 1; group < groups && translated.ok(); ++group) {
+      Call other = new_call();
+      translated = translate(group, other);
+    }
+    if (!translated.ok()) {
+      Runtime::get().pass(call, *target_->native, translated);
+      if (!symbol_.is_blas()) static_cast<void>(forward());
       return;
     }
-    runtime.pass(call, *target.native, translated);
-    if (!symbol_.is_blas()) static_cast<void>(forward());
+    groups == 1 ? Runtime::get().watch(call, target_->native) : watch_groups(groups);
+    done_ = true;
   }
 
   bool done() const { return done_; }
 
  private:
+  Call new_call() {
+    return {.routine = symbol_.label,
+            .queue = {.original = this},
+            .routable = symbol_.routable(),
+            .native = &target_->stand_in,
+            .caller = frame_.caller};
+  }
+
+  Status translate(int64_t group, Call& call) const {
+    TG_TRY(target_->translator);
+    return (*target_->translator)->translate(Arguments(frame_, group), call);
+  }
+
+  // Each counts as a call. Checks in one GPU stream share their memory and cannot nest, so there
+  // they all come after the library has run.
+  void watch_groups(int64_t groups) {
+    constexpr int64_t kDeepest = 32;  // For a small stack.
+    nested_groups_ = symbol_.is_blas() ? std::min(groups, kDeepest) : 0;
+    static_cast<void>(forward());
+    while (next_group_ < groups) watch_group();
+  }
+
+  void watch_group() {
+    Call call = new_call();
+    Status status = translate(next_group_++, call);
+    if (done_ && call.gemm.operands.beta.may_be_nonzero())
+      status = unsupported("a group's C was overwritten before it could be read");
+    status.ok() ? Runtime::get().watch(call, target_->native)
+                : Runtime::get().pass(call, *target_->native, status);
+  }
+
   Unobserved unobserved_;
   truegemm_frame& frame_;
   const Symbol& symbol_;
+  const Target* target_ = nullptr;
+  int64_t next_group_ = 0;
+  int64_t nested_groups_ = 0;
   bool done_ = false;
 };
 

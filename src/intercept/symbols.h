@@ -12,101 +12,146 @@ namespace tg {
 enum class Family : uint8_t {
   fortran,
   cblas,
-  cublas,        // cublasSgemm_v2: one type, given by the name.
+  cublas,        // cublasSgemm_v2: the types are given by the name.
   cublas_mixed,  // cublasSgemmEx: each matrix has a type.
-  cublas_ex,     // cublasGemmEx: a compute type and an algorithm too.
+  cublas_ex,     // cublasGemmEx: a compute type too, and an algorithm unless it is grouped.
   cublas_lt,
 };
 
 // Which arguments there are, and in what order.
 enum class Routine : uint8_t { gemm, gemv, syrk, herk };
 
-enum class Batching : uint8_t { single, strided, pointers };
+// In a grouped call each argument is an array with a value for each group, and each group is a
+// batch of pointers.
+enum class Batching : uint8_t { single, strided, pointers, grouped };
+
+struct SymbolTypes {
+  Type sum;
+  Type input = sum;
+  Type output = input;
+};
+
+namespace symbol_types {
+inline constexpr SymbolTypes given{Type::none}, s{Type::f32}, d{Type::f64}, c{Type::c64},
+    z{Type::c128}, h{Type::f16}, hsh{Type::f32, Type::f16}, hss{Type::f32, Type::f16, Type::f32},
+    tst{Type::f32, Type::bf16}, tss{Type::f32, Type::bf16, Type::f32};
+}
 
 struct Symbol {
   const char* name;
   const char* label;  // As findings name it.
   Family family;
   Routine routine;
-  Type type;
+  SymbolTypes types;
   Batching batching;
   const char* prefix;
   const char* suffix;
 
   constexpr bool is_blas() const { return family == Family::fortran || family == Family::cblas; }
-  constexpr Type scalar_type() const { return routine == Routine::herk ? part_type(type) : type; }
+  constexpr Type scalar_type() const {
+    return routine == Routine::herk ? part_type(types.sum) : types.sum;
+  }
+  // Whether it is what the routing rules and the tuner measure.
+  constexpr bool routable() const {
+    return routine == Routine::gemm &&
+           (!is_blas() || (batching == Batching::single && types.input == types.sum));
+  }
 
   // Its integer and pointer arguments.
   constexpr int words() const {
     constexpr std::array kOfRoutine = {13, 11, 10, 10};
-    const int own = kOfRoutine[static_cast<size_t>(routine)];
+    constexpr std::array kOfBatching = {0, 4, 1, 2};
+    const bool grouped = batching == Batching::grouped;
+    const int own =
+        kOfRoutine[static_cast<size_t>(routine)] + kOfBatching[static_cast<size_t>(batching)];
     // Fortran passes the length of each string, and CBLAS its real scalars in other registers.
     if (family == Family::fortran) return own + (routine == Routine::gemv ? 1 : 2);
-    if (family == Family::cblas) return own + 1 - (is_complex(scalar_type()) ? 0 : 2);
+    if (family == Family::cblas) return own + 1 - (is_complex(scalar_type()) || grouped ? 0 : 2);
     constexpr std::array kOfFamily = {0, 0, 1, 4, 6, 3};
-    constexpr std::array kOfBatching = {0, 4, 1};
-    return own + kOfFamily[static_cast<size_t>(family)] +
-           kOfBatching[static_cast<size_t>(batching)];
+    return own + kOfFamily[static_cast<size_t>(family)] -
+           (grouped && family == Family::cublas_ex ? 1 : 0);
   }
 };
 
 // clang-format off
-#define TG_BLAS_ROUTINE(X, prefix, suffix, letter, routine, type)                                       \
-  X(prefix##letter##routine##_##suffix, #letter #routine, fortran, routine, type, single, #prefix, #suffix) \
-  X(prefix##cblas_##letter##routine##suffix, #letter #routine, cblas, routine, type, single, #prefix, #suffix)
+// `tail` follows a Fortran name, and `suffix` any other.
+#define TG_BLAS(X, prefix, tail, suffix, name, routine, types, batching)                        \
+  X(prefix##name##tail, #name, fortran, routine, types, batching, #prefix, #suffix)             \
+  X(prefix##cblas_##name##suffix, #name, cblas, routine, types, batching, #prefix, #suffix)
 
-#define TG_BLAS_TYPE(X, prefix, suffix, letter, type)    \
-  TG_BLAS_ROUTINE(X, prefix, suffix, letter, gemm, type) \
-  TG_BLAS_ROUTINE(X, prefix, suffix, letter, gemv, type) \
-  TG_BLAS_ROUTINE(X, prefix, suffix, letter, syrk, type)
+#define TG_BLAS_TYPE(X, prefix, tail, suffix, letter)                                           \
+  TG_BLAS(X, prefix, tail, suffix, letter##gemm, gemm, letter, single)                          \
+  TG_BLAS(X, prefix, tail, suffix, letter##gemm_batch, gemm, letter, grouped)                   \
+  TG_BLAS(X, prefix, tail, suffix, letter##gemm_batch_strided, gemm, letter, strided)           \
+  TG_BLAS(X, prefix, tail, suffix, letter##gemv, gemv, letter, single)                          \
+  TG_BLAS(X, prefix, tail, suffix, letter##syrk, syrk, letter, single)
 
-#define TG_BLAS_SPELLING(X, prefix, suffix)        \
-  TG_BLAS_TYPE(X, prefix, suffix, s, f32)          \
-  TG_BLAS_TYPE(X, prefix, suffix, d, f64)          \
-  TG_BLAS_TYPE(X, prefix, suffix, c, c64)          \
-  TG_BLAS_TYPE(X, prefix, suffix, z, c128)         \
-  TG_BLAS_ROUTINE(X, prefix, suffix, c, herk, c64) \
-  TG_BLAS_ROUTINE(X, prefix, suffix, z, herk, c128)
+#define TG_BLAS_SPELLING(X, prefix, tail, suffix)                                               \
+  TG_BLAS_TYPE(X, prefix, tail, suffix, s)                                                      \
+  TG_BLAS_TYPE(X, prefix, tail, suffix, d)                                                      \
+  TG_BLAS_TYPE(X, prefix, tail, suffix, c)                                                      \
+  TG_BLAS_TYPE(X, prefix, tail, suffix, z)                                                      \
+  TG_BLAS(X, prefix, tail, suffix, cherk, herk, c, single)                                      \
+  TG_BLAS(X, prefix, tail, suffix, zherk, herk, z, single)                                      \
+  TG_BLAS(X, prefix, tail, suffix, sbgemm, gemm, tss, single)                                   \
+  TG_BLAS(X, prefix, tail, suffix, sbgemv, gemv, tss, single)                                   \
+  TG_BLAS(X, prefix, tail, suffix, gemm_bf16bf16f32, gemm, tss, single)
 
-#define TG_CUBLAS_V2(X, letter, routine, type) \
-  X(cublas##letter##routine##_v2, "cublas" #letter #routine, cublas, routine, type, single, "", "")
+#define TG_CUBLAS_AS(X, name, label, family, routine, types, batching)                          \
+  X(name, label, family, routine, types, batching, "", "")                                      \
+  X(name##_64, label, family, routine, types, batching, "", "_64")
 
-#define TG_CUBLAS_NAME(X, name, family, type, batching) \
-  X(name, #name, family, gemm, type, batching, "", "")
+#define TG_CUBLAS(X, name, ...) TG_CUBLAS_AS(X, name, #name, __VA_ARGS__)
+#define TG_CUBLAS_V2(X, name, routine, types)                                                   \
+  TG_CUBLAS_AS(X, name##_v2, #name, cublas, routine, types, single)
 
-#define TG_CUBLAS_BATCHES(X, letter, type)                                     \
-  TG_CUBLAS_NAME(X, cublas##letter##gemmStridedBatched, cublas, type, strided) \
-  TG_CUBLAS_NAME(X, cublas##letter##gemmBatched, cublas, type, pointers)
+#define TG_CUBLAS_BATCHES(X, name, routine, types)                                              \
+  TG_CUBLAS(X, name##StridedBatched, cublas, routine, types, strided)                           \
+  TG_CUBLAS(X, name##Batched, cublas, routine, types, pointers)
 
-#define TG_CUBLAS_TYPE(X, letter, type) \
-  TG_CUBLAS_V2(X, letter, gemm, type)   \
-  TG_CUBLAS_V2(X, letter, gemv, type)   \
-  TG_CUBLAS_V2(X, letter, syrk, type)   \
-  TG_CUBLAS_BATCHES(X, letter, type)
+#define TG_CUBLAS_TYPE(X, letter, types)                                                        \
+  TG_CUBLAS_V2(X, cublas##letter##gemm, gemm, types)                                            \
+  TG_CUBLAS_V2(X, cublas##letter##gemv, gemv, types)                                            \
+  TG_CUBLAS_V2(X, cublas##letter##syrk, syrk, types)                                            \
+  TG_CUBLAS_BATCHES(X, cublas##letter##gemm, gemm, types)                                       \
+  TG_CUBLAS_BATCHES(X, cublas##letter##gemv, gemv, types)
 
-// name, label, family, routine, type, batching, prefix, suffix
-#define TG_SYMBOLS(X)                                                     \
-  TG_BLAS_SPELLING(X, , )                                                 \
-  TG_BLAS_SPELLING(X, , 64_)       /* NumPy 1 wheels */                   \
-  TG_BLAS_SPELLING(X, scipy_, )    /* SciPy wheels */                     \
-  TG_BLAS_SPELLING(X, scipy_, 64_) /* NumPy 2 wheels */                   \
-  TG_CUBLAS_TYPE(X, S, f32)                                               \
-  TG_CUBLAS_TYPE(X, D, f64)                                               \
-  TG_CUBLAS_TYPE(X, C, c64)                                               \
-  TG_CUBLAS_TYPE(X, Z, c128)                                              \
-  TG_CUBLAS_V2(X, C, herk, c64)                                           \
-  TG_CUBLAS_V2(X, Z, herk, c128)                                          \
-  TG_CUBLAS_NAME(X, cublasHgemm, cublas, f16, single)                     \
-  TG_CUBLAS_BATCHES(X, H, f16)                                            \
-  TG_CUBLAS_NAME(X, cublasSgemmEx, cublas_mixed, f32, single)             \
-  TG_CUBLAS_NAME(X, cublasGemmEx, cublas_ex, none, single)                \
-  TG_CUBLAS_NAME(X, cublasGemmStridedBatchedEx, cublas_ex, none, strided) \
-  TG_CUBLAS_NAME(X, cublasGemmBatchedEx, cublas_ex, none, pointers)       \
-  TG_CUBLAS_NAME(X, cublasLtMatmul, cublas_lt, none, single)
+// name, label, family, routine, types, batching, prefix, suffix
+#define TG_SYMBOLS(X)                                                                           \
+  TG_BLAS_SPELLING(X, , _, )                                                                    \
+  TG_BLAS_SPELLING(X, , _64_, 64_)       /* NumPy 1 wheels, Julia */                            \
+  TG_BLAS_SPELLING(X, , _64, _64)        /* MKL's and netlib's 64-bit API */                    \
+  TG_BLAS_SPELLING(X, scipy_, _, )       /* SciPy wheels */                                     \
+  TG_BLAS_SPELLING(X, scipy_, _64_, 64_) /* NumPy 2 wheels */                                   \
+  TG_CUBLAS_TYPE(X, S, s)                                                                       \
+  TG_CUBLAS_TYPE(X, D, d)                                                                       \
+  TG_CUBLAS_TYPE(X, C, c)                                                                       \
+  TG_CUBLAS_TYPE(X, Z, z)                                                                       \
+  TG_CUBLAS_V2(X, cublasCherk, herk, c)                                                         \
+  TG_CUBLAS_V2(X, cublasZherk, herk, z)                                                         \
+  TG_CUBLAS(X, cublasHgemm, cublas, gemm, h, single)                                            \
+  TG_CUBLAS_BATCHES(X, cublasHgemm, gemm, h)                                                    \
+  TG_CUBLAS_BATCHES(X, cublasHSHgemv, gemv, hsh)                                                \
+  TG_CUBLAS_BATCHES(X, cublasHSSgemv, gemv, hss)                                                \
+  TG_CUBLAS_BATCHES(X, cublasTSTgemv, gemv, tst)                                                \
+  TG_CUBLAS_BATCHES(X, cublasTSSgemv, gemv, tss)                                                \
+  TG_CUBLAS(X, cublasCgemm3m, cublas, gemm, c, single)                                          \
+  TG_CUBLAS(X, cublasZgemm3m, cublas, gemm, z, single)                                          \
+  TG_CUBLAS_BATCHES(X, cublasCgemm3m, gemm, c)                                                  \
+  TG_CUBLAS(X, cublasSgemmGroupedBatched, cublas, gemm, s, grouped)                             \
+  TG_CUBLAS(X, cublasDgemmGroupedBatched, cublas, gemm, d, grouped)                             \
+  TG_CUBLAS(X, cublasSgemmEx, cublas_mixed, gemm, s, single)                                    \
+  TG_CUBLAS(X, cublasCgemmEx, cublas_mixed, gemm, c, single)                                    \
+  TG_CUBLAS(X, cublasCgemm3mEx, cublas_mixed, gemm, c, single)                                  \
+  TG_CUBLAS(X, cublasGemmEx, cublas_ex, gemm, given, single)                                    \
+  TG_CUBLAS(X, cublasGemmStridedBatchedEx, cublas_ex, gemm, given, strided)                     \
+  TG_CUBLAS(X, cublasGemmBatchedEx, cublas_ex, gemm, given, pointers)                           \
+  TG_CUBLAS(X, cublasGemmGroupedBatchedEx, cublas_ex, gemm, given, grouped)                     \
+  X(cublasLtMatmul, "cublasLtMatmul", cublas_lt, gemm, given, single, "", "")
 // clang-format on
 
-#define TG_ROW(name, label, family, routine, type, batching, prefix, suffix)              \
-  Symbol{#name,  label, Family::family, Routine::routine, Type::type, Batching::batching, \
+#define TG_ROW(name, label, family, routine, types, batching, prefix, suffix)                      \
+  Symbol{#name,  label, Family::family, Routine::routine, symbol_types::types, Batching::batching, \
          prefix, suffix},
 inline constexpr Symbol kSymbolRows[] = {TG_SYMBOLS(TG_ROW)};
 inline constexpr std::array kSymbols = std::to_array(kSymbolRows);

@@ -16,20 +16,29 @@ namespace tg {
 // Reads a frame's words in order.
 class Arguments {
  public:
-  explicit Arguments(const truegemm_frame& frame) : frame_(frame) {}
+  explicit Arguments(const truegemm_frame& frame, int64_t group = 0)
+      : frame_(frame), group_(group) {}
 
   // The upper half of a word that holds a narrower argument is garbage.
   template <typename T>
-  T next() {
+  T at(int word) const {
     T value;
-    std::memcpy(&value, &frame_.words[next_++], sizeof value);
+    std::memcpy(&value, &frame_.words[word], sizeof value);
     return value;
   }
+  template <typename T>
+  T next() {
+    return at<T>(next_++);
+  }
+
+  // The one to read, of a grouped call.
+  int64_t group() const { return group_; }
 
   const double* real(int index) const { return &frame_.reals[index]; }
 
  private:
   const truegemm_frame& frame_;
+  int64_t group_;
   int next_ = 0;
 };
 
@@ -44,6 +53,8 @@ class Translator {
   // Far quicker, and it leaves errno and the floating-point flags alone. It is false for a BLAS
   // call that the library should reject.
   virtual bool glance(Arguments arguments, Glance& call) const = 0;
+  // Of a grouped call.
+  virtual int64_t groups(Arguments /*arguments*/) const { return 1; }
   virtual Identity identity() const = 0;
   // A plan that runs the same library on other operands.
   virtual Prepared stand_in(const Problem& problem, const Limits& limits) const {
@@ -67,6 +78,17 @@ inline Scalar host_scalar(Type type, const void* pointer) {
   if (part_type(type) == Type::f32) return parts(float{}, is_complex(type));
   if (part_type(type) == Type::f64) return parts(double{}, is_complex(type));
   return {load(type, pointer, 0)};
+}
+
+// Where the pointers lead on a GPU cannot be known without a wait, so nothing is assumed of it.
+inline void make_indirect(Call& call) {
+  Problem& p = call.gemm.problem;
+  for (Operand* operand : {&p.a, &p.b, &p.c, &p.d}) {
+    operand->indirect = true;
+    operand->batch_stride = 0;
+    operand->alignment = size_of(operand->type);
+  }
+  call.routable = false;
 }
 
 // Rejects negative sizes, and a null pointer that the call would have to follow.

@@ -66,6 +66,7 @@ struct LaunchConfig {
   X(error_name, cuGetErrorName, Error, const char**)                                              \
   X(device_count, cuDeviceGetCount, int*)                                                         \
   X(device_name, cuDeviceGetName, char*, int, int)                                                \
+  X(device_address, cuDeviceGetPCIBusId, char*, int, int)                                         \
   X(device_attribute, cuDeviceGetAttribute, int*, int, int)                                       \
   X(primary_context, cuDevicePrimaryCtxRetain, Context*, int)                                     \
   X(current_context, cuCtxGetCurrent, Context*)                                                   \

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -108,6 +110,14 @@ Result<bool> create_file(const std::string& path, std::string_view bytes) {
   if (write_file(path, O_CREAT | O_EXCL, bytes)) return true;
   if (errno == EEXIST) return false;
   return cannot_write(path);
+}
+
+int64_t clock_lead_ns(const std::string& path) {
+  const int64_t now = wall_clock_ns();
+  struct statx status {};
+  // Not through the C library: whatever shifts this process's clock there shifts that time too.
+  if (syscall(SYS_statx, AT_FDCWD, path.c_str(), 0, STATX_MTIME, &status) != 0) return 0;
+  return now - (status.stx_mtime.tv_sec * 1'000'000'000 + status.stx_mtime.tv_nsec);
 }
 
 }  // namespace tg

@@ -32,4 +32,8 @@ Status append_row(const std::string& path, std::string_view header, std::string_
 // Returns false if it exists already.
 Result<bool> create_file(const std::string& path, std::string_view bytes);
 
+// How far this process's clock is ahead of the file system's, given a file that it has just
+// written. That is the one clock which all the hosts of a job share.
+int64_t clock_lead_ns(const std::string& path);
+
 }  // namespace tg

@@ -48,6 +48,8 @@ Result<GpuProperties> gpu_properties(int ordinal) {
   std::array<char, 256> name{};
   TG_TRY(check(driver().device_name(name.data(), name.size(), ordinal), "naming the GPU"));
   GpuProperties gpu{.name = name.data(), .ordinal = ordinal};
+  TG_TRY(check(driver().device_address(name.data(), name.size(), ordinal), "naming the GPU"));
+  gpu.address = name.data();
   int memory_khz = 0;
   int bus_bits = 0;
   for (const auto& [field, attribute] : {std::pair{&gpu.major, cuda::kDeviceMajor},

@@ -14,6 +14,7 @@ namespace tg {
 
 struct GpuProperties {
   std::string name;
+  std::string address;  // On the PCI bus: the same in every process of a host.
   int ordinal = 0;
   int major = 0;
   int minor = 0;

@@ -5,6 +5,8 @@
 
 #include <filesystem>
 
+#include "platform/real_dlsym.h"
+
 namespace tg {
 namespace {
 
@@ -47,7 +49,7 @@ Result<Library> Library::holding(const void* address) {
 }
 
 void* Library::address_of(const std::string& symbol) const {
-  void* address = dlsym(handle_, symbol.c_str());
+  void* address = real_dlsym()(handle_, symbol.c_str());
   // The program must not find our error in its own next dlerror().
   if (address == nullptr) dlerror();
   return address;
@@ -63,10 +65,10 @@ std::vector<std::string> loaded_libraries() {
   return paths;
 }
 
-bool in_program_scope(const char* symbol) {
+void* address_in_program(const char* symbol) {
   void* address = dlsym(RTLD_DEFAULT, symbol);
   if (address == nullptr) dlerror();
-  return address != nullptr;
+  return address;
 }
 
 std::string own_library_path(const std::string& file_name) {

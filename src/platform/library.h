@@ -41,7 +41,8 @@ class Library {
   std::string path_;
 };
 
-bool in_program_scope(const char* symbol);
+void* address_in_program(const char* symbol);
+inline bool in_program_scope(const char* symbol) { return address_in_program(symbol) != nullptr; }
 
 // The paths of all that the process has loaded.
 std::vector<std::string> loaded_libraries();

@@ -61,17 +61,6 @@ void start_background_thread(const char* name, std::function<void()> body) {
   thread.detach();
 }
 
-int launcher_rank() {
-  // Innermost launcher first: torchrun is often started by srun.
-  for (const char* name :
-       {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
-    const char* value = std::getenv(name);
-    const auto rank = parse_integer(value != nullptr ? value : "");
-    if (rank && *rank >= 0 && *rank <= INT32_MAX) return static_cast<int>(*rank);
-  }
-  return 0;
-}
-
 std::string host_name() {
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);

@@ -50,9 +50,6 @@ class MuteWriteSignals {
 // Starts a detached thread that none of the program's signals can land on.
 void start_background_thread(const char* name, std::function<void()> body);
 
-// The rank that torchrun, mpirun or Slurm gave this process, or 0.
-int launcher_rank();
-
 std::string host_name();
 std::string errno_text();
 int64_t wall_clock_ns();

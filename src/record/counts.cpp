@@ -29,6 +29,7 @@ Counts::Counts() {
   for (const std::string_view name : kTallyNames) append(name);
   for (const std::string_view name : kKindNames) append(name);
   for (const CoverageInfo& coverage : kCoverage) append(coverage.name);
+  for (const BlindSpot& spot : kBlindSpots) append(spot.name);
 }
 
 Status Counts::keep_in(const std::string& path) {

@@ -11,6 +11,7 @@
 
 #include "core/finding.h"
 #include "core/status.h"
+#include "record/blind_spots.h"
 
 namespace tg {
 
@@ -25,11 +26,21 @@ enum class Tally : uint8_t {
   repaired,
   recovered_episodes,
   recovered_calls,
-  failed
+  failed,
+  // Of the calls that were understood and were meant to be checked.
+  checked_kiloflops,
+  unchecked_kiloflops
 };
-inline constexpr std::array<std::string_view, 8> kTallyNames = {
-    "calls",           "routed", "graph_replays", "cleared", "repaired", "recovered_episodes",
-    "recovered_calls", "failed"};
+inline constexpr std::array<std::string_view, 10> kTallyNames = {"calls",
+                                                                 "routed",
+                                                                 "graph_replays",
+                                                                 "cleared",
+                                                                 "repaired",
+                                                                 "recovered_episodes",
+                                                                 "recovered_calls",
+                                                                 "failed",
+                                                                 "checked_kiloflops",
+                                                                 "unchecked_kiloflops"};
 
 class Counts {
  public:
@@ -51,6 +62,9 @@ class Counts {
     return add_at(kFirstCoverage + static_cast<size_t>(coverage), 1);
   }
 
+  // By its place in kBlindSpots.
+  void add_blind_spot(size_t index) { add_at(kFirstBlindSpot + index, 1); }
+
   Totals totals() const;
 
   static Result<Totals> parse(std::string_view bytes);
@@ -58,13 +72,14 @@ class Counts {
  private:
   static constexpr size_t kFirstKind = kTallyNames.size();
   static constexpr size_t kFirstCoverage = kFirstKind + kKindNames.size();
+  static constexpr size_t kFirstBlindSpot = kFirstCoverage + kCoverage.size();
 
   // A cache line each.
   struct Entry {
     std::array<char, 56> name;
     uint64_t value;
   };
-  using Image = std::array<Entry, 1 + kFirstCoverage + kCoverage.size()>;
+  using Image = std::array<Entry, 1 + kFirstBlindSpot + kBlindSpots.size()>;
 
   uint64_t add_at(size_t index, uint64_t amount) {
     return std::atomic_ref((*image_)[1 + index].value)

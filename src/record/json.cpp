@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <stdexcept>
 
+#include "record/job.h"
 #include "record/json_value.h"
 
 namespace tg {
@@ -29,6 +30,20 @@ Json to_json(const ProcessId& process) {
   return {{"rank", process.rank}, {"pid", process.pid}, {"host", process.host}};
 }
 
+Json job_json(const Report& report) {
+  Json json = {
+      {"nan_source", nullptr}, {"suspect", nullptr}, {"missing_ranks", missing_ranks(report)}};
+  if (const std::optional<NanSource> source = nan_source(report)) {
+    Json& own = json["nan_source"] = to_json(source->first->process);
+    own.update({{"call", source->first->finding.call},
+                {"certain", source->certain},
+                {"why", source->why}});
+  }
+  if (const std::optional<Suspect> suspect = suspect_hardware(report))
+    json["suspect"] = {{"host", suspect->host}, {"device", suspect->device}};
+  return json;
+}
+
 // Its files' paths are made relative to `folder`, or else to their own.
 Json to_json(const Finding& finding, const std::filesystem::path& folder = {}) {
   const Fault& fault = finding.fault;
@@ -49,6 +64,10 @@ Json to_json(const Finding& finding, const std::filesystem::path& folder = {}) {
                {"column", fault.at.col},
                {"elements", fault.elements},
                {"got", json_number(fault.got)}});
+  json["seen_ns"] = finding.seen_ns;
+  if (!finding.file.empty()) json.update({{"file", finding.file}, {"line", finding.line}});
+  if (!finding.backtrace.empty()) json["backtrace"] = finding.backtrace;
+  if (!finding.device.empty()) json["device"] = finding.device;
   if (fault.imaginary) json["imaginary"] = true;
   if (!is_non_finite(fault.kind)) {
     json.update({{"expected", json_number(fault.expected)},
@@ -75,6 +94,11 @@ Json to_json(const Finding& finding, const std::filesystem::path& folder = {}) {
       json[field] = (folder.empty() ? path.filename() : path.lexically_relative(folder)).string();
   }
   return json;
+}
+
+// Small enough that a few may be added.
+int64_t time_in(const Json& json, const char* name, int64_t otherwise) {
+  return std::clamp(json.value(name, otherwise), INT64_MIN / 4, INT64_MAX / 3);
 }
 
 Finding finding_in(const Json& json) {
@@ -113,6 +137,12 @@ Finding finding_in(const Json& json) {
     finding.window.push_back({entry.at("problem"), entry.at("kernel"), entry.at("calls")});
   finding.capture = json.value("capture", "");
   finding.history = json.value("history", "");
+  finding.file = json.value("file", "");
+  finding.line = json.value("line", 0);
+  finding.backtrace = json.value("backtrace", std::vector<std::string>());
+  finding.device = json.value("device", "");
+  finding.time_ns = time_in(json, "time_ns", 0);
+  finding.seen_ns = time_in(json, "seen_ns", finding.time_ns);
   return finding;
 }
 
@@ -149,6 +179,7 @@ std::string json_line(const RunHeader& header) {
 std::string json_line(const ProcessId& process) {
   Json json = {{"format", kRunFormat}};
   json.update(to_json(process));
+  json.update({{"ranks", process.ranks}, {"clock_lead_ns", process.clock_lead_ns}});
   return dump(json);
 }
 
@@ -162,7 +193,8 @@ Result<RunHeader> parse_run_header(std::string_view line) {
 
 Result<ProcessId> parse_process(std::string_view line) {
   return parse(line, [](const Json& json) {
-    return ProcessId{json.at("rank"), json.at("pid"), json.at("host")};
+    return ProcessId{json.at("rank"), json.at("pid"), json.at("host"), json.value("ranks", 0),
+                     time_in(json, "clock_lead_ns", 0)};
   });
 }
 
@@ -179,20 +211,26 @@ std::string report_json(const Report& report, const std::string& folder) {
   Json processes = Json::array();
   for (const ProcessId& process : report.processes) processes.push_back(to_json(process));
   Json findings = Json::array();
-  for (const auto& [finding, process] : report.findings) {
+  for (const auto& [finding, process, bad_calls] : report.findings) {
     findings.push_back(to_json(finding, folder));
     findings.back().update(to_json(process));
   }
   Json recurring = Json::array();
   for (const auto& [problem, kernel, runs] : report.recurring)
     recurring.push_back({{"problem", problem}, {"kernel", kernel}, {"runs", runs}});
-  return dump({{"format", kRunFormat},
+  Json unseen = Json::array();
+  for (const BlindSpot& spot : kBlindSpots) {
+    if (report.total(spot.name) > 0) unseen.push_back(spot.name);
+  }
+  Json json = {{"format", kRunFormat},
                {"run", report.run},
                {"command", report.command},
                {"calls", report.total(Tally::calls)},
                {"checked", report.checked()},
                {"checked_by", checked},
                {"unchecked", unchecked},
+               {"checked_share", report.checked_share()},
+               {"blind_spots", unseen},
                {"routed_calls", report.total(Tally::routed)},
                {"cleared_calls", report.total(Tally::cleared)},
                {"graph_replays", report.total(Tally::graph_replays)},
@@ -207,8 +245,9 @@ std::string report_json(const Report& report, const std::string& folder) {
                {"unlisted_findings", report.unlisted_faults()},
                {"recurring", recurring},
                {"processes", processes},
-               {"warnings", report.warnings}},
-              2);
+               {"warnings", report.warnings}};
+  json.update(job_json(report));
+  return dump(json, 2);
 }
 
 }  // namespace tg

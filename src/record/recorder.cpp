@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "platform/file.h"
+#include "platform/launcher.h"
+#include "platform/library.h"
 #include "platform/log.h"
 #include "platform/process.h"
 #include "record/bench_line.h"
@@ -39,7 +41,7 @@ size_t index_of(Kind kind) { return static_cast<size_t>(kind); }
 }  // namespace
 
 Recorder::Recorder(const Settings& settings)
-    : process_{launcher_rank(), getpid(), host_name()},
+    : process_{launcher_placement().rank, getpid(), host_name(), launcher_placement().ranks},
       most_captures_(settings.capture_mb > 0 ? settings.captures : 0),
       variables_(variables_to_capture(environ)),
       history_(settings.scan_every) {
@@ -55,10 +57,13 @@ Status Recorder::open_files(const Settings& settings) {
   for (int attempt = 1;; ++attempt) {
     const std::string stem = *folder / text("rank{}-pid{}{}", process_.rank, process_.pid,
                                             attempt == 1 ? "" : text("-{}", attempt));
-    const Result<bool> created = create_file(stem + kLogSuffix, json_line(process_));
+    const Result<bool> created = create_file(stem + kCountsSuffix, "");
     TG_TRY(created);
     if (!*created) continue;
+    process_.clock_lead_ns = clock_lead_ns(stem + kCountsSuffix);
     TG_TRY(counts_.keep_in(stem + kCountsSuffix));
+    TG_TRY(replace_file(stem + kLogSuffix, json_line(process_)));
+    note_blind_spots();
     stem_ = stem;
     return {};
   }
@@ -189,6 +194,21 @@ std::vector<Finding> Recorder::uphold(bool lasting, bool print) {
   }
   forget_set_aside();
   return findings;
+}
+
+void Recorder::note_blind_spots() {
+  const std::vector<std::string> loaded = loaded_libraries();
+  const auto is_loaded = [&](std::string_view part) {
+    return !part.empty() && std::ranges::any_of(loaded, [&](const std::string& path) {
+      return path.find(part) != std::string::npos;
+    });
+  };
+  const Totals noted = counts_.totals();
+  for (size_t i = 0; i < kBlindSpots.size(); ++i) {
+    if (noted.find(kBlindSpots[i].name)->second == 0 &&
+        std::ranges::any_of(kBlindSpots[i].libraries, is_loaded))
+      counts_.add_blind_spot(i);
+  }
 }
 
 std::string Recorder::summary() const {

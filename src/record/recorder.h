@@ -40,6 +40,8 @@ class Recorder {
   // Or else it stands. Returns its findings.
   std::vector<Finding> uphold(bool lasting, bool print);
 
+  // Those of the libraries that are loaded now.
+  void note_blind_spots();
   std::string summary() const;
 
  private:

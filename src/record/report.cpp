@@ -1,6 +1,9 @@
 #include "record/report.h"
 
 #include <algorithm>
+#include <cmath>
+
+#include "record/job.h"
 
 namespace tg {
 namespace {
@@ -96,6 +99,12 @@ uint64_t Report::checked() const {
   return sum;
 }
 
+double Report::checked_share() const {
+  const auto checked = static_cast<double>(total(Tally::checked_kiloflops));
+  const auto unchecked = static_cast<double>(total(Tally::unchecked_kiloflops));
+  return unchecked > 0 ? checked / (checked + unchecked) : 1;
+}
+
 uint64_t Report::awaiting_verdict() const {
   uint64_t left = total(Tally::calls);
   for (const CoverageInfo& coverage : kCoverage) left = less(left, total(coverage.name));
@@ -111,17 +120,19 @@ uint64_t Report::faults() const {
 uint64_t Report::unlisted_faults() const { return less(faults(), findings.size()); }
 
 std::string finding_text(const Finding& finding, const ProcessId* process) {
-  std::string lines =
-      text("call {}{} {}: {} {}\n{}{}\n{}", finding.call,
-           process != nullptr ? text(" of rank {} (pid {})", process->rank, process->pid) : "",
-           headline(finding), finding.routine,
-           shape_text(finding.m, finding.n, finding.k, finding.batch), finding.library,
-           finding.library_details.empty() ? "" : text(" ({})", finding.library_details),
-           is_non_finite(finding.fault.kind) ? non_finite_text(finding) : error_text(finding));
+  std::string lines = text(
+      "call {}{} {}: {} {}{}\n{}{}\n{}", finding.call,
+      process != nullptr ? text(" of rank {} (pid {})", process->rank, process->pid) : "",
+      headline(finding), finding.routine,
+      shape_text(finding.m, finding.n, finding.k, finding.batch),
+      finding.file.empty() ? "" : text(" at {}:{}", finding.file, finding.line), finding.library,
+      finding.library_details.empty() ? "" : text(" ({})", finding.library_details),
+      is_non_finite(finding.fault.kind) ? non_finite_text(finding) : error_text(finding));
   if (finding.sampled_after && is_non_finite(finding.fault.kind)) {
     lines += text("\nCalls were sampled, so the first bad one is in ({}..{}].",
                   *finding.sampled_after, finding.call);
   }
+  for (const std::string& frame : finding.backtrace) lines += "\nfrom " + frame;
   if (!finding.history.empty()) lines += "\nhistory: " + finding.history;
   if (!finding.capture.empty()) lines += "\ncapture: " + finding.capture;
   return lines;
@@ -146,8 +157,11 @@ std::string recurring_text(const Report& report) {
 std::string summary_text(const Report& report) {
   if (report.total(Tally::calls) == 0) {
     return "saw no matrix multiply, so nothing was checked\n"
-           "The program may have made none, linked its BLAS statically, opened it with dlopen,\n"
-           "or used only kernels of its own or routines that truegemm does not intercept.";
+           "The program may have made none, linked its BLAS or cuBLAS statically (link the shared\n"
+           "library), or used only its own kernels, as XLA does on the CPU and with Triton on a "
+           "GPU\n"
+           "(XLA_FLAGS=--xla_gpu_enable_triton_gemm=false). For Python: truegemm doctor --reach -- "
+           "python";
   }
   std::string lines =
       text("{}{}, {} checked: {}", counted(report.total(Tally::calls), "call"),
@@ -161,6 +175,9 @@ std::string summary_text(const Report& report) {
   if (report.awaiting_verdict() > 0) {
     lines += text("\n{} unchecked: no verdict had arrived", report.awaiting_verdict());
   }
+  if (report.checked_share() < 1 && report.checked() > 0)
+    lines += text("\n{}% of the operations were checked",
+                  std::floor(1000 * report.checked_share()) / 10);
   if (const uint64_t repaired = report.total(Tally::repaired); repaired > 0) {
     lines += text("\n{} repaired", repaired);
   }
@@ -178,7 +195,10 @@ std::string summary_text(const Report& report) {
   if (const uint64_t routed = report.total(Tally::routed); routed > 0) {
     lines += text("\n{} sent to a faster backend", routed);
   }
-  return lines;
+  for (const BlindSpot& spot : kBlindSpots) {
+    if (report.total(spot.name) > 0) lines += text("\nnot seen: {}", spot.meaning);
+  }
+  return lines + job_text(report);
 }
 
 }  // namespace tg

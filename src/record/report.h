@@ -12,11 +12,17 @@ struct ProcessId {
   int rank = 0;
   int64_t pid = 0;
   std::string host;
+  int ranks = 0;              // Of the job, if its launcher said.
+  int64_t clock_lead_ns = 0;  // Over the file system's clock.
 };
+
+// A file's time is that of the kernel's last tick, and may have crossed a network.
+inline constexpr int64_t kClockDoubtNs = 20'000'000;
 
 struct ReportedFinding {
   Finding finding;
   ProcessId process;
+  uint64_t bad_calls = 0;  // That gave a NaN or an Inf in its process.
 };
 
 // A problem that was in the sampled window of several runs.
@@ -39,6 +45,8 @@ struct Report {
   uint64_t total(std::string_view name) const;
   uint64_t total(Tally tally) const { return total(kTallyNames[static_cast<size_t>(tally)]); }
   uint64_t checked() const;
+  // Of the operations in the calls that were understood and meant to be checked; 1 with none.
+  double checked_share() const;
   // Calls whose process ended, or is still running, with their verdict not yet in.
   uint64_t awaiting_verdict() const;
   uint64_t faults() const;

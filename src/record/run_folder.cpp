@@ -77,7 +77,8 @@ void locate(std::string& name, const fs::path& folder) {
   name = fs::is_regular_file(path, ignored) ? path.string() : "";
 }
 
-void read_process(const fs::path& path, Report& report, std::vector<Timed>& timeline) {
+void read_process(const fs::path& path, uint64_t bad_calls, Report& report,
+                  std::vector<Timed>& timeline) {
   std::vector<Finding> findings;
   const std::optional<ProcessId> process = read_log(path, report, findings);
   if (!process) return;
@@ -93,17 +94,24 @@ void read_process(const fs::path& path, Report& report, std::vector<Timed>& time
   // Call numbers order one process, whatever its clock did; times order the processes.
   std::stable_sort(findings.begin(), findings.end(),
                    [](const Finding& x, const Finding& y) { return x.call < y.call; });
+  const int64_t lead =
+      std::abs(process->clock_lead_ns) < kClockDoubtNs ? 0 : process->clock_lead_ns;
   int64_t latest = 0;
   for (const Finding& finding : findings) {
-    latest = std::max(latest, finding.time_ns);
-    timeline.push_back({latest, {finding, *process}});
+    latest = std::max(latest, finding.seen_ns - lead);
+    timeline.push_back({latest, {finding, *process, bad_calls}});
   }
 }
 
-void read_counts(const fs::path& path, Report& report) {
-  const Result<Totals> totals = parse_file(path, Counts::parse);
-  if (!totals.ok()) return report.warnings.push_back(totals.status().message());
+// Returns how many of its calls gave a NaN or an Inf.
+uint64_t read_counts(const fs::path& path, Report& report) {
+  Result<Totals> totals = parse_file(path, Counts::parse);
+  if (!totals.ok()) {
+    report.warnings.push_back(totals.status().message());
+    return 0;
+  }
   for (const auto& [name, value] : *totals) report.totals[name] += value;
+  return (*totals)[std::string(name(Kind::nan))] + (*totals)[std::string(name(Kind::inf))];
 }
 
 }  // namespace
@@ -165,9 +173,12 @@ Result<Report> read_run(const fs::path& folder) {
   }
 
   std::vector<Timed> timeline;
+  std::map<fs::path, uint64_t> bad_calls;
+  // A process's counts sort before its log.
   for (const fs::path& entry : entries_of(folder)) {
-    if (entry.extension() == kLogSuffix) read_process(entry, report, timeline);
-    if (entry.extension() == kCountsSuffix) read_counts(entry, report);
+    if (entry.extension() == kCountsSuffix) bad_calls[entry.stem()] = read_counts(entry, report);
+    if (entry.extension() == kLogSuffix)
+      read_process(entry, bad_calls[entry.stem()], report, timeline);
   }
   std::stable_sort(timeline.begin(), timeline.end(),
                    [](const Timed& x, const Timed& y) { return x.time_ns < y.time_ns; });

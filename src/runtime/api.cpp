@@ -154,7 +154,8 @@ truegemm_solution solution_of(const Choice& choice) {
   return solution;
 }
 
-Status run(const truegemm_plan& plan, Call& call) {
+Status run(const truegemm_plan& plan, Call& call, const void* caller) {
+  call.caller = caller;
   const ContextScope scope(plan.gpu);
   Limits limits = plan.limits;
   limits.workspace_bytes = std::min(limits.workspace_bytes, call.queue.workspace_bytes);
@@ -217,6 +218,7 @@ truegemm_status truegemm_gemm(truegemm_memory memory, truegemm_type type, truege
 
 truegemm_status truegemm_matmul(const truegemm_problem* problem, const truegemm_options* options,
                                 const truegemm_arguments* arguments) {
+  const void* caller = __builtin_return_address(0);
   return guarded([&]() -> Status {
     const auto described = tg::read_problem(problem);
     TG_TRY(described);
@@ -230,7 +232,7 @@ truegemm_status truegemm_matmul(const truegemm_problem* problem, const truegemm_
                            tg::cuda::load_driver().ok() && tg::is_capturing(call->queue.stream);
     const auto plan = tg::make_plan(call->gemm.problem, *chosen, !capturing);
     TG_TRY(plan);
-    return tg::run(*plan, *call);
+    return tg::run(*plan, *call, caller);
   });
 }
 
@@ -289,20 +291,22 @@ truegemm_status truegemm_list_solutions(const truegemm_problem* problem,
                                             : chosen->backend != nullptr;
     });
     all.insert(all.begin(), first);
-    for (size_t i = 0; i < std::min(capacity, all.size()); ++i)
-      solutions[i] = tg::solution_of(all[i]);
-    if (capacity > 0) solutions[0].workspace_bytes = best->workspace_bytes;
     *count = all.size();
+    if (capacity == 0) return {};
+    all.resize(std::min(capacity, all.size()));
+    std::ranges::transform(all, solutions, tg::solution_of);
+    solutions->workspace_bytes = best->workspace_bytes;
     return {};
   });
 }
 
 truegemm_status truegemm_launch(const truegemm_plan* plan, const truegemm_arguments* arguments) {
+  const void* caller = __builtin_return_address(0);
   return guarded([&]() -> Status {
     if (plan == nullptr) return invalid("plan is NULL");
     auto call = tg::read_call(plan->problem, arguments);
     TG_TRY(call);
-    return tg::run(*plan, *call);
+    return tg::run(*plan, *call, caller);
   });
 }
 

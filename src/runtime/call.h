@@ -5,6 +5,7 @@
 
 #include "core/finding.h"
 #include "core/outline.h"
+#include "platform/call_site.h"
 #include "select/tuning.h"
 
 namespace tg {
@@ -31,6 +32,7 @@ struct Call {
   Algorithm algorithm;  // That the program asked its library for.
   bool routable = true;
   const StandIn* native = nullptr;
+  const void* caller = nullptr;        // The return address.
   std::optional<Admission> admission;  // If it got one at a glance.
 };
 
@@ -43,6 +45,8 @@ struct CallRecord {
   std::shared_ptr<const Plan> plan;
   Algorithm algorithm;
   const Gpu* gpu = nullptr;
+  const void* caller = nullptr;
+  PythonLine python;  // Of a GPU call. One on the host is still on the stack at its verdict.
 };
 
 }  // namespace tg

@@ -6,12 +6,25 @@
 #include <cstdio>
 
 #include "platform/log.h"
+#include "platform/process.h"
 
 namespace tg {
 namespace {
 
 bool fails_on_faults(const Settings& settings) {
   return settings.fail || settings.check_numerics == "fail";
+}
+
+void place_in_program(const CallRecord& record, Finding& finding) {
+  const bool on_stack = record.gemm.problem.memory == Memory::host;
+  const PythonLine python = on_stack ? python_line() : record.python;
+  if (python.file != nullptr) {
+    finding.file = python.file;
+    finding.line = python.line;
+  } else if (record.caller != nullptr) {
+    finding.backtrace =
+        on_stack ? native_backtrace(record.caller) : std::vector{address_text(record.caller)};
+  }
 }
 
 }  // namespace
@@ -56,7 +69,7 @@ void Ledger::close(const CallRecord& record, const Verdict& verdict, const Captu
   kinds_to_capture_ = recorder_.kinds_to_capture();
 }
 
-Finding Ledger::describe(const CallRecord& record, const Verdict& verdict) const {
+Finding Ledger::describe(const CallRecord& record, const Verdict& verdict) {
   const Problem& p = record.gemm.problem;
   return {.fault = *verdict.fault,
           .call = record.number,
@@ -67,7 +80,9 @@ Finding Ledger::describe(const CallRecord& record, const Verdict& verdict) const
           .k = p.k,
           .batch = p.batch,
           .type = std::string(info(p.d.type).name),
-          .repaired = verdict.repaired};
+          .repaired = verdict.repaired,
+          .device = record.gpu != nullptr ? record.gpu->properties().address : "",
+          .seen_ns = wall_clock_ns()};
 }
 
 void Ledger::place_in_history(Finding& finding) {
@@ -96,7 +111,10 @@ void Ledger::take_fault(const CallRecord& record, const Verdict& verdict, const 
 
   // A GPU may already have scanned further calls when it is told to stop.
   const bool logs = log_.wants_finding() && !(settings_.stop_on_first && first_nan_ != 0);
-  if (logs || recorder_.would_list(finding)) place_in_history(finding);
+  if (logs || recorder_.would_list(finding)) {
+    place_in_history(finding);
+    place_in_program(record, finding);
+  }
   const Identity identity = record.plan->identity();
   finding.library = identity.library;
   finding.library_details = identity.details();
@@ -133,6 +151,7 @@ void Ledger::uphold(bool lasting) {
 }
 
 void Ledger::summarise() {
+  recorder_.note_blind_spots();
   log_.end_window(counts().totals());
   log_.profile();
   if (watching() && !settings_.quiet_exit) say(recorder_.summary());

@@ -55,7 +55,7 @@ class Ledger {
   void finish();
 
  private:
-  Finding describe(const CallRecord& record, const Verdict& verdict) const;
+  static Finding describe(const CallRecord& record, const Verdict& verdict);
   void place_in_history(Finding& finding);
   void take_fault(const CallRecord& record, const Verdict& verdict, const Capture* capture,
                   uint64_t repeats);

@@ -3,12 +3,14 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <cstdlib>
 
 #include "check/explain.h"
 #include "check/gpu/check.h"
 #include "core/formula.h"
 #include "core/random.h"
+#include "platform/launcher.h"
 #include "platform/log.h"
 #include "platform/process.h"
 #include "platform/threads.h"
@@ -35,7 +37,9 @@ const Settings& process_settings() {
     for (const std::string& warning : parsed.warnings) {
       if (!parsed.settings.quiet_exit) say(warning);
     }
-    if (parsed.settings.run_id.empty()) parsed.settings.run_id = new_run_id();
+    std::string& run_id = parsed.settings.run_id;
+    if (run_id.empty()) run_id = launcher_run_id();
+    run_id = (run_id.empty() ? new_run_id() : run_id) + restart_suffix();
     return new Settings(parsed.settings);
   }();
   return settings;
@@ -192,6 +196,14 @@ Status Runtime::execute(const Call& call, const std::shared_ptr<const Plan>& pla
   return status;
 }
 
+void Runtime::count(Coverage coverage, const Problem& problem) {
+  Counts& counts = ledger_.counts();
+  counts.add(coverage);
+  if (coverage == Coverage::checks_off || coverage == Coverage::not_sampled) return;
+  counts.add(info(coverage).checked ? Tally::checked_kiloflops : Tally::unchecked_kiloflops,
+             static_cast<uint64_t>(std::ceil(problem.flops() / 1000)));
+}
+
 void Runtime::count_failure(uint64_t number, const Status& status) {
   if (status.ok()) return;
   ledger_.counts().add(Coverage::call_failed);
@@ -295,7 +307,8 @@ Status Runtime::run_and_check(const Call& call, const Admission& admission,
                     call.gemm,
                     plan,
                     call.algorithm,
-                    gpu != nullptr ? gpu->gpu : nullptr};
+                    gpu != nullptr ? gpu->gpu : nullptr,
+                    call.caller};
   static const int threads =
       settings_.threads > 0 ? static_cast<int>(settings_.threads) : default_thread_count();
   const CheckOptions options{.level = admission.level,
@@ -312,7 +325,7 @@ Status Runtime::run_and_check(const Call& call, const Admission& admission,
 
 Status Runtime::run_unchecked(const Call& call, const Plan& plan, Coverage why) {
   Status status = plan.run(call.gemm.operands, call.queue);
-  if (status.ok()) ledger_.counts().add(why);
+  if (status.ok()) count(why, call.gemm.problem);
   return status;
 }
 
@@ -333,7 +346,7 @@ Status Runtime::run_on_host(const Call& call, const CallRecord& record,
   TG_TRY(record.plan->run(call.gemm.operands, queue));
   spent -= clock();
   const Verdict verdict = check->finish();
-  ledger_.counts().add(verdict.coverage);
+  count(verdict.coverage, call.gemm.problem);
   learn(record, verdict);
   verdict.fault ? close_with_fault(record, *check, verdict)
                 : ledger_.close(record, verdict, nullptr);
@@ -363,7 +376,7 @@ Status Runtime::run_on_device(const Call& call, CallRecord record, const CheckOp
   if (ran.ok() && scan.ok()) scan = check.after_call();
   if (ran.ok() && !scan.ok()) {
     say_once(text("a GPU call was not checked: {}", scan.message()));
-    ledger_.counts().add(Coverage::no_gpu_support);
+    count(Coverage::no_gpu_support, call.gemm.problem);
   }
   if (!ran.ok() || !scan.ok()) {
     record.plan = nullptr;
@@ -375,6 +388,7 @@ Status Runtime::run_on_device(const Call& call, CallRecord record, const CheckOp
         GpuCheck::predicted_ns(scanner.gpu(), call.gemm.problem, options.level)));
   }
   record.gemm.operands.c = check.c_after_call();
+  record.python = python_line();
   collector_.expect(scanner, check.slot(), std::move(record));
   return ran;
 }
@@ -383,7 +397,7 @@ void Runtime::collected(const CallRecord& record, const ScanNews& news) {
   Counts& counts = ledger_.counts();
   Verdict verdict = news.verdict;
   if (verdict.coverage == Coverage::inputs_changed) verdict.coverage = blame_change(record.gemm);
-  if (news.first) counts.add(verdict.coverage);
+  if (news.first) count(verdict.coverage, record.gemm.problem);
   if (news.first && news.cleared) counts.add(Tally::cleared);
   counts.add(Tally::graph_replays, news.scans - (news.first ? 1 : 0));
   counts.add(Tally::repaired, news.repairs);

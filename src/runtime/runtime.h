@@ -96,6 +96,7 @@ class Runtime {
   Status run_on_device(const Call& call, CallRecord record, const CheckOptions& options,
                        GpuScanner& scanner);
   Status run_unchecked(const Call& call, const Plan& plan, Coverage why);
+  void count(Coverage coverage, const Problem& problem);
   void count_failure(uint64_t number, const Status& status);
 
   void collected(const CallRecord& record, const ScanNews& news);

@@ -71,7 +71,9 @@ class Adapting : public OnHopper {
 
 TEST_F(Adapting, TheReadingIsTheCountOfFreeSms) {
   // Solution 0 marks its own SMs, in a grid that is padded at the smaller size; 4 has clusters.
-  for (const auto& [side, solution] : {std::pair{4096, 0}, {1024, 0}, {4096, 4}}) {
+  for (const auto& both : {std::pair{4096, 0}, {1024, 0}, {4096, 4}}) {
+    const int side = both.first;
+    const int solution = both.second;
     const Workload workload = must(Workload::create(machine(), square(side)));
     Limits given = limits();
     given.solution = solution;

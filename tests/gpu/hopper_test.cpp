@@ -95,7 +95,12 @@ TEST_F(Hopper, EverySolutionInEveryLayout) {
       }
     }
   }
-  EXPECT_TRUE(!whole_sweep || std::count(ran.begin(), ran.end(), false) == 0);
+  for (int solution = 0; solution < kSolutions && whole_sweep; ++solution) {
+    const hopper::Strategy strategy = hopper::strategy_of(solution);
+    const bool stalls =
+        strategy.shape.fit == hopper::Fit::half_an_sm && strategy.cluster.size() > 1;
+    EXPECT_EQ(ran[solution], !stalls) << solution;
+  }
 }
 
 TEST_F(Hopper, RandomProblemsWithAnyWorkspace) {

@@ -1,4 +1,4 @@
-# Libraries and programs for the system tests. mkl_client.c is built by its test.
+# Libraries and programs for the system tests. mkl_client.c and mpi_client.c are built by their tests.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_compile_options(-Wall -Wextra $<$<BOOL:${TRUEGEMM_WERROR}>:-Werror>)
@@ -16,6 +16,11 @@ target_link_libraries(cublas_client PRIVATE stand_in_cublas)
 add_executable(api_client api_client.c)
 target_compile_options(api_client PRIVATE -std=c99 -pedantic)
 target_link_libraries(api_client PRIVATE truegemm)
+add_executable(dlsym_client dlsym_client.c)
+add_library(dlsym_wrapper SHARED dlsym_client.c)
+target_compile_definitions(dlsym_wrapper PRIVATE AS_LIBRARY)
+target_link_libraries(dlsym_client PRIVATE ${CMAKE_DL_LIBS})
 
 add_custom_target(test_programs)
-add_dependencies(test_programs blas_client cublas_client api_client faulty_cublas soak)
+add_dependencies(test_programs blas_client cublas_client api_client faulty_cublas soak dlsym_client
+                 dlsym_wrapper)

@@ -103,12 +103,31 @@ void fork_between_calls() {
 }
 
 void many_threads() {
-  std::vector<std::jthread> threads(16);
+  std::vector<std::jthread> threads(64);
   for (std::jthread& thread : threads) {
     thread = std::jthread([] {
       for (int i = 0; i < 50; ++i) multiply();
     });
   }
+}
+
+// From the process's first call on, while the runtime is still starting.
+void fork_during_calls() {
+  const std::jthread busy([](const std::stop_token& token) {
+    while (!token.stop_requested()) multiply(NAN);
+  });
+  for (int i = 0; i < 40; ++i) {
+    if (fork() != 0) continue;
+    alarm(60);
+    multiply(NAN);
+    _exit(0);
+  }
+  for (int status = 0; wait(&status) > 0;) std::printf("%d", status);
+}
+
+void exec_after_a_call() {
+  multiply();
+  execl("/proc/self/exe", "blas_client", "die", nullptr);
 }
 
 void die_after_a_nan() {
@@ -128,6 +147,7 @@ int main(int argc, char** argv) {
       {"forms", every_form},        {"state", show_state},
       {"fork", fork_between_calls}, {"threads", many_threads},
       {"die", die_after_a_nan},     {"flood", flood_with_nans},
+      {"forks", fork_during_calls}, {"exec", exec_after_a_call},
       {"once", [] { multiply(); }}, {"illegal", [] { multiply(1, kM - 1); }}};
   if (argc != 2 || !scenes.contains(argv[1])) return 2;
   scenes.find(argv[1])->second();

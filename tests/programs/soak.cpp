@@ -149,6 +149,7 @@ void legitimate_call(int parts, Gemm* gemm, Gemv* gemv, RankUpdate* syrk, RankUp
       for (int i = upper ? (j + 1) * parts : 0; i < (upper ? m : j) * parts; ++i)
         c.values[j * c.ld * parts + i] = NAN;
     }
+    // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): without a herk, 4 is never rolled.
     return (routine == 4 ? herk : syrk)(upper ? "U" : "L", op_a, &n, &k, &alpha, a.values.data(),
                                         &a.ld, &beta, c.values.data(), &c.ld, 1, 1);
   }

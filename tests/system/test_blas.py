@@ -47,7 +47,17 @@ def test_a_forked_child_counts_from_one(work):
 
 def test_threads_lose_no_count(work):
     run = work.run([CLIENT, "threads"], env=OPENBLAS)
-    assert (run.report["calls"], run.report["checked"], run.report["findings"]) == (800, 800, [])
+    assert (run.report["calls"], run.report["checked"], run.report["findings"]) == (3200, 3200, [])
+
+
+def test_a_fork_during_a_call_strands_nothing(work):
+    run = work.run([CLIENT, "forks"])
+    assert (run.stdout, len(run.report["processes"])) == ("0" * 40, 41)
+
+
+def test_exec_keeps_both_programs_calls(work):
+    run = work.run([CLIENT, "exec"], status=-signal.SIGKILL)
+    assert (run.report["calls"], run.findings("call")) == (3, [(2,)])
 
 
 def test_a_finding_survives_sigkill(work):

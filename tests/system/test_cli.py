@@ -2,8 +2,11 @@
 
 import csv
 import json
+import os
+import pty
 import signal
 import subprocess
+import time
 
 import pytest
 from conftest import PROGRAMS, ROOT, TRUEGEMM, execute
@@ -26,6 +29,25 @@ def test_run_passes_on_a_signal(work):
         assert running.stdout.readline() == b"up\n"
         running.terminate()
         assert running.wait(30) == -signal.SIGTERM
+
+
+def test_ctrl_c_reaches_the_program_once(work):
+    script = "trap 'echo caught' INT; echo up; sleep 60; sleep 0.2; exit 5"
+    pid, terminal = pty.fork()
+    if pid == 0:
+        os.execv(TRUEGEMM, [TRUEGEMM, "run", "--out", work.out, "--", "sh", "-c", script])
+    with open(terminal, "r+b", buffering=0) as screen:
+        assert screen.readline().strip() == b"up"
+        time.sleep(0.2)
+        screen.write(b"\x03")
+        assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 5
+        assert screen.read(4096).count(b"caught") == 1
+
+
+def test_a_shell_git_and_a_compiler_run_as_usual(work):
+    script = f"""set -e; cd {work.folder}; git init -q .; echo 'int main(){{return 9;}}' > a.c
+        git add a.c; git ls-files; gcc a.c; ./a.out"""
+    assert work.run(["bash", "-c", script], status=9).stdout == "a.c\n"
 
 
 def test_run_names_a_missing_program(work):

@@ -15,6 +15,7 @@ LAYERS = [
     ["select"],
     ["runtime"],
     ["intercept", "bench"],
+    ["diagnose"],
     ["cli"],
 ]
 LAYER_OF = {folder: height for height, folders in enumerate(LAYERS) for folder in folders}
@@ -58,7 +59,9 @@ def test_the_runtime_exports_its_api_alone():
 def test_the_preload_library_exports_products_alone():
     names = exports(PRELOAD)
     assert {"sgemm_", "scipy_cblas_dgemm64_", "cublasGemmEx", "cublasLtMatmul"} <= names
-    assert [name for name in names if not re.search("gem[mv]|syrk|herk|matmul", name, re.I)] == []
+    assert [name for name in names if not re.search("gem[mv]|syrk|herk|matmul", name, re.I)] == [
+        "dlsym"
+    ]
 
 
 def test_the_settings_page_matches_the_table():

@@ -13,7 +13,6 @@
 namespace tg {
 namespace {
 
-using cuda::check;
 using cuda::driver;
 
 constexpr const char* kReserving = "reserving memory for the GPU checks";
@@ -213,11 +212,13 @@ void GpuScanner::acknowledge(const Slot& slot, const Progress& progress) {
   std::atomic_ref(report.faults_read) = progress.faults;
 }
 
-void GpuScanner::capture_kinds(uint32_t kinds) {
+void GpuScanner::capture_kinds(uint32_t kinds) const {
   std::atomic_ref(reinterpret_cast<Desk*>(desk_.host)->kinds_to_capture) =
       stage_bytes_ > 0 ? kinds : 0;
 }
 
-void GpuScanner::finish_round() { ++std::atomic_ref(reinterpret_cast<Desk*>(desk_.host)->rounds); }
+void GpuScanner::finish_round() const {
+  ++std::atomic_ref(reinterpret_cast<Desk*>(desk_.host)->rounds);
+}
 
 }  // namespace tg

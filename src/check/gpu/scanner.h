@@ -80,9 +80,9 @@ class GpuScanner {
   std::optional<Staged> staged(const Slot& slot) const;
   void acknowledge(const Slot& slot, const Progress& progress);
 
-  void capture_kinds(uint32_t kinds);
+  void capture_kinds(uint32_t kinds) const;
   // Lets go of the streams that wait for their findings to be written down.
-  void finish_round();
+  void finish_round() const;
 
  private:
   Status reserve_device_memory(int64_t bytes);

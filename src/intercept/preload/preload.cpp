@@ -12,7 +12,7 @@
 #include <tuple>
 #include <utility>
 
-#include "intercept/frame.h"
+#include "intercept/preload/enter.h"
 #include "intercept/preload/resolve.h"
 #include "intercept/symbols.h"
 #include "platform/hipblaslt.h"
@@ -70,9 +70,10 @@ Hook hook() {
   return loaded;
 }
 
-// Returns the runtime's answer.
-[[gnu::noinline]] int offer(truegemm_frame& frame, const void* return_address) {
-  frame.function = resolve(frame.symbol, return_address);
+}  // namespace
+
+[[gnu::noinline]] int offer(truegemm_frame& frame) {
+  if (frame.function == nullptr) frame.function = resolve(frame.symbol, frame.caller);
   if (frame.function == nullptr) {
     // As the dynamic linker would have ended it.
     dprintf(STDERR_FILENO, "truegemm: the program called %s, which no loaded library defines\n",
@@ -85,6 +86,10 @@ Hook hook() {
   in_call = answer == TRUEGEMM_FORWARD_AS_ONE_CALL;
   return answer;
 }
+
+void leave() { in_call = false; }
+
+namespace {
 
 template <size_t>
 using Word = uint64_t;
@@ -99,15 +104,17 @@ template <size_t... kIndex, typename... Words>
   // Not zeroed, which takes as long as all the rest: a callee ignores what it has no use for.
   truegemm_frame frame;
   frame.symbol = static_cast<int>(symbol);
+  frame.function = nullptr;
+  frame.caller = return_address;
   frame.result = 0;  // Success, for a call that another backend takes.
   frame.reals[0] = real0;
   frame.reals[1] = real1;
   ((frame.words[kIndex] = std::get<kIndex>(all)), ...);
-  const int answer = offer(frame, return_address);
+  const int answer = offer(frame);
   if (answer == TRUEGEMM_DONE) return frame.result;
   const uint64_t result = reinterpret_cast<uint64_t (*)(double, double, Word<kIndex>...)>(
       frame.function)(real0, real1, frame.words[kIndex]...);
-  if (answer == TRUEGEMM_FORWARD_AS_ONE_CALL) in_call = false;
+  if (answer == TRUEGEMM_FORWARD_AS_ONE_CALL) leave();
   return result;
 }
 
@@ -120,13 +127,6 @@ extern "C" __attribute__((visibility("default"))) uint64_t truegemm_check_numeri
       tg::runtime != nullptr ? dlsym(tg::runtime, "truegemm_drain_for_preload_v1") : nullptr;
   return drain != nullptr ? reinterpret_cast<uint64_t (*)()>(drain)() : 0;
 }
-
-// clang-format off
-#define TG_WORDS(type)                                                                          \
-  type w0, type w1, type w2, type w3, type w4, type w5, type w6, type w7, type w8, type w9,     \
-  type w10, type w11, type w12, type w13, type w14, type w15, type w16, type w17, type w18,     \
-  type w19, type w20, type w21, type w22, type w23
-// clang-format on
 
 #define TG_EXPORT(name, ...)                                                                     \
   extern "C" __attribute__((visibility("default"))) uint64_t name(double real0, double real1,    \

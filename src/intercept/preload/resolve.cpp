@@ -10,6 +10,7 @@
 #include <cstdlib>
 
 #include "intercept/symbols.h"
+#include "platform/real_dlsym.h"
 
 namespace tg {
 namespace {
@@ -21,23 +22,35 @@ const link_map* object_holding(const void* address) {
                                                              : nullptr;
 }
 
-bool is_ours(const void* function) {
-  return object_holding(function) == object_holding(reinterpret_cast<const void*>(&resolve));
-}
-
 // Searches an object and its dependencies. A handle that finds something stays open, so that
 // neither the function nor the caller that we remember it for can be unloaded.
 void* find_from(const char* path, const char* name) {
   void* handle = *path != '\0' ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
   if (handle == nullptr) return nullptr;
-  void* function = dlsym(handle, name);
+  void* function = real_dlsym()(handle, name);
   if (function != nullptr && !is_ours(function)) return function;
   dlclose(handle);
   return nullptr;
 }
 
+struct Site {
+  const void* return_address;
+  void* function;
+  const Site* next;
+};
+
+// Lists that only grow, so reading needs no lock.
+constexpr size_t kBuckets = 64;
+std::atomic<const Site*> sites[kSymbols.size()][kBuckets];
+
+}  // namespace
+
+bool is_ours(const void* function) {
+  return object_holding(function) == object_holding(reinterpret_cast<const void*>(&resolve));
+}
+
 // dlopen is not safe inside dl_iterate_phdr, so each pass copies out one path.
-void* find_anywhere(const char* name) {
+void* look_up_anywhere(const char* name) {
   struct Walk {
     int skip;
     char path[PATH_MAX];
@@ -55,29 +68,14 @@ void* find_anywhere(const char* name) {
   }
 }
 
-// In the dynamic linker's order: the global scope, then the caller's own, which is where Python's
-// extensions keep their libraries. A tail call or an underlinked library leaves neither.
-void* look_up(const char* name, const void* return_address) {
-  if (void* function = dlsym(RTLD_NEXT, name)) {
+void* look_up_in_scope(const char* name, const void* return_address) {
+  if (void* function = real_dlsym()(RTLD_NEXT, name)) {
     if (const link_map* object = object_holding(function)) find_from(object->l_name, name);
     return function;
   }
   const link_map* caller = object_holding(return_address);
-  void* function = caller != nullptr ? find_from(caller->l_name, name) : nullptr;
-  return function != nullptr ? function : find_anywhere(name);
+  return caller != nullptr ? find_from(caller->l_name, name) : nullptr;
 }
-
-struct Site {
-  const void* return_address;
-  void* function;
-  const Site* next;
-};
-
-// Lists that only grow, so reading needs no lock.
-constexpr size_t kBuckets = 64;
-std::atomic<const Site*> sites[kSymbols.size()][kBuckets];
-
-}  // namespace
 
 void* resolve(int symbol, const void* return_address) {
   std::atomic<const Site*>& list =
@@ -87,7 +85,9 @@ void* resolve(int symbol, const void* return_address) {
     if (site->return_address == return_address) return site->function;
   }
   const int error = errno;
-  void* function = look_up(kSymbols[symbol].name, return_address);
+  void* function = look_up_in_scope(kSymbols[symbol].name, return_address);
+  // A tail call or an underlinked library leaves it in neither scope.
+  if (function == nullptr) function = look_up_anywhere(kSymbols[symbol].name);
   dlerror();
   if (auto* site = function != nullptr ? static_cast<Site*>(std::malloc(sizeof(Site))) : nullptr) {
     *site = {return_address, function, list.load()};

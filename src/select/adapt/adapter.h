@@ -47,7 +47,7 @@ class Adapter {
     Progress progress;
   };
 
-  Adapter(const Gpu& gpu, const Settings& settings) : gpu_(gpu), settings_(settings) {}
+  Adapter(const Gpu& gpu, Settings settings) : gpu_(gpu), settings_(std::move(settings)) {}
 
   // Null if there is no room for another.
   Stream* find(cuda::Stream stream);

@@ -1,0 +1,24 @@
+// What the files that declare the commands' flags share. The parser is slow to compile, so no other
+// file includes it.
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.h"
+
+namespace tg::cli {
+
+using Command = std::function<Outcome()>;
+
+// Makes `command` run `function` on the options, which it returns for the flags to fill.
+template <typename Options>
+Options& bind(CLI::App& command, Command& chosen, Outcome (*function)(const Options&)) {
+  auto options = std::make_shared<Options>();
+  command.callback([&chosen, function, options] { chosen = [=] { return function(*options); }; });
+  return *options;
+}
+
+void add_diagnosis_commands(CLI::App& app, Command& chosen,
+                            const std::vector<std::string>& after_dashes);
+
+}  // namespace tg::cli

@@ -1,0 +1,48 @@
+#include "cli/watch.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "platform/launcher.h"
+#include "platform/library.h"
+#include "record/run_folder.h"
+
+namespace tg::cli {
+namespace {
+
+void prepend_to(const char* name, const std::string& entry) {
+  const char* old = std::getenv(name);
+  set_variable(name, old != nullptr && *old != '\0' ? text("{}:{}", entry, old) : entry);
+}
+
+}  // namespace
+
+void set_variable(const std::string& name, const std::string& value) {
+  setenv(name.c_str(), value.c_str(), 1);
+}
+
+Status add_preload() {
+  const std::filesystem::path library = own_library_path("libtruegemm_preload.so");
+  if (access(library.c_str(), R_OK) != 0) return invalid("{} is missing", library.string());
+  if (library.string().find(':') != std::string::npos) {
+    return invalid("{} cannot be preloaded, as its path has a colon", library.string());
+  }
+  // LD_PRELOAD splits at spaces, and LD_LIBRARY_PATH does not.
+  const bool spaced = library.string().find(' ') != std::string::npos;
+  if (spaced) prepend_to("LD_LIBRARY_PATH", library.parent_path());
+  prepend_to("LD_PRELOAD", spaced ? library.filename() : library);
+  return {};
+}
+
+Result<std::filesystem::path> begin_run(const Settings& settings,
+                                        const std::vector<std::string>& command) {
+  Result<std::filesystem::path> folder =
+      make_run_folder(settings.out, settings.run_id + restart_suffix(), command);
+  set_variable("TRUEGEMM_OUT", folder.ok() ? folder->parent_path() : "");
+  set_variable("TRUEGEMM_RUN_ID", settings.run_id);
+  set_variable("TRUEGEMM_QUIET_EXIT", folder.ok() ? "1" : "0");
+  return folder;
+}
+
+}  // namespace tg::cli

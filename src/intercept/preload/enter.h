@@ -1,0 +1,20 @@
+// Where every intercepted call comes in.
+#pragma once
+
+#include "intercept/frame.h"
+
+// clang-format off
+#define TG_WORDS(type)                                                                          \
+  type w0, type w1, type w2, type w3, type w4, type w5, type w6, type w7, type w8, type w9,     \
+  type w10, type w11, type w12, type w13, type w14, type w15, type w16, type w17, type w18,     \
+  type w19, type w20, type w21, type w22, type w23
+// clang-format on
+
+namespace tg {
+
+// Returns the runtime's answer. A null function is found from the frame's caller.
+int offer(truegemm_frame& frame);
+// After the call, if the answer was TRUEGEMM_FORWARD_AS_ONE_CALL.
+void leave();
+
+}  // namespace tg

@@ -1,0 +1,199 @@
+#include "platform/call_site.h"
+
+#include <dlfcn.h>
+#include <unwind.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <optional>
+
+#include "core/text.h"
+#include "platform/library.h"
+
+namespace tg {
+namespace {
+
+// Offsets into CPython's structs, from its headers for 64-bit builds with a GIL. Its API for frames
+// allocates, and so needs the GIL, which a thread in a BLAS has given up and could deadlock for.
+struct PythonLayout {
+  std::string_view version;
+  int frame_in_thread;
+  int frame_in_c_frame;  // -1 if the thread points straight to it.
+  int previous_in_frame;
+  int code_in_frame;
+  int file_in_code;
+};
+
+constexpr PythonLayout kLayouts[] = {{"3.9.", 24, -1, 24, 32, 104}, {"3.10.", 24, -1, 24, 32, 104},
+                                     {"3.11.", 56, 8, 48, 32, 112}, {"3.12.", 56, 0, 8, 0, 112},
+                                     {"3.13.", 72, -1, 8, 0, 112},  {"3.14.", 72, -1, 8, 0, 112}};
+constexpr int kTypeInObject = 8;
+constexpr int kInstructionInFrame311 = 56;
+constexpr int kInstructionsInCode311 = 184;
+
+const char* field(const void* object, int offset) {
+  uintptr_t bits = 0;
+  std::memcpy(&bits, static_cast<const char*>(object) + offset, sizeof bits);
+  // 3.14 keeps tags in the low bits of a reference.
+  return reinterpret_cast<const char*>(bits & ~uintptr_t{1});  // NOLINT(performance-no-int-to-ptr)
+}
+
+// Lock-free, so that a fork cannot strand it.
+const char* interned(const std::string& file) {
+  struct Name {
+    std::string text;
+    const Name* next;
+  };
+  constexpr int kMost = 4096;
+  static std::array<std::atomic<const Name*>, 64> lists;
+  static std::atomic<int> count = 0;
+  std::atomic<const Name*>& list = lists[std::hash<std::string>()(file) % lists.size()];
+  for (const Name* name = list.load(); name != nullptr; name = name->next) {
+    if (name->text == file) return name->text.c_str();
+  }
+  if (count >= kMost) return nullptr;
+  ++count;
+  auto* added = new Name{file, list.load()};
+  while (!list.compare_exchange_weak(added->next, added)) continue;
+  return added->text
+      .c_str();  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): the list holds it.
+}
+
+void append_utf8(std::string& to, uint32_t code) {
+  // Python holds a path's undecodable bytes as these.
+  if (code < 0x80 || (code >= 0xdc80 && code <= 0xdcff))
+    return to.push_back(static_cast<char>(code));
+  const int more = 1 + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
+  to.push_back(static_cast<char>(0xff80 >> more | code >> 6 * more));
+  for (int i = more - 1; i >= 0; --i)
+    to.push_back(static_cast<char>(0x80 | (code >> 6 * i & 0x3f)));
+}
+
+class Python {
+ public:
+  static std::optional<Python> find() {
+    Python python;
+    const char* (*version)() = nullptr;
+    // Those of a debugging build and of one without a GIL.
+    if (!bind(version, "Py_GetVersion") || in_program_scope("_Py_RefTotal") ||
+        in_program_scope("_Py_DecRefShared"))
+      return std::nullopt;
+    const std::string_view own = version();
+    python.layout_ = std::ranges::find_if(
+        kLayouts, [&](const PythonLayout& row) { return own.starts_with(row.version); });
+    if (!bind(python.line_of_frame_, "PyUnstable_InterpreterFrame_GetLine") &&
+        !own.starts_with("3.11."))
+      bind(python.line_of_frame_, "PyFrame_GetLineNumber");
+    const bool whole =
+        python.layout_ != std::end(kLayouts) &&
+        bind(python.thread_, "PyGILState_GetThisThreadState") &&
+        bind(python.running_, "Py_IsInitialized") && bind(python.line_at_, "PyCode_Addr2Line") &&
+        bind(python.length_, "PyUnicode_GetLength") && bind(python.letter_, "PyUnicode_ReadChar") &&
+        bind(python.code_type_, "PyCode_Type");
+    return whole ? std::optional(python) : std::nullopt;
+  }
+
+  PythonLine line() const {
+    const void* thread = running_() != 0 ? thread_() : nullptr;
+    const char* frame = thread != nullptr ? field(thread, layout_->frame_in_thread) : nullptr;
+    if (frame != nullptr && layout_->frame_in_c_frame >= 0)
+      frame = field(frame, layout_->frame_in_c_frame);
+    const char* chosen = nullptr;
+    for (; frame != nullptr; frame = field(frame, layout_->previous_in_frame)) {
+      const char* code = field(frame, layout_->code_in_frame);
+      if (code == nullptr || field(code, kTypeInObject) != code_type_) continue;
+      const bool users = !is_installed(field(code, layout_->file_in_code));
+      if (users || chosen == nullptr) chosen = frame;
+      if (users) break;
+    }
+    if (chosen == nullptr) return {};
+    const char* code = field(chosen, layout_->code_in_frame);
+    const char* file = interned(read(field(code, layout_->file_in_code)));
+    if (line_of_frame_ != nullptr) return {file, line_of_frame_(chosen)};
+    return {file, line_at_(code, static_cast<int>(field(chosen, kInstructionInFrame311) - code -
+                                                  kInstructionsInCode311))};
+  }
+
+ private:
+  template <typename T>
+  static bool bind(T*& pointer, const char* name) {
+    pointer = reinterpret_cast<T*>(address_in_program(name));
+    return pointer != nullptr;
+  }
+
+  std::string read(const void* string) const {
+    std::string bytes;
+    const int64_t length = length_(string);
+    bytes.reserve(length);
+    for (int64_t i = 0; i < length; ++i) append_utf8(bytes, letter_(string, i));
+    return bytes;
+  }
+
+  // Remembered by address. One that is reused can only make us show another frame.
+  bool is_installed(const char* file) const {
+    static std::array<std::atomic<uintptr_t>, 1024> known;
+    const auto address = reinterpret_cast<uintptr_t>(file);
+    std::atomic<uintptr_t>& entry = known[address / 16 % known.size()];
+    if (const uintptr_t held = entry.load(std::memory_order_relaxed); held / 2 == address / 2)
+      return held % 2 != 0;
+    const std::string path = read(file);
+    const bool installed =
+        std::ranges::any_of(std::array{"-packages/", "/lib/python3", "<frozen ", "<shim>",
+                                       "<eval_with_key>", "/torchinductor_"},
+                            [&](const char* part) { return path.find(part) != std::string::npos; });
+    entry.store(address + (installed ? 1 : 0), std::memory_order_relaxed);
+    return installed;
+  }
+
+  const PythonLayout* layout_ = nullptr;
+  void* (*thread_)() = nullptr;
+  int (*running_)() = nullptr;
+  int (*line_of_frame_)(const void*) = nullptr;
+  int (*line_at_)(const void*, int) = nullptr;
+  int64_t (*length_)(const void*) = nullptr;
+  uint32_t (*letter_)(const void*, int64_t) = nullptr;
+  const char* code_type_ = nullptr;
+};
+
+}  // namespace
+
+PythonLine python_line() {
+  static const std::optional<Python> python = Python::find();
+  return python ? python->line() : PythonLine();
+}
+
+std::string address_text(const void* address) {
+  Dl_info info{};
+  if (dladdr(address, &info) == 0 || info.dli_fname == nullptr) return text("{}", address);
+  const bool named = info.dli_sname != nullptr;
+  const auto* base = static_cast<const char*>(named ? info.dli_saddr : info.dli_fbase);
+  return text("{} ({}+{:#x})", info.dli_fname, named ? info.dli_sname : "",
+              static_cast<const char*>(address) - base);
+}
+
+std::vector<std::string> native_backtrace(const void* caller) {
+  constexpr ptrdiff_t kMostShown = 8;
+  struct Stack {
+    std::array<const void*, 256> frames;
+    size_t count;
+  } stack{};
+  const auto visit = [](_Unwind_Context* context, void* data) {
+    Stack& own = *static_cast<Stack*>(data);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const auto* address = reinterpret_cast<const void*>(_Unwind_GetIP(context));
+    if (address != nullptr) own.frames[own.count++] = address;
+    return own.count < own.frames.size() ? _URC_NO_REASON : _URC_END_OF_STACK;
+  };
+  _Unwind_Backtrace(visit, &stack);
+  const void** end = stack.frames.data() + stack.count;
+  const void** first = std::find(stack.frames.data(), end, caller);
+  if (first == end) return {address_text(caller)};
+  std::vector<std::string> lines;
+  std::transform(first, first + std::min(end - first, kMostShown), std::back_inserter(lines),
+                 address_text);
+  return lines;
+}
+
+}  // namespace tg

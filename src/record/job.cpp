@@ -1,0 +1,146 @@
+#include "record/job.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <map>
+#include <set>
+
+namespace tg {
+namespace {
+
+constexpr size_t kMostMissingListed = 4096;
+
+bool one_rank(const Report& report) {
+  return std::ranges::all_of(report.processes, [&](const ProcessId& process) {
+    return process.rank == report.processes[0].rank;
+  });
+}
+
+// Whether the call made the bad value, and was not handed it.
+bool made_it(const ReportedFinding* found) {
+  const Fault& fault = found->finding.fault;
+  return fault.origin == Origin::overflow || fault.kind == Kind::wrong_result;
+}
+
+// Whether `x` had been written down before `y` could have been. A GPU's call may be enqueued long
+// before it runs, but its stream waits for the writing.
+bool surely_before(const ReportedFinding& x, const ReportedFinding& y) {
+  const int64_t seen = x.finding.seen_ns;
+  const int64_t other = y.finding.device.empty() ? y.finding.time_ns : y.finding.seen_ns;
+  const int64_t skew = x.process.clock_lead_ns - y.process.clock_lead_ns;
+  if (x.process.host == y.process.host && std::abs(skew) < kClockDoubtNs) return seen < other;
+  return seen - skew + kClockDoubtNs < other;
+}
+
+bool alike(const ReportedFinding& x, const ReportedFinding& y) {
+  const auto essence = [](const ReportedFinding& found) {
+    const Finding& f = found.finding;
+    return std::tuple(f.m, f.n, f.k, f.fault.origin, f.fault.elements, f.fault.at.row,
+                      f.fault.at.col, f.line, found.bad_calls);
+  };
+  return essence(x) == essence(y);
+}
+
+std::string ranges_text(const std::vector<int>& ranks) {
+  std::string words;
+  for (size_t i = 0, last = 0; i < ranks.size(); i = last + 1) {
+    for (last = i; last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1;) ++last;
+    words += text("{}{}{}", i > 0 ? ", " : "", ranks[i], last > i ? text("-{}", ranks[last]) : "");
+  }
+  return words;
+}
+
+}  // namespace
+
+std::optional<NanSource> nan_source(const Report& report) {
+  std::set<int> ranks;
+  std::vector<const ReportedFinding*> firsts;
+  for (const ReportedFinding& found : report.findings) {
+    if (!std::isfinite(found.finding.fault.got) && ranks.insert(found.process.rank).second)
+      firsts.push_back(&found);
+  }
+  if (firsts.empty() || one_rank(report)) return std::nullopt;
+  if (firsts.size() == 1) return NanSource{firsts[0], true, "no other rank has one"};
+  if (std::ranges::any_of(firsts, made_it)) std::erase_if(firsts, std::not_fn(made_it));
+  if (firsts.size() == 1)
+    return NanSource{firsts[0], true,
+                     "its call made the value, and the other ranks' were handed it"};
+
+  const ReportedFinding* first = *std::ranges::find_if(firsts, [&](const ReportedFinding* own) {
+    return std::ranges::none_of(
+               firsts,
+               [&](const auto* other) { return other != own && surely_before(*other, *own); }) ||
+           own == firsts.back();
+  });
+  if (std::ranges::all_of(firsts, [&](const auto* other) { return alike(*first, *other); })) {
+    return NanSource{first, false,
+                     text("{} ranks first met it in the same way, so it was made between two calls",
+                          firsts.size())};
+  }
+  for (const ReportedFinding* other : firsts) {
+    if (other != first && !surely_before(*first, *other))
+      return NanSource{first, false,
+                       text("rank {} met it at about the same time", other->process.rank)};
+  }
+  return NanSource{first, true, "it was there before any other rank met it"};
+}
+
+std::optional<Suspect> suspect_hardware(const Report& report) {
+  std::set<std::string> hosts;
+  std::set<std::string> devices;
+  std::set<int> ranks;
+  for (const ReportedFinding& found : report.findings) {
+    if (found.finding.fault.kind != Kind::wrong_result) continue;
+    hosts.insert(found.process.host);
+    devices.insert(found.finding.device);
+    ranks.insert(found.process.rank);
+  }
+  if (hosts.size() != 1) return std::nullopt;
+  const std::string& host = *hosts.begin();
+  const bool one_gpu = devices.size() == 1 && !devices.begin()->empty();
+  const bool others = std::ranges::any_of(report.processes, [&](const ProcessId& process) {
+    return one_gpu ? !ranks.contains(process.rank) : process.host != host;
+  });
+  return others ? std::optional(Suspect{host, one_gpu ? *devices.begin() : ""}) : std::nullopt;
+}
+
+std::vector<int> missing_ranks(const Report& report) {
+  std::set<int> present;
+  int expected = 0;
+  for (const ProcessId& process : report.processes) {
+    present.insert(process.rank);
+    expected = std::max(expected, process.ranks);
+  }
+  std::vector<int> missing;
+  for (int rank = 0; rank < expected && missing.size() < kMostMissingListed; ++rank) {
+    if (!present.contains(rank)) missing.push_back(rank);
+  }
+  return missing;
+}
+
+std::string job_text(const Report& report) {
+  std::string lines;
+  if (const std::optional<NanSource> source = nan_source(report)) {
+    const ProcessId& process = source->first->process;
+    const std::string where = text("rank {} ({}), at its call {}", process.rank, process.host,
+                                   source->first->finding.call);
+    lines += source->certain
+                 ? text("\nthe NaN or Inf began on {}: {}", where, source->why)
+                 : text("\nwhere the NaN or Inf began cannot be decided: {}; the earliest is {}",
+                        source->why, where);
+  }
+  if (const std::optional<Suspect> suspect = suspect_hardware(report)) {
+    lines +=
+        text("\nonly {}host {} gave wrong results, so suspect its hardware or its libraries",
+             suspect->device.empty() ? "" : text("GPU {} of ", suspect->device), suspect->host);
+  }
+  if (const std::vector<int> missing = missing_ranks(report); !missing.empty()) {
+    lines += text(
+        "\nnothing from rank{} {}: not started, no call made, or this folder is not shared with {}",
+        missing.size() > 1 ? "s" : "", ranges_text(missing), missing.size() > 1 ? "them" : "it");
+  }
+  return lines;
+}
+
+}  // namespace tg

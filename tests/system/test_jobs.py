@@ -1,0 +1,115 @@
+"""Many processes that make one run."""
+
+import json
+import shutil
+
+import pytest
+from conftest import FAULTY_BLAS, PROGRAMS, ROOT, TRUEGEMM, execute
+
+CLIENT = PROGRAMS / "blas_client"
+SECOND = 1_000_000_000
+
+
+def slurm(rank, step=0, restarts=0):
+    names = ["PROCID", "JOB_ID", "STEP_ID", "STEP_NUM_TASKS", "RESTART_COUNT"]
+    values = [rank, 77, step, 6, restarts]
+    return {f"SLURM_{name}": value for name, value in zip(names, values, strict=True)}
+
+
+def test_a_slurm_step_is_one_run_and_a_restart_another(work):
+    for rank in (3, 2):
+        assert "checked" not in work.run([CLIENT, "once"], env=slurm(rank)).stderr
+    run = work.run([CLIENT, "once"], env=slurm(0))
+    assert (run.report["run"], run.report["calls"]) == ("slurm-77.0", 3)
+    assert run.report["missing_ranks"] == [1, 4, 5]
+    assert "nothing from ranks 1, 4-5" in run.stderr
+    assert work.run([CLIENT, "once"], env=slurm(0, step=1)).report["calls"] == 1
+    again = work.run([CLIENT, "once"], env=slurm(0, restarts=1)).report
+    assert (again["run"], again["calls"]) == ("slurm-77.0-restart1", 1)
+
+
+def test_workers_that_torchrun_restarts_make_another_run(work):
+    run = work.run(["sh", "-c", f"{CLIENT} flood; TORCHELASTIC_RESTART_COUNT=1 {CLIENT} once"])
+    assert (run.report["run"].endswith("-restart1"), run.report["calls"]) == (True, 1)
+    assert "1 call, 1 checked" in run.stderr
+    assert len(list(work.out.iterdir())) == 2
+
+
+@pytest.mark.skipif(not shutil.which("mpicc"), reason="there is no MPI")
+@pytest.mark.parametrize("source", [0, 2])
+def test_mpirun_names_the_rank_of_a_nan_although_its_clock_is_ahead(work, source):
+    program = work.folder / "client"
+    link = [FAULTY_BLAS, f"-Wl,-rpath,{PROGRAMS}"]
+    built = execute("mpicc", ROOT / "tests/programs/mpi_client.c", *link, "-o", program)
+    assert built.returncode == 0, built.stderr
+    skew = f'exec faketime -f "+$((OMPI_COMM_WORLD_RANK == {source} ? 90 : 0))s" "$@"'
+    mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", 4]
+    loopback = ["--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
+    watched = [TRUEGEMM, "run", "--out", work.out, "--", "sh", "-c", skew, "sh", program, source]
+    for runs in (1, 2):
+        done = execute(*mpirun, *loopback, *watched)
+        assert done.returncode == 0, done.stderr
+        assert len(list(work.out.iterdir())) == runs
+    report = work.report()
+    assert (len(report["processes"]), report["nan_calls"]) == (4, 5)
+    assert [report["nan_source"][key] for key in ("rank", "call", "certain")] == [source, 51, True]
+    assert report["findings"][0]["rank"] == source
+
+
+class TestMerging:
+    @pytest.fixture
+    def job(self, work):
+        """Makes a run from what each rank's process and its first finding differ in."""
+        work.run([CLIENT, "die"], status=-9)
+        (log,) = work.out.glob("*/*.jsonl")
+        process, finding = (json.loads(line) for line in log.read_text().splitlines())
+        counts = log.with_suffix(".counts").read_bytes()
+
+        def make(*ranks):
+            for old in log.parent.glob("rank*"):
+                old.unlink()
+            for rank, (at, own, found) in enumerate(ranks):
+                lines = [process | {"rank": rank, "host": f"h{rank}", "clock_lead_ns": 0} | own]
+                if found is not None:
+                    lines.append(finding | {"time_ns": at, "seen_ns": at + 1000} | found)
+                stem = log.parent / f"rank{rank}-pid1"
+                stem.with_suffix(".jsonl").write_text("\n".join(map(json.dumps, lines)))
+                stem.with_suffix(".counts").write_bytes(counts)
+            return work.report()
+
+        return make
+
+    @staticmethod
+    def source(report):
+        return report["nan_source"]["rank"], report["nan_source"]["certain"]
+
+    def test_the_origin_comes_before_the_time(self, job):
+        assert self.source(job((0, {}, {}), (SECOND, {}, {"origin": "overflow"}))) == (1, True)
+
+    def test_clocks_are_set_by_the_file_system(self, job):
+        ahead = (61 * SECOND, {"clock_lead_ns": 60 * SECOND}, {"m": 5})
+        assert self.source(job((2 * SECOND, {}, {}), ahead)) == (1, True)
+
+    def test_only_one_host_orders_near_times(self, job):
+        assert self.source(job((5000, {}, {}), (0, {}, {"m": 5}))) == (1, False)
+        assert self.source(job((5000, {}, {}), (0, {"host": "h0"}, {"m": 5}))) == (1, True)
+
+    def test_ranks_that_met_it_alike_are_not_blamed(self, work, job):
+        assert self.source(job((SECOND, {}, {}), (0, {}, {}))) == (1, False)
+        assert "cannot be decided" in execute(TRUEGEMM, "report", work.out).stdout
+
+    def test_a_host_or_a_gpu_that_alone_is_wrong(self, job):
+        wrong = {"kind": "wrong_result", "got": 1, "expected": 2, "bound": 0}
+        wrong |= {"suspect_rows": 1, "confirmed_rows": 1}
+        clean, same_host = (0, {}, None), {"host": "h0"}
+        assert job(clean, (0, {}, wrong))["suspect"] == {"host": "h1", "device": ""}
+        on_gpu = (0, same_host, wrong | {"device": "0000:3B:00.0"})
+        assert job(clean, on_gpu)["suspect"] == {"host": "h0", "device": "0000:3B:00.0"}
+        assert job(clean, (0, same_host, wrong))["suspect"] is None
+        assert job((0, {}, wrong), (0, {}, wrong))["suspect"] is None
+
+    def test_a_thousand_ranks(self, job):
+        ranks = [(2 * SECOND + rank, {"ranks": 1001}, {}) for rank in range(1000)]
+        ranks[617] = (SECOND, {}, {"m": 5})
+        report = job(*ranks)
+        assert (self.source(report), report["missing_ranks"]) == ((617, True), [1000])
