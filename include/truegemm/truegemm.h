@@ -331,6 +331,15 @@ truegemm_status truegemm_get_tuning(truegemm_tuning* tuning);
  * nothing; with them on it allocates no device memory. */
 truegemm_status truegemm_launch(const truegemm_plan* plan, const truegemm_arguments* arguments);
 
+/* What later findings and the profile say that the program was doing: a label for the whole
+ * process, such as "step 12", and a layer of its model for this thread. NULL clears either. */
+truegemm_status truegemm_set_label(const char* label);
+truegemm_status truegemm_set_layer(const char* layer);
+
+/* From now on the process counts as watched, as under `truegemm run`: a launch that leaves its
+ * checks to the settings is verified, and findings are printed. */
+truegemm_status truegemm_watch(void);
+
 /* Takes the oldest finding that has not been polled. Sets *found to 1 or 0. */
 truegemm_status truegemm_poll_finding(truegemm_finding* finding, int* found);
 

@@ -11,15 +11,6 @@
 namespace tg::cli {
 namespace {
 
-std::string shell_word(const std::string& word) {
-  constexpr const char* kPlain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./";
-  if (word.find_first_not_of(kPlain) == std::string::npos) return word;
-  std::string quoted = "'";
-  for (const char c : word) quoted += c == '\'' ? "'\\''" : std::string(1, c);
-  return quoted + "'";
-}
-
 // Returns whether --fail has ended one of the processes.
 bool summarise(const std::filesystem::path& folder, const std::string& out) {
   const Result<Report> report = read_run(folder);

@@ -159,6 +159,8 @@ struct Finding {
   std::string file;
   int line = 0;
   std::vector<std::string> backtrace;
+  std::string label;    // What the program said that it was doing,
+  std::string layer;    // and in which part of its model.
   std::string device;   // A GPU's address on its host's bus.
   int64_t seen_ns = 0;  // When it was found.
 };

@@ -23,6 +23,12 @@ const Setting kTable[] = {
      "Share of the run time, such as 1%, to which sampling holds the cost of the checks."},
     {"TRUEGEMM_DETERMINISTIC", "--deterministic", &Settings::deterministic, "",
      "Choose by rule alone, and only backends that give the same bits on every run."},
+    {"TRUEGEMM_HASH", "--hash", &Settings::hash, "",
+     "Log a hash of each call's inputs and output, for `truegemm diff`."},
+    {"TRUEGEMM_PROFILE", "--profile", &Settings::profile, "",
+     "Time and log every call, checked or not, for `truegemm report --trace`."},
+    {"TRUEGEMM_LAYERS", "--layers", &Settings::layers, "",
+     "Name the PyTorch module in each finding and in the profile."},
     {"TRUEGEMM_BACKEND", "", &Settings::backend, "",
      "The backend that --fast and the C API take wherever it can run the call."},
     {"TRUEGEMM_DISABLE", "", &Settings::disable, "",
@@ -40,8 +46,7 @@ const Setting kTable[] = {
      "Paths of BLAS libraries or of oneDNN to use as backends, with colons between them."},
     {"TRUEGEMM_THREADS", "", &Settings::threads, "",
      "Threads of the `cpu` backend and the CPU checks. 0 follows the affinity, the cgroup's quota "
-     "and OMP_NUM_THREADS "
-     "and its kin."},
+     "and OMP_NUM_THREADS and its kin."},
     {"TRUEGEMM_STREAM_K", "", &Settings::stream_k, "auto|on|off",
      "Whether the Hopper kernels divide a tile's k-steps among blocks."},
     {"TRUEGEMM_ADAPTIVE_SM_COUNT", "", &Settings::adaptive, "auto|on=1=true=yes|off=0=false=no",

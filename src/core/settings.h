@@ -26,6 +26,9 @@ struct Settings {
   bool repair = false;
   bool fail = false;
   Fraction budget;
+  bool hash = false;
+  bool profile = false;
+  bool layers = false;
   bool quiet_exit = false;
   std::string stream_k = "auto";
   std::string adaptive = "auto";

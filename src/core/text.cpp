@@ -6,6 +6,11 @@
 #include <charconv>
 
 namespace tg {
+namespace {
+
+bool is_control(char c) { return static_cast<unsigned char>(c) < ' ' || c == '\x7f'; }
+
+}  // namespace
 
 std::string format_erased(fmt::string_view pattern, fmt::format_args arguments) {
   return fmt::vformat(pattern, arguments);
@@ -36,6 +41,35 @@ std::vector<std::string> split(std::string_view line, char separator) {
     parts.emplace_back(line.substr(0, end));
   }
   return parts;
+}
+
+std::string shell_word(std::string_view word) {
+  constexpr std::string_view kPlain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./";
+  if (!word.empty() && word.find_first_not_of(kPlain) == std::string_view::npos)
+    return std::string(word);
+  const bool has_controls = printable(word) != word;
+  std::string quoted = has_controls ? "$'" : "'";
+  for (const char c : word) {
+    if (has_controls && (is_control(c) || c == '\'' || c == '\\')) {
+      quoted += text("\\{:03o}", static_cast<int>(c));
+    } else {
+      quoted += c == '\'' ? "'\\''" : std::string(1, c);
+    }
+  }
+  return quoted + "'";
+}
+
+std::string shell_line(const std::vector<std::string>& words) {
+  std::string line;
+  for (const std::string& word : words) line += (line.empty() ? "" : " ") + shell_word(word);
+  return line;
+}
+
+std::string printable(std::string_view line) {
+  std::string shown(line);
+  for (char& c : shown) c = is_control(c) ? '?' : c;
+  return shown;
 }
 
 std::optional<int64_t> parse_integer(std::string_view word) {

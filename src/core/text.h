@@ -25,6 +25,13 @@ std::string lower_case(std::string_view word);
 std::string_view trimmed(std::string_view word);
 std::vector<std::string> split(std::string_view line, char separator);
 
+// So that a shell takes it for one word, and acts on nothing in it.
+std::string shell_word(std::string_view word);
+std::string shell_line(const std::vector<std::string>& words);
+
+// With ? for each control character, which a terminal would act on.
+std::string printable(std::string_view line);
+
 // The whole of `word` as a decimal integer.
 std::optional<int64_t> parse_integer(std::string_view word);
 

@@ -67,6 +67,8 @@ Json to_json(const Finding& finding, const std::filesystem::path& folder = {}) {
   json["seen_ns"] = finding.seen_ns;
   if (!finding.file.empty()) json.update({{"file", finding.file}, {"line", finding.line}});
   if (!finding.backtrace.empty()) json["backtrace"] = finding.backtrace;
+  if (!finding.label.empty()) json["label"] = finding.label;
+  if (!finding.layer.empty()) json["layer"] = finding.layer;
   if (!finding.device.empty()) json["device"] = finding.device;
   if (fault.imaginary) json["imaginary"] = true;
   if (!is_non_finite(fault.kind)) {
@@ -140,6 +142,8 @@ Finding finding_in(const Json& json) {
   finding.file = json.value("file", "");
   finding.line = json.value("line", 0);
   finding.backtrace = json.value("backtrace", std::vector<std::string>());
+  finding.label = json.value("label", "");
+  finding.layer = json.value("layer", "");
   finding.device = json.value("device", "");
   finding.time_ns = time_in(json, "time_ns", 0);
   finding.seen_ns = time_in(json, "seen_ns", finding.time_ns);

@@ -21,6 +21,12 @@ std::string span_text(const Range& range, const char* noun) {
                            : text("{}s {} to {}", noun, range.begin, range.end - 1);
 }
 
+std::string place_text(const Finding& finding) {
+  return printable((finding.file.empty() ? "" : text(" at {}:{}", finding.file, finding.line)) +
+                   (finding.layer.empty() ? "" : " in " + finding.layer) +
+                   (finding.label.empty() ? "" : text(" [{}]", finding.label)));
+}
+
 std::string headline(const Finding& finding) {
   const Fault& fault = finding.fault;
   if (fault.kind == Kind::precision_suspect) return "seems less precise than was asked for";
@@ -120,14 +126,14 @@ uint64_t Report::faults() const {
 uint64_t Report::unlisted_faults() const { return less(faults(), findings.size()); }
 
 std::string finding_text(const Finding& finding, const ProcessId* process) {
-  std::string lines = text(
-      "call {}{} {}: {} {}{}\n{}{}\n{}", finding.call,
-      process != nullptr ? text(" of rank {} (pid {})", process->rank, process->pid) : "",
-      headline(finding), finding.routine,
-      shape_text(finding.m, finding.n, finding.k, finding.batch),
-      finding.file.empty() ? "" : text(" at {}:{}", finding.file, finding.line), finding.library,
-      finding.library_details.empty() ? "" : text(" ({})", finding.library_details),
-      is_non_finite(finding.fault.kind) ? non_finite_text(finding) : error_text(finding));
+  std::string lines =
+      text("call {}{} {}: {} {}{}\n{}{}\n{}", finding.call,
+           process != nullptr ? text(" of rank {} (pid {})", process->rank, process->pid) : "",
+           headline(finding), finding.routine,
+           shape_text(finding.m, finding.n, finding.k, finding.batch), place_text(finding),
+           finding.library,
+           finding.library_details.empty() ? "" : text(" ({})", finding.library_details),
+           is_non_finite(finding.fault.kind) ? non_finite_text(finding) : error_text(finding));
   if (finding.sampled_after && is_non_finite(finding.fault.kind)) {
     lines += text("\nCalls were sampled, so the first bad one is in ({}..{}].",
                   *finding.sampled_after, finding.call);

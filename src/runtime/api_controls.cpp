@@ -1,4 +1,5 @@
-// The part of the C API that steers the choice of backends and the tuner.
+// The part of the C API that steers the choice of backends, the tuner and what is recorded.
+#include "platform/labels.h"
 #include "runtime/controls.h"
 #include "runtime/describe.h"
 #include "runtime/guarded.h"
@@ -93,5 +94,26 @@ truegemm_status truegemm_get_tuning(truegemm_tuning* tuning) {
     tuning->milliseconds = static_cast<int32_t>(controls->budget.milliseconds);
     tuning->calls = controls->budget.calls;
     return {};
+  });
+}
+
+truegemm_status truegemm_set_label(const char* label) {
+  return guarded([&] {
+    tg::set_label(label);
+    return Status();
+  });
+}
+
+truegemm_status truegemm_set_layer(const char* layer) {
+  return guarded([&] {
+    tg::set_layer(layer);
+    return Status();
+  });
+}
+
+truegemm_status truegemm_watch() {
+  return guarded([&] {
+    Runtime::get().ledger().start_watching();
+    return Status();
   });
 }

@@ -6,6 +6,7 @@
 #include "core/finding.h"
 #include "core/outline.h"
 #include "platform/call_site.h"
+#include "platform/labels.h"
 #include "select/tuning.h"
 
 namespace tg {
@@ -46,6 +47,7 @@ struct CallRecord {
   Algorithm algorithm;
   const Gpu* gpu = nullptr;
   const void* caller = nullptr;
+  Labels labels;
   PythonLine python;  // Of a GPU call. One on the host is still on the stack at its verdict.
 };
 

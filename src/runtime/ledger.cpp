@@ -81,6 +81,8 @@ Finding Ledger::describe(const CallRecord& record, const Verdict& verdict) {
           .batch = p.batch,
           .type = std::string(info(p.d.type).name),
           .repaired = verdict.repaired,
+          .label = record.labels.label_text(),
+          .layer = record.labels.layer,
           .device = record.gpu != nullptr ? record.gpu->properties().address : "",
           .seen_ns = wall_clock_ns()};
 }

@@ -308,7 +308,8 @@ Status Runtime::run_and_check(const Call& call, const Admission& admission,
                     plan,
                     call.algorithm,
                     gpu != nullptr ? gpu->gpu : nullptr,
-                    call.caller};
+                    call.caller,
+                    current_labels()};
   static const int threads =
       settings_.threads > 0 ? static_cast<int>(settings_.threads) : default_thread_count();
   const CheckOptions options{.level = admission.level,
