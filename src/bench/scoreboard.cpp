@@ -3,18 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/csv.h"
+
 namespace tg::bench {
 namespace {
 
 constexpr int kLabelWidth = 52;
 constexpr int kColumnWidth = 28;
-
-// A cell that starts like a formula would be run by a spreadsheet.
-std::string quoted(const std::string& cell) {
-  std::string out = cell.find_first_of("=+-@") == 0 ? "\"'" : "\"";
-  for (const char c : cell) out += c == '"' ? "\"\"" : std::string(1, c);
-  return out + '"';
-}
 
 std::string library_text(const Identity& identity) {
   return identity.library + (identity.details().empty() ? "" : text(" ({})", identity.details()));
@@ -75,12 +70,12 @@ std::string Scoreboard::csv_rows(const Case& timed, const Problem& problem,
   for (size_t i = 0; i < scores.size(); ++i) {
     const Score& score = scores[i];
     const auto number = [](bool known, double value) { return known ? text("{:.6g}", value) : ""; };
-    rows += text("{}{},{},{},{},{},{},{},{}", i == 0 ? "" : "\n", quoted(timed.group),
+    rows += text("{}{},{},{},{},{},{},{},{}", i == 0 ? "" : "\n", csv_text(timed.group),
                  timed.label(), entrants_[i].label, number(score.ns > 0, score.ns / 1000),
                  number(score.ns > 0, problem.flops() / score.ns),
                  number(score.predicted_ns > 0, score.predicted_ns / 1000),
-                 quoted(library_text(score.identity)),
-                 quoted(score.wrong.empty() ? score.skipped : "WRONG: " + score.wrong));
+                 csv_text(library_text(score.identity)),
+                 csv_text(score.wrong.empty() ? score.skipped : "WRONG: " + score.wrong));
   }
   return rows;
 }

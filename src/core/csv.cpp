@@ -62,4 +62,16 @@ std::vector<CsvRow> parse_csv(std::string_view contents) {
   return rows;
 }
 
+std::vector<std::string> csv_cells(std::string_view line) { return cells_of(line, ','); }
+
+std::string csv_text(std::string_view cell) {
+  std::string out = trimmed(cell).find_first_of("=+-@'") == 0 ? "\"'" : "\"";
+  for (const char c : printable(cell)) out += c == '"' ? "\"\"" : std::string(1, c);
+  return out + '"';
+}
+
+std::string from_csv_text(std::string cell) {
+  return cell.erase(0, cell.starts_with('\'') ? 1 : 0);
+}
+
 }  // namespace tg

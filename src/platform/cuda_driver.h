@@ -22,6 +22,7 @@ using Stream = void*;
 
 inline constexpr int kOldestDriver = 13000;
 inline constexpr Error kOutOfMemory = 2;
+inline constexpr Error kNotReady = 600;
 
 inline constexpr int kDeviceSmCount = 16;
 inline constexpr int kDeviceMemoryKhz = 36;
@@ -32,6 +33,8 @@ inline constexpr int kDeviceMinor = 76;
 inline constexpr int kDeviceSharedBytesOptIn = 97;
 inline constexpr int kFunctionStaticSharedBytes = 1;
 inline constexpr int kFunctionDynamicSharedBytes = 8;
+inline constexpr int kPointerRangeStart = 11;
+inline constexpr int kPointerRangeSize = 12;
 inline constexpr int kCaptureGlobal = 0;
 inline constexpr int kCaptureRelaxed = 2;
 inline constexpr unsigned kRegisterPortableMapped = 3;
@@ -87,12 +90,14 @@ struct LaunchConfig {
   X(free_async, cuMemFreeAsync, void*, Stream)                                                    \
   X(register_host, cuMemHostRegister_v2, void*, size_t, unsigned)                                 \
   X(mapped_address, cuMemHostGetDevicePointer_v2, void**, void*, unsigned)                        \
+  X(pointer_attributes, cuPointerGetAttributes, unsigned, const int*, void**, const void*)        \
   X(copy_async, cuMemcpyAsync, void*, const void*, size_t, Stream)                                \
   X(fill_async, cuMemsetD8Async, void*, unsigned char, size_t, Stream)                            \
   X(create_stream, cuStreamCreate, Stream*, unsigned)                                             \
   X(create_urgent_stream, cuStreamCreateWithPriority, Stream*, unsigned, int)                     \
   X(destroy_stream, cuStreamDestroy_v2, Stream)                                                   \
   X(synchronize, cuStreamSynchronize, Stream)                                                     \
+  X(query_stream, cuStreamQuery, Stream)                                                          \
   X(stream_id, cuStreamGetId, Stream, unsigned long long*)                                        \
   X(capture_info, cuStreamGetCaptureInfo_v3, Stream, int*, uint64_t*, Graph*, const void**,       \
     const void**, size_t*)                                                                        \

@@ -112,6 +112,14 @@ Result<bool> create_file(const std::string& path, std::string_view bytes) {
   return cannot_write(path);
 }
 
+std::string cache_path(std::string_view name) {
+  for (const auto& [variable, below] : {std::pair{"XDG_CACHE_HOME", ""}, {"HOME", "/.cache"}}) {
+    const char* folder = std::getenv(variable);
+    if (folder != nullptr && *folder != '\0') return text("{}{}/truegemm/{}", folder, below, name);
+  }
+  return "";
+}
+
 int64_t clock_lead_ns(const std::string& path) {
   const int64_t now = wall_clock_ns();
   struct statx status {};

@@ -32,6 +32,9 @@ Status append_row(const std::string& path, std::string_view header, std::string_
 // Returns false if it exists already.
 Result<bool> create_file(const std::string& path, std::string_view bytes);
 
+// A file of ours in the user's cache folder, or nothing if there is no such folder.
+std::string cache_path(std::string_view name);
+
 // How far this process's clock is ahead of the file system's, given a file that it has just
 // written. That is the one clock which all the hosts of a job share.
 int64_t clock_lead_ns(const std::string& path);

@@ -164,13 +164,6 @@ Status TuningFile::add(const TuningEntry& entry) {
   return append_row(path_, kHeader, line_of(entry));
 }
 
-std::string default_tuning_path() {
-  for (const auto& [name, below] : {std::pair{"XDG_CACHE_HOME", ""}, {"HOME", "/.cache"}}) {
-    const char* folder = std::getenv(name);
-    if (folder != nullptr && *folder != '\0')
-      return text("{}{}/truegemm/tuning.csv", folder, below);
-  }
-  return "";
-}
+std::string default_tuning_path() { return cache_path("tuning.csv"); }
 
 }  // namespace tg
