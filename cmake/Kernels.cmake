@@ -1,8 +1,9 @@
 # libtruegemm_cuda.so: each .cu file as a fatbin, which the host code loads through the driver. So
 # nothing links against CUDA, and nvcc is the only part of the toolkit that the product needs.
 
-set(TRUEGEMM_PORTABLE_KERNELS check/gpu/scan check/gpu/weigh backends/general/general
-                              backends/reference/reference measure/kernels select/adapt/probe)
+set(TRUEGEMM_PORTABLE_KERNELS
+    check/gpu/scan check/gpu/weigh check/gpu/observe backends/general/general
+    backends/reference/reference measure/kernels select/adapt/probe)
 set(TRUEGEMM_HOPPER_KERNELS backends/hopper/gemm backends/hopper/fixup backends/hopper/repack)
 
 # Machine code for the data-centre GPUs, and PTX for all others.
@@ -16,6 +17,14 @@ set(nvcc_flags -std=c++20 -O3 -lineinfo --expt-relaxed-constexpr -ccbin ${CMAKE_
                -I${PROJECT_SOURCE_DIR}/src)
 if(TRUEGEMM_WERROR)
   list(APPEND nvcc_flags -Werror all-warnings)
+endif()
+
+# NVTX is headers only, and comes with the toolkit. Without it there are no ranges.
+get_filename_component(nvcc_dir ${TRUEGEMM_NVCC} DIRECTORY)
+find_path(TRUEGEMM_NVTX_DIR nvtx3/nvToolsExt.h HINTS ${nvcc_dir}/../include)
+if(TRUEGEMM_NVTX_DIR)
+  cmake_language(DEFER CALL set_source_files_properties src/platform/nvtx.cpp DIRECTORY src
+                 PROPERTIES COMPILE_OPTIONS -isystem${TRUEGEMM_NVTX_DIR})
 endif()
 
 set(kernel_dir ${PROJECT_BINARY_DIR}/kernels)

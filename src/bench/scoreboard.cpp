@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/csv.h"
+#include "record/json.h"
 
 namespace tg::bench {
 namespace {
@@ -18,7 +19,9 @@ std::string library_text(const Identity& identity) {
 }  // namespace
 
 std::string Scoreboard::heading(const Machine& machine) const {
-  if (csv_) return "group,problem,backend,us,gflops,predicted_us,library,note";
+  if (form_ == Form::csv) return "group,problem,backend,us,gflops,predicted_us,library,note";
+  if (form_ == Form::json)
+    return text(R"({{"format": 1, "device": {}, "results": [)", json_string(machine.name()));
   std::string line = text("{}, {} caches\n{:{}}", machine.name(),
                           machine.cold_bytes() > 0 ? "cold" : "warm", "problem", kLabelWidth);
   for (const Entrant& entrant : entrants_) line += text("{:>{}}", entrant.label, kColumnWidth);
@@ -61,26 +64,38 @@ std::string Scoreboard::add(const Case& timed, const Problem& problem,
                  problem.flops() / score.ns, problem.memory == Memory::host ? 1 : 0,
                  ratio > 0 ? text("{:.2f}", ratio) : "");
   }
-  return csv_ ? csv_rows(timed, problem, scores) : line;
+  return form_ == Form::table ? line : rows(timed, problem, scores);
 }
 
-std::string Scoreboard::csv_rows(const Case& timed, const Problem& problem,
-                                 const std::vector<Score>& scores) const {
-  std::string rows;
+std::string Scoreboard::rows(const Case& timed, const Problem& problem,
+                             const std::vector<Score>& scores) {
+  constexpr std::string_view kCsvRow = "{1},{2},{3},{4},{5},{6},{7},{8}";
+  constexpr std::string_view kJsonRow =
+      R"({}{{"group": {}, "problem": "{}", "backend": "{}", "us": {}, "gflops": {}, )"
+      R"("predicted_us": {}, "library": {}, "note": {}}})";
+  const bool json = form_ == Form::json;
+  const auto quoted = json ? json_string : csv_text;
+  const char* const unknown = json ? "null" : "";
+  const auto number = [&](bool known, double value) {
+    return known ? text("{:.6g}", value) : unknown;
+  };
+  std::string lines;
   for (size_t i = 0; i < scores.size(); ++i) {
     const Score& score = scores[i];
-    const auto number = [](bool known, double value) { return known ? text("{:.6g}", value) : ""; };
-    rows += text("{}{},{},{},{},{},{},{},{}", i == 0 ? "" : "\n", csv_text(timed.group),
-                 timed.label(), entrants_[i].label, number(score.ns > 0, score.ns / 1000),
-                 number(score.ns > 0, problem.flops() / score.ns),
-                 number(score.predicted_ns > 0, score.predicted_ns / 1000),
-                 csv_text(library_text(score.identity)),
-                 csv_text(score.wrong.empty() ? score.skipped : "WRONG: " + score.wrong));
+    lines += i == 0 ? "" : "\n";
+    lines +=
+        text(fmt::runtime(json ? kJsonRow : kCsvRow), rows_++ == 0 ? ' ' : ',', quoted(timed.group),
+             timed.label(), entrants_[i].label, number(score.ns > 0, score.ns / 1000),
+             number(score.ns > 0, problem.flops() / score.ns),
+             number(score.predicted_ns > 0, score.predicted_ns / 1000),
+             quoted(library_text(score.identity)),
+             quoted(score.wrong.empty() ? score.skipped : "WRONG: " + score.wrong));
   }
-  return rows;
+  return lines;
 }
 
 std::string Scoreboard::footing() const {
+  if (form_ != Form::table) return form_ == Form::json ? "]}" : "";
   std::string lines;
   for (const Group& group : groups_) {
     if (group.cases < 2 || entrants_.size() < 2) continue;

@@ -1,4 +1,4 @@
-// A benchmark's results as a table or as CSV. Ratios are speeds, against the first entrant.
+// A benchmark's results as a table, CSV or JSON. Ratios are speeds, against the first entrant.
 #pragma once
 
 #include <set>
@@ -10,7 +10,10 @@ namespace tg::bench {
 
 class Scoreboard {
  public:
-  Scoreboard(std::vector<Entrant> entrants, bool csv) : entrants_(std::move(entrants)), csv_(csv) {}
+  enum class Form : uint8_t { table, csv, json };
+
+  Scoreboard(std::vector<Entrant> entrants, Form form)
+      : entrants_(std::move(entrants)), form_(form) {}
 
   // Each returns lines to print, without a last newline.
   std::string heading(const Machine& machine) const;
@@ -26,12 +29,12 @@ class Scoreboard {
     std::vector<std::vector<double>> ratios;  // For each entrant.
   };
 
-  std::string csv_rows(const Case& timed, const Problem& problem,
-                       const std::vector<Score>& scores) const;
+  std::string rows(const Case& timed, const Problem& problem, const std::vector<Score>& scores);
   Group& group_named(const std::string& name);
 
   std::vector<Entrant> entrants_;
-  bool csv_;
+  Form form_;
+  size_t rows_ = 0;
   bool any_wrong_ = false;
   std::vector<Group> groups_;
   std::set<std::string> notes_;

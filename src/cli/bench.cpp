@@ -99,7 +99,9 @@ Outcome bench(const BenchOptions& options) {
     adapter = adapt::Adapter::create(*machine.gpu(), parsed.settings);
   TG_TRY(adapter);
   rules.adapter = adapter->get();
-  bench::Scoreboard board(*entrants, options.csv);
+  using Form = bench::Scoreboard::Form;
+  const Form form = options.csv ? Form::csv : Form::table;
+  bench::Scoreboard board(*entrants, options.json ? Form::json : form);
   print(board.heading(machine));
   for (const Case& each : *cases) {
     Problem problem = each.problem(machine.memory());

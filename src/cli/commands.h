@@ -21,8 +21,23 @@ Outcome run(const RunOptions& options);
 struct ReportOptions {
   std::string folder = "truegemm-out";
   bool json = false;
+  std::string html;
+  std::string trace;
+  int64_t call = 0;  // To print the profilers' commands for.
 };
 Outcome report(const ReportOptions& options);
+
+struct DiffOptions {
+  std::string one;
+  std::string other;
+  bool json = false;
+};
+Outcome diff(const DiffOptions& options);
+
+struct ExplainOptions {
+  std::vector<std::string> words;
+};
+Outcome explain(const ExplainOptions& options);
 
 struct InfoOptions {
   bool settings_reference = false;
@@ -43,6 +58,7 @@ struct BenchOptions {
   bool graph = false;
   bool fast_accumulation = false;
   bool csv = false;
+  bool json = false;
   int sm_count_target = 0;
   int cotenant = -1;  // The SMs that it holds; -1 for none.
   int cotenant_cluster = 1;

@@ -41,6 +41,29 @@ void add_report(CLI::App& app, Command& chosen) {
   ReportOptions& options = bind(command, chosen, report);
   command.add_option("DIR", options.folder, "A folder of runs, or one run")->capture_default_str();
   command.add_flag("--json", options.json, "Print JSON");
+  command.add_option("--html", options.html, "Also write it to this file, as one page");
+  command.add_option("--trace", options.trace,
+                     "Also write a trace for Perfetto to this file; it needs run --profile");
+  command.add_option("--call", options.call, "Print only the nsys and ncu commands for this call")
+      ->check(CLI::PositiveNumber)
+      ->excludes("--json");
+}
+
+void add_diff(CLI::App& app, Command& chosen) {
+  CLI::App& command =
+      *app.add_subcommand("diff", "Name the first call at which two runs with --hash part");
+  DiffOptions& options = bind(command, chosen, diff);
+  command.add_option("ONE", options.one, "A run, or a folder whose newest counts")->required();
+  command.add_option("OTHER", options.other, "Another")->required();
+  command.add_flag("--json", options.json, "Print JSON");
+}
+
+void add_explain(CLI::App& app, Command& chosen) {
+  CLI::App& command = *app.add_subcommand("explain", "Decode an error of CUDA or cuBLAS");
+  command
+      .add_option("ERROR", bind(command, chosen, explain).words,
+                  "Its number, its name or a message")
+      ->required();
 }
 
 void add_info(CLI::App& app, Command& chosen) {
@@ -100,6 +123,7 @@ void add_bench(CLI::App& app, Command& chosen) {
   command.add_flag("--graph", options.graph, "Time replays of a CUDA graph");
   command.add_flag("--fast-accumulation", options.fast_accumulation, "Allow it for FP8");
   command.add_flag("--csv", options.csv, "Print a row for each problem and backend");
+  command.add_flag("--json", options.json, "Print the same as JSON")->excludes("--csv");
   add_number(command, "--sm-count-target", options.sm_count_target, "SMs to plan for; 0 means all",
              0);
   command
@@ -131,6 +155,8 @@ int parse_and_run(std::vector<std::string> arguments) {
   add_run(app, chosen, after_dashes);
   add_report(app, chosen);
   add_diagnosis_commands(app, chosen, after_dashes);
+  add_diff(app, chosen);
+  add_explain(app, chosen);
   add_bench(app, chosen);
   add_tune(app, chosen);
   add_info(app, chosen);

@@ -1,4 +1,9 @@
 #include "cli/commands.h"
+#include "diagnose/advice.h"
+#include "diagnose/page.h"
+#include "diagnose/profile_text.h"
+#include "diagnose/trace.h"
+#include "platform/file.h"
 #include "platform/log.h"
 #include "record/json.h"
 #include "record/run_folder.h"
@@ -11,14 +16,20 @@ Outcome report(const ReportOptions& options) {
   Result<Report> run = read_run(*folder);
   TG_TRY(run);
   find_recurring(*folder, *run);
+  if (options.call > 0) {
+    print(diagnose::profiler_commands(*run, options.call));
+    return 0;
+  }
+  read_profile(*folder, *run);
+  diagnose::assess_profile(*run);
+  if (!options.trace.empty()) TG_TRY(diagnose::write_trace(*folder, *run, options.trace));
+  if (!options.html.empty()) TG_TRY(replace_file(options.html, diagnose::report_page(*run)));
   for (const std::string& warning : run->warnings) say(warning);
   if (options.json) {
     print(trimmed(report_json(*run, options.folder)));
     return 0;
   }
-  std::string command;
-  for (const std::string& word : run->command) command += " " + word;
-  print(text("run {}:{}\n{}", run->run, command, summary_text(*run)));
+  print(text("run {}: {}\n{}", printable(run->run), shell_line(run->command), summary_text(*run)));
   for (const auto& [finding, process, bad_calls] : run->findings) {
     print("\n" + finding_text(finding, run->processes.size() > 1 ? &process : nullptr));
     if (!finding.window.empty()) print(window_text(finding));
@@ -26,6 +37,7 @@ Outcome report(const ReportOptions& options) {
   if (!run->recurring.empty()) print("\n" + recurring_text(*run));
   if (run->unlisted_faults() > 0)
     print(text("\nand {} more, counted but not listed", run->unlisted_faults()));
+  if (!run->profile.empty()) print("\n" + diagnose::profile_text(*run));
   return 0;
 }
 

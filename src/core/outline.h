@@ -26,6 +26,8 @@ struct Outline {
             p.memory};
   }
 
+  std::string transposes() const { return {transposes_a ? 'T' : 'N', transposes_b ? 'T' : 'N'}; }
+
   uint64_t hash() const {
     const uint64_t kind =
         static_cast<uint64_t>(type) * 4 + (transposes_a ? 2 : 0) + (transposes_b ? 1 : 0);

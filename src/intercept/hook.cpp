@@ -114,6 +114,7 @@ class InterceptedCall final : public OriginalCall {
 
   void watch_group() {
     Call call = new_call();
+    call.one_of_several = true;
     Status status = translate(next_group_++, call);
     if (done_ && call.gemm.operands.beta.may_be_nonzero())
       status = unsupported("a group's C was overwritten before it could be read");

@@ -45,15 +45,20 @@ Result<std::string> read_file(const std::string& path, size_t most_bytes) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return invalid("cannot read {}: {}", path, errno_text());
   std::string bytes;
+  struct stat known {};
+  const bool too_large =
+      fstat(file, &known) == 0 && static_cast<size_t>(known.st_size) > most_bytes;
   std::array<char, 65536> block{};
   ssize_t count = 0;
-  while (bytes.size() <= most_bytes && (count = read(file, block.data(), block.size())) > 0) {
+  while (!too_large && bytes.size() <= most_bytes &&
+         (count = read(file, block.data(), block.size())) > 0) {
     bytes.append(block.data(), count);
   }
   Status status = count < 0 ? invalid("cannot read {}: {}", path, errno_text()) : Status();
   close(file);
   TG_TRY(status);
-  if (bytes.size() > most_bytes) return invalid("{} is larger than {} MiB", path, most_bytes >> 20);
+  if (too_large || bytes.size() > most_bytes)
+    return invalid("{} is larger than {} MiB", path, most_bytes >> 20);
   return bytes;
 }
 

@@ -20,10 +20,6 @@ T get(const std::array<std::atomic<uint64_t>, kWords>& from) {
   return std::bit_cast<T>(words);
 }
 
-std::string transposes_of(const Outline& call) {
-  return {call.transposes_a ? 'T' : 'N', call.transposes_b ? 'T' : 'N'};
-}
-
 }  // namespace
 
 History::History(uint64_t longest_window)
@@ -78,7 +74,7 @@ std::vector<WindowEntry> History::window(uint64_t after, uint64_t last) const {
     const std::string problem =
         p.type == Type::none ? text("{}, not understood", call.routine)
                              : text("{} {} {} {}", call.routine, shape_text(p.m, p.n, p.k, p.batch),
-                                    transposes_of(p), info(p.type).name);
+                                    p.transposes(), info(p.type).name);
     ++counts[{problem, kernel_text(call.kernel, call.algorithm)}];
   }
   std::vector<WindowEntry> entries;
@@ -103,7 +99,7 @@ std::string History::csv(uint64_t last) const {
     std::string_view outcome = checked ? "clean" : "unchecked";
     if (end.outcome == Outcome::faulty) outcome = name(end.kind);
     lines += text("1,{},{},{},{},{},{},{},{},{},{},{},{}\n", number, call.routine, p.m, p.n, p.k,
-                  p.batch, transposes_of(p), info(p.type).name, outcome, input(end.a), input(end.b),
+                  p.batch, p.transposes(), info(p.type).name, outcome, input(end.a), input(end.b),
                   checked ? text("{:.4g}", end.d) : "");
   }
   return lines;

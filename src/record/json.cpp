@@ -98,6 +98,39 @@ Json to_json(const Finding& finding, const std::filesystem::path& folder = {}) {
   return json;
 }
 
+Json to_json(const ProfileRow& row) {
+  const ProfiledProblem& p = row.problem;
+  const auto if_known = [](double value) { return value > 0 ? Json(value) : Json(); };
+  Json json = {{"routine", p.routine},
+               {"m", p.m},
+               {"n", p.n},
+               {"k", p.k},
+               {"batch", p.batch},
+               {"transposes", p.transposes},
+               {"type", info(p.type).name},
+               {"compute", kComputeNames[static_cast<size_t>(p.compute)]},
+               {"device", p.device},
+               {"kernel", p.kernel},
+               {"layer", p.layer},
+               {"first_call", row.first_call},
+               {"calls", row.calls},
+               {"timed_calls", row.timed_calls},
+               {"seconds", if_known(row.total_ns() / 1e9)},
+               {"tflops", if_known(row.flops_per_ns() / 1000)},
+               {"bytes", p.bytes},
+               {"intensity", p.intensity()},
+               {"roofline_share", if_known(row.roof_share())},
+               {"bound", nullptr},
+               {"advice", nullptr}};
+  if (row.roof) json["bound"] = row.roof->memory_bound(p) ? "memory" : "compute";
+  if (const std::optional<Advice>& advice = row.advice) {
+    json["advice"] = {{"kind", advice->kind},
+                      {"remedy", advice->remedy},
+                      {"saves_seconds", advice->gain_ns / 1e9}};
+  }
+  return json;
+}
+
 // Small enough that a few may be added.
 int64_t time_in(const Json& json, const char* name, int64_t otherwise) {
   return std::clamp(json.value(name, otherwise), INT64_MIN / 4, INT64_MAX / 3);
@@ -204,6 +237,8 @@ Result<ProcessId> parse_process(std::string_view line) {
 
 Result<Finding> parse_finding(std::string_view line) { return parse(line, finding_in); }
 
+std::string json_string(std::string_view word) { return json_text(word); }
+
 std::string report_json(const Report& report, const std::string& folder) {
   Json checked = Json::object();
   Json unchecked = Json::object();
@@ -251,6 +286,8 @@ std::string report_json(const Report& report, const std::string& folder) {
                {"processes", processes},
                {"warnings", report.warnings}};
   json.update(job_json(report));
+  json["profile"] = Json::array();
+  for (const ProfileRow& row : report.profile) json["profile"].push_back(to_json(row));
   return dump(json, 2);
 }
 

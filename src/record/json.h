@@ -25,6 +25,9 @@ Result<RunHeader> parse_run_header(std::string_view line);
 Result<ProcessId> parse_process(std::string_view line);
 Result<Finding> parse_finding(std::string_view line);
 
+// Quoted and escaped.
+std::string json_string(std::string_view word);
+
 // With its paths relative to `folder`.
 std::string report_json(const Report& report, const std::string& folder);
 

@@ -20,6 +20,8 @@ class Recorder {
   Counts& counts() { return counts_; }
   History& history() { return history_; }
   const ProcessId& process() const { return process_; }
+  // Of its files' paths. Empty if it has none.
+  const std::string& stem() const { return stem_; }
 
   // Adds it to the run's list for `tune --from`, if it is new.
   void note_problem(const Gemm& gemm);
@@ -64,7 +66,7 @@ class Recorder {
   std::map<std::string, std::string> variables_;
   Counts counts_;
   History history_;
-  std::string stem_;     // Of its files' paths. Empty if it has none.
+  std::string stem_;
   bool failed_ = false;  // A write has, so no more is tried than the findings' lines.
   std::map<std::string, int> listed_by_problem_;
   std::array<Quota, kKindNames.size()> quotas_{};

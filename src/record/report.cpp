@@ -138,9 +138,9 @@ std::string finding_text(const Finding& finding, const ProcessId* process) {
     lines += text("\nCalls were sampled, so the first bad one is in ({}..{}].",
                   *finding.sampled_after, finding.call);
   }
-  for (const std::string& frame : finding.backtrace) lines += "\nfrom " + frame;
-  if (!finding.history.empty()) lines += "\nhistory: " + finding.history;
-  if (!finding.capture.empty()) lines += "\ncapture: " + finding.capture;
+  for (const std::string& frame : finding.backtrace) lines += "\nfrom " + printable(frame);
+  if (!finding.history.empty()) lines += "\nhistory: " + printable(finding.history);
+  if (!finding.capture.empty()) lines += "\nnext: truegemm diagnose " + shell_word(finding.capture);
   return lines;
 }
 

@@ -5,8 +5,12 @@
 #include <vector>
 
 #include "record/counts.h"
+#include "record/profile.h"
 
 namespace tg {
+
+// A file's time is that of the kernel's last tick, and may have crossed a network.
+inline constexpr int64_t kClockDoubtNs = 20'000'000;
 
 struct ProcessId {
   int rank = 0;
@@ -14,10 +18,11 @@ struct ProcessId {
   std::string host;
   int ranks = 0;              // Of the job, if its launcher said.
   int64_t clock_lead_ns = 0;  // Over the file system's clock.
-};
 
-// A file's time is that of the kernel's last tick, and may have crossed a network.
-inline constexpr int64_t kClockDoubtNs = 20'000'000;
+  int64_t trusted_lead_ns() const {
+    return std::abs(clock_lead_ns) < kClockDoubtNs ? 0 : clock_lead_ns;
+  }
+};
 
 struct ReportedFinding {
   Finding finding;
@@ -41,6 +46,8 @@ struct Report {
   std::vector<std::string> warnings;      // About files that could be read only in part.
   std::vector<Recurrence> recurring;
   uint64_t sampled_runs = 0;  // Those that were compared.
+  std::vector<ProfileRow> profile;
+  std::string no_roof;  // Why some of its rows have none.
 
   uint64_t total(std::string_view name) const;
   uint64_t total(Tally tally) const { return total(kTallyNames[static_cast<size_t>(tally)]); }

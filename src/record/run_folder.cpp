@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
+#include <fstream>
 
 #include "platform/file.h"
 #include "platform/process.h"
@@ -94,11 +95,9 @@ void read_process(const fs::path& path, uint64_t bad_calls, Report& report,
   // Call numbers order one process, whatever its clock did; times order the processes.
   std::stable_sort(findings.begin(), findings.end(),
                    [](const Finding& x, const Finding& y) { return x.call < y.call; });
-  const int64_t lead =
-      std::abs(process->clock_lead_ns) < kClockDoubtNs ? 0 : process->clock_lead_ns;
   int64_t latest = 0;
   for (const Finding& finding : findings) {
-    latest = std::max(latest, finding.seen_ns - lead);
+    latest = std::max(latest, finding.seen_ns - process->trusted_lead_ns());
     timeline.push_back({latest, {finding, *process, bad_calls}});
   }
 }
@@ -184,6 +183,51 @@ Result<Report> read_run(const fs::path& folder) {
                    [](const Timed& x, const Timed& y) { return x.time_ns < y.time_ns; });
   for (Timed& entry : timeline) report.findings.push_back(std::move(entry.found));
   return report;
+}
+
+void read_profile(const fs::path& folder, Report& report) {
+  for (const fs::path& entry : entries_of(folder)) {
+    if (entry.extension() != kProfileSuffix) continue;
+    const Result<std::vector<ProfileRow>> rows = parse_file(entry, parse_profile);
+    if (rows.ok()) report.profile.insert(report.profile.end(), rows->begin(), rows->end());
+    if (!rows.ok()) report.warnings.push_back(rows.status().message());
+  }
+  report.profile = merged(std::move(report.profile));
+}
+
+std::vector<CallLogFile> find_call_logs(const fs::path& folder) {
+  const auto start_of = [](const fs::path& path) {
+    std::string start(4096, '\0');
+    std::error_code ignored;
+    if (!fs::is_regular_file(path, ignored)) return std::string();
+    start.resize(std::ifstream(path).read(start.data(), std::ssize(start)).gcount());
+    return start;
+  };
+  std::vector<CallLogFile> logs;
+  for (const fs::path& entry : entries_of(folder)) {
+    if (entry.extension() != kCallsSuffix) continue;
+    CallLogFile& log = logs.emplace_back(CallLogFile{entry});
+    const Result<ProcessId> process =
+        parse_process(split(start_of(fs::path(entry).replace_extension(kLogSuffix)), '\n')[0]);
+    if (process.ok()) log.process = *process;
+    std::string ignored;
+    const Result<std::vector<LoggedCall>> calls = parse_call_log(start_of(entry), ignored);
+    if (calls.ok() && !calls->empty())
+      log.started_ns = calls->front().start_ns - log.process.trusted_lead_ns();
+  }
+  return logs;
+}
+
+Result<std::vector<LoggedCall>> read_call_log(const fs::path& path,
+                                              std::vector<std::string>& warnings) {
+  constexpr size_t kLargestLog = 1024 * kMiB;
+  const Result<std::string> bytes = read_file(path, kLargestLog);
+  TG_TRY(bytes);
+  std::string warning;
+  Result<std::vector<LoggedCall>> calls = parse_call_log(*bytes, warning);
+  if (!calls.ok()) return invalid("{}: {}", path.string(), calls.status().message());
+  if (!warning.empty()) warnings.push_back(text("{}, {}", path.string(), warning));
+  return calls;
 }
 
 Result<std::string> read_problems(const fs::path& folder) {

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "record/call_log.h"
 #include "record/report.h"
 
 namespace tg {
@@ -14,6 +15,8 @@ inline constexpr const char* kOpenSuffix = ".open";
 inline constexpr const char* kProblemsSuffix = ".problems";
 inline constexpr std::string_view kProblemsHeader = "# truegemm problems, format 1";
 inline constexpr const char* kCountsSuffix = ".counts";
+inline constexpr const char* kProfileSuffix = ".profile";
+inline constexpr const char* kCallsSuffix = ".calls";
 
 // The date, the time and this process's id.
 std::string new_run_id();
@@ -26,6 +29,18 @@ Result<std::filesystem::path> make_run_folder(const std::string& out, const std:
 Result<std::filesystem::path> find_run(const std::filesystem::path& folder);
 
 Result<Report> read_run(const std::filesystem::path& folder);
+
+// Adds the profiles of all its processes.
+void read_profile(const std::filesystem::path& folder, Report& report);
+
+struct CallLogFile {
+  std::filesystem::path path;
+  ProcessId process;
+  int64_t started_ns = 0;  // Of its first line, by the file system's clock.
+};
+std::vector<CallLogFile> find_call_logs(const std::filesystem::path& folder);
+Result<std::vector<LoggedCall>> read_call_log(const std::filesystem::path& path,
+                                              std::vector<std::string>& warnings);
 
 // The bench lines of all its processes.
 Result<std::string> read_problems(const std::filesystem::path& folder);

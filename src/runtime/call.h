@@ -32,9 +32,17 @@ struct Call {
   int sm_count_target = 0;
   Algorithm algorithm;  // That the program asked its library for.
   bool routable = true;
+  bool one_of_several = false;  // The library runs it with others, so it has no time of its own.
   const StandIn* native = nullptr;
   const void* caller = nullptr;        // The return address.
   std::optional<Admission> admission;  // If it got one at a glance.
+};
+
+// An operand that reaches past the end of its allocation.
+struct Overrun {
+  const char* operand = nullptr;  // Null if there is none.
+  int64_t needed_bytes = 0;
+  int64_t room_bytes = 0;
 };
 
 // What must outlive a call in order to report on it. The operands of a GPU call may be gone.
@@ -49,6 +57,7 @@ struct CallRecord {
   const void* caller = nullptr;
   Labels labels;
   PythonLine python;  // Of a GPU call. One on the host is still on the stack at its verdict.
+  Overrun overrun;
 };
 
 }  // namespace tg

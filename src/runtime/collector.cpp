@@ -9,6 +9,7 @@ namespace tg {
 namespace {
 
 constexpr std::chrono::milliseconds kPollInterval(2);
+constexpr int kPollsToAStall = 8;
 
 }  // namespace
 
@@ -27,10 +28,12 @@ void Collector::expect(GpuScanner& scanner, GpuScanner::Slot slot, CallRecord re
 }
 
 void Collector::run() {
-  for (;;) {
+  uint64_t seen = 0;
+  for (int idle_polls = 0;;) {
     std::this_thread::sleep_for(kPollInterval);
-    collect(0);
+    if (collect(UINT64_MAX) > 0 && ++idle_polls % kPollsToAStall == 0) stalled_();
     std::unique_lock collecting(collect_mutex_);
+    if (std::exchange(seen, deliveries_) != deliveries_) idle_polls = 0;
     if (!pending_.empty()) continue;
     std::unique_lock lock(inbox_mutex_);
     collecting.unlock();
@@ -59,6 +62,7 @@ void Collector::deliver(Pending& call) {
   if (call.record.plan) deliver_(call.record, news);
   if (news.faults > 0) scanner.acknowledge(call.slot, now);
   call.seen = now;
+  ++deliveries_;
   if (!call.slot.captured()) scanner.release(call.slot);
 }
 
@@ -88,6 +92,18 @@ size_t Collector::collect(uint64_t expected) {
   return std::count_if(pending_.begin(), pending_.end(), [&](const Pending& call) {
     return !call.slot.captured() && call.order < expected;
   });
+}
+
+std::vector<CallRecord> Collector::abandon(const Gpu& gpu) {
+  collect(0);
+  const std::lock_guard collecting(collect_mutex_);
+  std::vector<CallRecord> calls;
+  const auto is_its = [&](const Pending& call) { return call.record.gpu == &gpu; };
+  for (const Pending& call : pending_) {
+    if (is_its(call) && !call.slot.captured()) calls.push_back(call.record);
+  }
+  std::erase_if(pending_, is_its);
+  return calls;
 }
 
 size_t Collector::drain(std::chrono::duration<double> limit) {

@@ -29,8 +29,9 @@ class Collector {
  public:
   using Deliver = std::function<void(const CallRecord&, const ScanNews&)>;
 
-  // It must live as long as the process.
-  explicit Collector(Deliver deliver) : deliver_(std::move(deliver)) {}
+  // It must live as long as the process. Its thread calls `stalled` while no verdict comes.
+  Collector(Deliver deliver, std::function<void()> stalled)
+      : deliver_(std::move(deliver)), stalled_(std::move(stalled)) {}
 
   void serve(GpuScanner& scanner);
 
@@ -39,6 +40,9 @@ class Collector {
 
   // Returns how many of the calls made so far, graphs aside, still have no verdict.
   size_t drain(std::chrono::duration<double> limit);
+
+  // Gives up on the calls of a GPU that has failed, and returns those that had no verdict.
+  std::vector<CallRecord> abandon(const Gpu& gpu);
 
  private:
   struct Pending {
@@ -56,6 +60,7 @@ class Collector {
   size_t collect(uint64_t expected);
 
   Deliver deliver_;
+  std::function<void()> stalled_;
 
   std::mutex inbox_mutex_;  // The only lock that the call path takes.
   std::condition_variable wake_;
@@ -66,6 +71,7 @@ class Collector {
 
   std::mutex collect_mutex_;
   std::vector<Pending> pending_;
+  uint64_t deliveries_ = 0;
 };
 
 }  // namespace tg

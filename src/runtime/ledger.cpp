@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstdio>
+#include <thread>
 
 #include "platform/log.h"
 #include "platform/process.h"
@@ -36,6 +37,7 @@ Ledger::Ledger(const Settings& settings, Sampler& sampler, bool forked)
                 settings.log_mask != 0 || settings.fail || settings.repair),
       recorder_(settings),
       log_(settings, recorder_.process(), forked),
+      observer_(settings, recorder_.stem()),
       kinds_to_capture_(recorder_.kinds_to_capture()) {}
 
 void Ledger::pass(const Call& call, const Plan& native, const Status& why) {
@@ -62,11 +64,18 @@ void Ledger::close(const CallRecord& record, const Verdict& verdict, const Captu
   }
   if (!info(verdict.coverage).checked) return;
   if (!verdict.fault && !episodes_.is_open()) return episodes_.count_clean();
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   verdict.fault ? take_fault(record, verdict, capture, repeats)
                 : settle(episodes_.clean(record.gemm.problem));
   sampler_.set_alarm(alarmed_ || episodes_.is_open());
   kinds_to_capture_ = recorder_.kinds_to_capture();
+  lock.unlock();
+  if (verdict.fault && !std::isfinite(verdict.fault->got) && record.gpu == nullptr) take_a_lead();
+}
+
+void Ledger::take_a_lead() {
+  if (recorder_.process().ranks > 1 && !took_a_lead_.exchange(true))
+    std::this_thread::sleep_for(std::chrono::nanoseconds(2 * kClockDoubtNs));
 }
 
 Finding Ledger::describe(const CallRecord& record, const Verdict& verdict) {
@@ -154,6 +163,7 @@ void Ledger::uphold(bool lasting) {
 
 void Ledger::summarise() {
   recorder_.note_blind_spots();
+  observer_.save();
   log_.end_window(counts().totals());
   log_.profile();
   if (watching() && !settings_.quiet_exit) say(recorder_.summary());

@@ -11,6 +11,7 @@
 #include "record/scanner_log.h"
 #include "runtime/call.h"
 #include "runtime/mailbox.h"
+#include "runtime/observer.h"
 
 namespace tg {
 
@@ -21,6 +22,7 @@ class Ledger {
   Counts& counts() { return recorder_.counts(); }
   Mailbox& mailbox() { return mailbox_; }
   ScannerLog& log() { return log_; }
+  Observer& observer() { return observer_; }
 
   // Whether someone asked for this process to be watched: then findings are printed.
   bool watching() const { return watching_.load(std::memory_order_relaxed); }
@@ -59,6 +61,9 @@ class Ledger {
   void place_in_history(Finding& finding);
   void take_fault(const CallRecord& record, const Verdict& verdict, const Capture* capture,
                   uint64_t repeats);
+  // Keeps a job's first NaN from the other ranks for longer than their clocks are in doubt, so that
+  // `report` can tell who had it first.
+  void take_a_lead();
   void settle(Episodes::Turn turn);
   void uphold(bool lasting);
   void summarise();
@@ -69,9 +74,11 @@ class Ledger {
   std::atomic<bool> watching_;
   Recorder recorder_;
   ScannerLog log_;
+  Observer observer_;
   Mailbox mailbox_;
   std::atomic<uint32_t> kinds_to_capture_;
   std::atomic<uint64_t> first_nan_ = 0;
+  std::atomic<bool> took_a_lead_ = false;
 
   std::mutex mutex_;  // A clean call takes it only while an episode is open.
   Episodes episodes_;

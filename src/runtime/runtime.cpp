@@ -72,7 +72,8 @@ Runtime::Runtime(Settings settings, bool forked)
       host_router_(limits_from(settings_), tuning_),
       ledger_(settings_, sampler_, forked),
       collector_(
-          [this](const CallRecord& record, const ScanNews& news) { collected(record, news); }) {}
+          [this](const CallRecord& record, const ScanNews& news) { collected(record, news); },
+          [this] { report_gpu_errors(); }) {}
 
 GpuContext* Runtime::known_context() const {
   return last_context.runtime == this && last_context.context->gpu->is_current()
@@ -104,6 +105,13 @@ Result<GpuContext*> Runtime::gpu_context() {
     collector_.serve(*context.scanner);
   } else {
     say_once(text("GPU calls are not checked: {}", scanner.status().message()));
+  }
+  context.errors = std::make_unique<GpuErrors>(**gpu);
+  if (ledger_.observer().keeps_files()) {
+    auto stopwatch = GpuStopwatch::create(**gpu, settings_.hash);
+    if (stopwatch.ok()) context.stopwatch = std::move(*stopwatch);
+    if (!stopwatch.ok())
+      say_once(text("GPU calls are not timed: {}", stopwatch.status().message()));
   }
   if (!settings_.fast || !(*gpu)->properties().hopper()) return &context;
   if (settings_.scratch_mb > 0) {
@@ -208,6 +216,7 @@ void Runtime::count_failure(uint64_t number, const Status& status) {
   if (status.ok()) return;
   ledger_.counts().add(Coverage::call_failed);
   ledger_.log().failure(number, status);
+  if (status.code() == Code::device_error) report_gpu_errors();
 }
 
 void Runtime::announce(const char* routine, const Plan& native) {
@@ -215,6 +224,7 @@ void Runtime::announce(const char* routine, const Plan& native) {
   ledger_.start_watching();
   if (announced_.exchange(true)) return;
   glances_ = !settings_.fast && !ledger_.log().logs_calls() &&
+             !ledger_.observer().wants_every_call() &&
              (sampler_.samples() || default_checks() == CheckLevel::off);
   if (ledger_.log().counts_on_stderr()) return;
   say(text("watching process {}, from its first {} in {}", getpid(), routine,
@@ -223,7 +233,8 @@ void Runtime::announce(const char* routine, const Plan& native) {
 
 GpuContext* Runtime::context_for(const Call& call) {
   if (call.gemm.problem.memory == Memory::host ||
-      (!settings_.fast && default_checks() == CheckLevel::off))
+      (!settings_.fast && !ledger_.observer().wants_every_call() &&
+       default_checks() == CheckLevel::off))
     return nullptr;
   const Result<GpuContext*> context = gpu_context();
   if (!context.ok()) say_once(text("GPU calls are only counted: {}", context.status().message()));
@@ -299,8 +310,11 @@ void Runtime::pass(const Call& call, const Plan& native, const Status& why) {
 Status Runtime::run_and_check(const Call& call, const Admission& admission,
                               const std::shared_ptr<const Plan>& plan, GpuContext* gpu) {
   const Problem& problem = call.gemm.problem;
-  if (admission.level == CheckLevel::off) return run_unchecked(call, *plan, admission.otherwise);
-  if (problem.empty()) return run_unchecked(call, *plan, Coverage::verified);
+  const auto unchecked = [&](Coverage why) {
+    return run_unchecked(call, admission.number, *plan, gpu, why);
+  };
+  if (admission.level == CheckLevel::off) return unchecked(admission.otherwise);
+  if (problem.empty()) return unchecked(Coverage::verified);
   CallRecord record{admission.number,
                     wall_clock_ns(),
                     call.routine,
@@ -320,12 +334,19 @@ Status Runtime::run_and_check(const Call& call, const Admission& admission,
                              .threads = threads,
                              .may_fuse = true};
   if (problem.memory == Memory::host) return run_on_host(call, record, options);
-  if (gpu == nullptr || !gpu->scanner) return run_unchecked(call, *plan, Coverage::no_gpu_support);
-  return run_on_device(call, std::move(record), options, *gpu->scanner);
+  if (gpu == nullptr || !gpu->scanner) return unchecked(Coverage::no_gpu_support);
+  return run_on_device(call, std::move(record), options, *gpu);
 }
 
-Status Runtime::run_unchecked(const Call& call, const Plan& plan, Coverage why) {
-  Status status = plan.run(call.gemm.operands, call.queue);
+Status Runtime::observe(const Call& call, uint64_t number, const Plan& plan, const Queue& queue,
+                        GpuContext* gpu) {
+  return ledger_.observer().run(call, number, plan, queue,
+                                gpu != nullptr ? gpu->stopwatch.get() : nullptr);
+}
+
+Status Runtime::run_unchecked(const Call& call, uint64_t number, const Plan& plan, GpuContext* gpu,
+                              Coverage why) {
+  Status status = observe(call, number, plan, call.queue, gpu);
   if (status.ok()) count(why, call.gemm.problem);
   return status;
 }
@@ -339,12 +360,12 @@ Status Runtime::run_on_host(const Call& call, const CallRecord& record,
   try {
     check.emplace(call.gemm, *record.plan, options);
   } catch (const std::bad_alloc&) {
-    return run_unchecked(call, *record.plan, Coverage::no_memory);
+    return run_unchecked(call, record.number, *record.plan, nullptr, Coverage::no_memory);
   }
   spent += clock();
   Queue queue = call.queue;
   queue.reader = check->reader();
-  TG_TRY(record.plan->run(call.gemm.operands, queue));
+  TG_TRY(observe(call, record.number, *record.plan, queue, nullptr));
   spent -= clock();
   const Verdict verdict = check->finish();
   count(verdict.coverage, call.gemm.problem);
@@ -368,12 +389,15 @@ void Runtime::close_with_fault(const CallRecord& record, const HostCheck& check,
 }
 
 Status Runtime::run_on_device(const Call& call, CallRecord record, const CheckOptions& options,
-                              GpuScanner& scanner) {
+                              GpuContext& gpu) {
+  GpuScanner& scanner = *gpu.scanner;
   const std::optional<GpuScanner::Slot> slot = scanner.acquire(call.queue.stream);
-  if (!slot) return run_unchecked(call, *record.plan, Coverage::no_memory);
+  if (!slot) return run_unchecked(call, record.number, *record.plan, &gpu, Coverage::no_memory);
+  record.python = python_line();
+  record.overrun = find_overrun(call.gemm);
   const GpuCheck check(scanner, *slot, call.gemm, *record.plan, call.queue, options);
   Status scan = check.before_call();
-  Status ran = record.plan->run(call.gemm.operands, check.queue());
+  Status ran = observe(call, record.number, *record.plan, check.queue(), &gpu);
   if (ran.ok() && scan.ok()) scan = check.after_call();
   if (ran.ok() && !scan.ok()) {
     say_once(text("a GPU call was not checked: {}", scan.message()));
@@ -382,14 +406,16 @@ Status Runtime::run_on_device(const Call& call, CallRecord record, const CheckOp
   if (!ran.ok() || !scan.ok()) {
     record.plan = nullptr;
     // If even this cannot be launched, the stream is broken and the slot stays out of use.
-    if (!check.abandon().ok()) return ran;
+    if (!check.abandon().ok()) {
+      report_gpu_errors(&record);
+      return ran;
+    }
   }
   if (sampler_.budget() != nullptr && options.level == CheckLevel::verify && !slot->captured()) {
     sampler_.budget()->spend(static_cast<int64_t>(
         GpuCheck::predicted_ns(scanner.gpu(), call.gemm.problem, options.level)));
   }
   record.gemm.operands.c = check.c_after_call();
-  record.python = python_line();
   collector_.expect(scanner, check.slot(), std::move(record));
   return ran;
 }
@@ -425,20 +451,46 @@ void Runtime::learn(const CallRecord& record, const Verdict& verdict) {
   }
 }
 
+void Runtime::report_gpu_errors(const CallRecord* launching) {
+  const std::lock_guard not_exiting(exit_mutex_);
+  if (exiting_) return;
+  std::vector<GpuContext*> contexts;
+  {
+    const std::lock_guard lock(gpu_mutex_);
+    for (auto& [gpu, context] : gpus_) contexts.push_back(&context);
+  }
+  for (GpuContext* context : contexts) {
+    const cuda::Error error = context->errors->poll();
+    if (error == 0) continue;
+    std::vector<CallRecord> calls = collector_.abandon(*context->gpu);
+    if (launching != nullptr && launching->gpu == context->gpu) calls.push_back(*launching);
+    ledger_.observer().abandon(context->stopwatch.get());
+    if (ledger_.watching()) say(in_flight_text(error, calls));
+  }
+}
+
 size_t Runtime::drain(double seconds) {
+  const int64_t start = steady_ns();
+  report_gpu_errors();
   const size_t left = collector_.drain(std::chrono::duration<double>(seconds));
+  ledger_.observer().drain(std::chrono::duration<double>(seconds) -
+                           std::chrono::nanoseconds(steady_ns() - start));
   ledger_.log().end_window(ledger_.counts().totals());
   return left;
 }
 
 void Runtime::drain_at_exit() {
   Runtime* runtime = current_;
-  if (runtime == nullptr || !runtime->ledger_.watching()) return;
+  if (runtime == nullptr) return;
   const int64_t seconds = runtime->settings_.exit_wait_s;
-  if (const size_t left = runtime->drain(static_cast<double>(seconds)); left > 0) {
+  if (const size_t left =
+          runtime->ledger_.watching() ? runtime->drain(static_cast<double>(seconds)) : 0;
+      left > 0) {
     say_once(text("{} on the GPU had not finished {} s after the program did",
                   counted(left, "call"), seconds));
   }
+  const std::lock_guard lock(runtime->exit_mutex_);
+  runtime->exiting_ = true;
 }
 
 void Runtime::finish_at_exit() {

@@ -13,6 +13,7 @@
 #include "core/settings.h"
 #include "platform/gpu_scratch.h"
 #include "runtime/collector.h"
+#include "runtime/gpu_errors.h"
 #include "runtime/ledger.h"
 #include "select/adapt/adapter.h"
 #include "select/router.h"
@@ -22,10 +23,12 @@ namespace tg {
 // What the runtime keeps for each CUDA context.
 struct GpuContext {
   const Gpu* gpu = nullptr;
-  std::unique_ptr<GpuScanner> scanner;  // Null if it could not be set up, as are the next two.
+  std::unique_ptr<GpuScanner> scanner;  // Null if it could not be set up, as are the next three.
+  std::unique_ptr<GpuStopwatch> stopwatch;
   std::unique_ptr<GpuScratch> scratch;
   std::unique_ptr<Router> router;
   adapt::Adapter* adapter = nullptr;
+  std::unique_ptr<GpuErrors> errors;
 };
 
 class Runtime {
@@ -94,14 +97,19 @@ class Runtime {
   Status run_on_host(const Call& call, const CallRecord& record, const CheckOptions& options);
   void close_with_fault(const CallRecord& record, const HostCheck& check, Verdict verdict);
   Status run_on_device(const Call& call, CallRecord record, const CheckOptions& options,
-                       GpuScanner& scanner);
-  Status run_unchecked(const Call& call, const Plan& plan, Coverage why);
+                       GpuContext& gpu);
+  Status run_unchecked(const Call& call, uint64_t number, const Plan& plan, GpuContext* gpu,
+                       Coverage why);
+  Status observe(const Call& call, uint64_t number, const Plan& plan, const Queue& queue,
+                 GpuContext* gpu);
   void count(Coverage coverage, const Problem& problem);
   void count_failure(uint64_t number, const Status& status);
 
   void collected(const CallRecord& record, const ScanNews& news);
   // What a verdict means for the later calls of its problem.
   void learn(const CallRecord& record, const Verdict& verdict);
+  // `launching` is a call that the collector has not been given.
+  void report_gpu_errors(const CallRecord* launching = nullptr);
   static void drain_at_exit();
   static void finish_at_exit();
 
@@ -120,6 +128,8 @@ class Runtime {
 
   std::mutex gpu_mutex_;
   std::map<const Gpu*, GpuContext> gpus_;
+  std::mutex exit_mutex_;
+  bool exiting_ = false;  // CUDA is about to shut down, so it must be asked nothing more.
   std::mutex adapters_mutex_;
   std::map<const Gpu*, std::unique_ptr<adapt::Adapter>> adapters_;
 };

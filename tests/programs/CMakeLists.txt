@@ -24,3 +24,9 @@ target_link_libraries(dlsym_client PRIVATE ${CMAKE_DL_LIBS})
 add_custom_target(test_programs)
 add_dependencies(test_programs blas_client cublas_client api_client faulty_cublas soak dlsym_client
                  dlsym_wrapper)
+
+if(TRUEGEMM_NVTX_DIR)
+  add_library(nvtx_tool MODULE nvtx_tool.c)
+  target_include_directories(nvtx_tool SYSTEM PRIVATE ${TRUEGEMM_NVTX_DIR})
+  add_dependencies(test_programs nvtx_tool)
+endif()

@@ -137,6 +137,15 @@ def test_bench_times_each_problem_of_a_file(tmp_path):
     assert all(float(row["us"]) > 0 and not row["note"] for row in rows)
 
 
+def test_bench_replays_a_logged_line_as_json():
+    line = "--api_method c -m 40 -n 30 -k 20 --transA T --transB N --lda 24 --precision f32_r"
+    done = execute(TRUEGEMM, "bench", *line.split(), "--cpu", "--backends", "cpu,hopper", "--json")
+    ours, absent = json.loads(done.stdout)["results"]
+    assert ours["problem"].startswith("40x30x20 TN")
+    assert ours["gflops"] == pytest.approx(2 * 40 * 30 * 20 / ours["us"] / 1000, rel=1e-4)
+    assert (absent["us"], absent["note"] != "") == (None, True)
+
+
 @pytest.mark.parametrize("command", ["bench", "tune"])
 def test_timing_refuses_an_unforced_adaptive_mode(command, tmp_path):
     env = {"TRUEGEMM_ADAPTIVE_SM_COUNT": 1, "TRUEGEMM_TUNING_FILE": tmp_path / "tuning.csv"}

@@ -12,7 +12,7 @@ constexpr int kBf16 = 14;
 constexpr int kComputeF32 = 68;
 
 template <typename... Words>
-Result<Call> translate(SymbolIndex index, Words... words) {
+Result<Call> translate_group(int64_t group, SymbolIndex index, Words... words) {
   // The upper half of a narrow argument's word is garbage in a real call too.
   const auto word = [](auto value) {
     uint64_t bits = 0xdeadbeefdeadbeef;
@@ -24,8 +24,13 @@ Result<Call> translate(SymbolIndex index, Words... words) {
   const Library library = must(Library::holding(reinterpret_cast<void*>(&cublasLtMatmul)));
   const auto make = symbol.family == Family::cublas_lt ? cublaslt_translator : cublas_translator;
   Call call;
-  TG_TRY(must(make(symbol, library))->translate(Arguments(frame), call));
+  TG_TRY(must(make(symbol, library))->translate(Arguments(frame, group), call));
   return call;
+}
+
+template <typename... Words>
+Result<Call> translate(SymbolIndex index, Words... words) {
+  return translate_group(0, index, words...);
 }
 
 class Translate : public ::testing::Test {
@@ -87,6 +92,31 @@ TEST_F(Translate, StridedBatch) {
           .gemm.problem;
   EXPECT_EQ(std::tuple(p.batch, p.a.batch_stride, p.b.batch_stride, p.b.row_stride),
             std::tuple(7, int64_t{1} << 33, 0, 4));
+}
+
+TEST_F(Translate, WideIntegers) {
+  constexpr int64_t kLong = int64_t{1} << 32;
+  const Problem p =
+      must(translate(SymbolIndex::cublasSgemm_v2_64, &handle, 0, 0, kLong, int64_t{2}, int64_t{3},
+                     &alpha, a, kLong, b, int64_t{3}, &beta, c, kLong + 1))
+          .gemm.problem;
+  EXPECT_EQ(std::tuple(p.m, p.n, p.k, p.d.col_stride), std::tuple(kLong, 2, 3, kLong + 1));
+}
+
+TEST_F(Translate, EachGroupHasItsOwnArguments) {
+  const std::array ops{0, 1};
+  const std::array sides{4, 6};
+  const std::array sizes{3, 2};
+  const std::array scalars{1.5F, 2.5F};
+  const int* const n = sides.data();
+  const auto [p, operands] =
+      must(translate_group(1, SymbolIndex::cublasSgemmGroupedBatched, &handle, ops.data(),
+                           ops.data(), n, n, n, scalars.data(), b, n, c, n, scalars.data(), d, n, 2,
+                           sizes.data()))
+          .gemm;
+  EXPECT_EQ(std::tuple(p.m, p.batch, p.a.row_stride, p.a.indirect), std::tuple(6, 2, 6, true));
+  EXPECT_EQ(std::tuple(operands.alpha.value, operands.d),
+            std::tuple(2.5, static_cast<void**>(d) + 3));
 }
 
 TEST_F(Translate, LtMatmul) {

@@ -1,0 +1,51 @@
+// Times and hashes GPU calls in stream order. Reading the results takes no CUDA call and no wait.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "check/gpu/observe_params.h"
+#include "platform/gpu.h"
+
+namespace tg {
+
+class GpuStopwatch {
+ public:
+  struct Reading {
+    int64_t start_ns;  // By the GPU's clock.
+    int64_t end_ns;
+    std::optional<Digests> digests;
+  };
+
+  static Result<std::unique_ptr<GpuStopwatch>> create(const Gpu& gpu, bool hashes);
+
+  const Gpu& gpu() const { return *gpu_; }
+
+  // Each goes into the stream, around the call. start() gives a slot, or nothing if it cannot time
+  // this call. If stop() fails, the stream is broken and the slot stays out of use.
+  std::optional<int> start(const Gemm& gemm, cuda::Stream stream);
+  bool stop(int slot, const Gemm& gemm, cuda::Stream stream) const;
+
+  // Once the GPU has got that far. It frees the slot.
+  std::optional<Reading> take(int slot);
+
+ private:
+  struct Stamps {
+    int64_t start, end, hashed;
+  };
+
+  Status stamp(int slot, int64_t Stamps::*which, cuda::Stream stream) const;
+  Status digest(int slot, const Gemm& gemm, bool output, cuda::Stream stream) const;
+
+  const Gpu* gpu_ = nullptr;
+  cuda::Function stamp_ = nullptr;
+  cuda::Function digest_ = nullptr;  // Null if it does not hash.
+  MappedMemory stamps_;
+  MappedMemory parts_;
+  std::mutex mutex_;
+  std::vector<int> free_;
+};
+
+}  // namespace tg

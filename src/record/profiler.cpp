@@ -1,0 +1,92 @@
+#include "record/profiler.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "core/outline.h"
+#include "core/random.h"
+#include "platform/cpu.h"
+#include "platform/file.h"
+
+namespace tg {
+namespace {
+
+constexpr int kProbes = 16;
+constexpr int64_t kSoonestSaveNs = 50'000'000;
+constexpr int64_t kLatestSaveNs = 10'000'000'000;
+
+uint64_t hash_of(const Profiler::Sighting& call) {
+  const Problem& p = call.problem;
+  uint64_t hash = Outline::of(p).hash() + static_cast<uint64_t>(p.compute) * 32 +
+                  static_cast<uint64_t>(p.d.type) * 2 +
+                  (call.gpu != nullptr && misaligned(p) ? 1 : 0);
+  for (const void* address :
+       std::initializer_list<const void*>{call.routine, call.kernel, call.layer, call.gpu})
+    hash = random_bits(hash, reinterpret_cast<uintptr_t>(address));
+  return hash;
+}
+
+ProfileRow identity_of(const Profiler::Sighting& call) {
+  static const std::string& cpu = *new std::string(cpu_name());
+  ProfileRow row{ProfiledProblem::of(call.routine, call.problem)};
+  row.problem.device = call.gpu != nullptr ? call.gpu->properties().name : cpu;
+  // CPUs hardly mind.
+  row.problem.misaligned = row.problem.misaligned && call.gpu != nullptr;
+  row.problem.kernel = call.kernel;
+  row.problem.layer = call.layer;
+  row.first_call = static_cast<int64_t>(call.call);
+  return row;
+}
+
+}  // namespace
+
+Profiler::Entry* Profiler::entry_for(const Sighting& call) {
+  const uint64_t hash = hash_of(call);
+  for (int probe = 0; probe < kProbes; ++probe) {
+    std::atomic<Entry*>& place = entries_[(hash + probe) % entries_.size()];
+    Entry* held = place.load(std::memory_order_acquire);
+    if (held == nullptr) {
+      auto* const own = new Entry{hash, identity_of(call)};
+      if (place.compare_exchange_strong(held, own)) return own;
+      delete own;
+    }
+    if (held->hash == hash) return held;
+  }
+  return nullptr;
+}
+
+Profiler::Entry* Profiler::count(const Sighting& call) {
+  static thread_local const Entry* previous = nullptr;
+  Entry* const entry = path_.empty() ? nullptr : entry_for(call);
+  if (entry == nullptr) return nullptr;
+  entry->calls.fetch_add(1, std::memory_order_relaxed);
+  if (std::exchange(previous, entry) == entry)
+    entry->repeats.fetch_add(1, std::memory_order_relaxed);
+  return entry;
+}
+
+void Profiler::save_if_due(int64_t steady_now_ns) {
+  int64_t due = due_ns_.load(std::memory_order_relaxed);
+  if (steady_now_ns < due) return;
+  if (due == 0) first_ns_ = steady_now_ns;
+  const int64_t next =
+      steady_now_ns + std::clamp(steady_now_ns - first_ns_, kSoonestSaveNs, kLatestSaveNs);
+  if (due_ns_.compare_exchange_strong(due, next) && due != 0) save();
+}
+
+void Profiler::save() {
+  const std::lock_guard lock(saving_);
+  std::vector<ProfileRow> rows;
+  for (const Entry* entry : entries_) {
+    if (entry == nullptr) continue;
+    ProfileRow& row = rows.emplace_back(entry->identity);
+    row.calls = entry->calls;
+    row.repeats = entry->repeats;
+    row.timed_calls = entry->timed_calls;
+    row.timed_ns = entry->timed_ns;
+  }
+  // It is only an aid, so a failure is left to the findings to tell of.
+  if (!rows.empty()) static_cast<void>(replace_file(path_, profile_csv(rows)));
+}
+
+}  // namespace tg
