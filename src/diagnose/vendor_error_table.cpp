@@ -85,7 +85,7 @@ constexpr VendorError kErrors[] = {
      "The current context was made through the driver in a way that the runtime cannot use."},
     {52, "cudaErrorMissingConfiguration", "", "is not configured",
      "A kernel was called like a function, with no launch configuration."},
-    {53, "cudaErrorPriorLaunchFailure", "", "failure in prior launch", kObsolete},
+    {53, "cudaErrorPriorLaunchFailure", "", "launch failure in prior launch", kObsolete},
     {65, "cudaErrorLaunchMaxDepthExceeded", "", "nested launches", kNesting},
     {66, "cudaErrorLaunchFileScopedTex", "", "file-scoped textures", kNesting},
     {67, "cudaErrorLaunchFileScopedSurf", "", "file-scoped surfaces", kNesting},
@@ -171,7 +171,8 @@ constexpr VendorError kErrors[] = {
     {303, "cudaErrorSharedObjectInitFailed", "CUDA_ERROR_SHARED_OBJECT_INIT_FAILED",
      "object initialization failed",
      "libcuda could not be loaded, or does not match the kernel's module."},
-    {304, "cudaErrorOperatingSystem", "CUDA_ERROR_OPERATING_SYSTEM", "os call failed",
+    {304, "cudaErrorOperatingSystem", "CUDA_ERROR_OPERATING_SYSTEM",
+     "os call failed or operation not",
      "A limit on locked memory or open files, or a sandbox, refused a system call. See ulimit -l "
      "and -n."},
     {400, "cudaErrorInvalidResourceHandle", "CUDA_ERROR_INVALID_HANDLE", "invalid resource handle",

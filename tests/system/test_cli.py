@@ -138,8 +138,8 @@ def test_bench_times_each_problem_of_a_file(tmp_path):
 
 
 def test_bench_replays_a_logged_line_as_json():
-    line = "--api_method c -m 40 -n 30 -k 20 --transA T --transB N --lda 24 --precision f32_r"
-    done = execute(TRUEGEMM, "bench", *line.split(), "--cpu", "--backends", "cpu,hopper", "--json")
+    line = "--api_method c -m 40 -n 30 -k 20 --transA T --transB N --lda 24 --precision f16_r"
+    done = execute(TRUEGEMM, "bench", *line.split(), "--cpu", "--backends", "cpu,blis", "--json")
     ours, absent = json.loads(done.stdout)["results"]
     assert ours["problem"].startswith("40x30x20 TN")
     assert ours["gflops"] == pytest.approx(2 * 40 * 30 * 20 / ours["us"] / 1000, rel=1e-4)

@@ -50,9 +50,11 @@ def test_each_problem_has_its_calls_time_and_place_on_the_roofline(work):
     assert "sgemm 300x300x300 NN f32" in execute(TRUEGEMM, "report", work.out).stdout
 
 
-def test_unchecked_calls_are_in_it_only_on_request(work):
-    assert len(work.run(work.script(PRODUCTS), "--no-check").report["profile"]) <= 1
-    assert len(work.run(work.script(PRODUCTS), "--no-check", "--profile").report["profile"]) == 3
+def test_it_says_when_it_lacks_calls_that_were_not_checked(work):
+    work.run(work.script(PRODUCTS), "--no-check")
+    assert "of 56 calls; run --profile adds" in execute(TRUEGEMM, "report", work.out).stdout
+    profile = work.run(work.script(PRODUCTS), "--no-check", "--profile").report["profile"]
+    assert sum(row["calls"] for row in profile) == 56
 
 
 class TestAdvice:
@@ -157,5 +159,5 @@ def test_the_page_in_a_browser(work):
     assert "call 2 gave a wrong result" in page.text
     assert HOSTILE in page.text
     assert [page.count(*each) for each in [("svg", "map"), ("circle", "point")]] == [1, 1]
-    assert {own["id"] for _, own in page.tags if "id" in own} == {"profile", "ranks"}
+    assert {own["id"] for _, own in page.tags if "id" in own} == {"profile", "roofline", "ranks"}
     assert [tag for tag, own in page.tags if tag == "script" or {"src", "href"} & set(own)] == []
