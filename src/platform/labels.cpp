@@ -1,12 +1,10 @@
 #include "platform/labels.h"
 
-#include <pthread.h>
-
 #include <atomic>
-#include <mutex>
 #include <set>
 
 #include "core/text.h"
+#include "platform/fork_mutex.h"
 
 namespace tg {
 namespace {
@@ -15,18 +13,13 @@ constexpr size_t kLongest = 200;
 constexpr size_t kMostLayers = 50'000;
 
 struct Shared {
-  std::mutex mutex;
   std::shared_ptr<const std::string> label;
   std::set<std::string> layers;
 };
 
 // Never destroyed, since a call may come from a later destructor.
 Shared& shared() {
-  static Shared& instance = *[] {
-    const auto unlock = [] { shared().mutex.unlock(); };
-    pthread_atfork([] { shared().mutex.lock(); }, unlock, unlock);
-    return new Shared;
-  }();
+  static Shared& instance = *new Shared;
   return instance;
 }
 
@@ -39,7 +32,7 @@ std::string tidied(std::string_view name) { return printable(name.substr(0, kLon
 
 void set_label(const char* label) {
   auto next = label != nullptr ? std::make_shared<const std::string>(tidied(label)) : nullptr;
-  const std::lock_guard lock(shared().mutex);
+  const std::lock_guard lock(fork_mutex<Shared>());
   has_label = next != nullptr;
   shared().label = std::move(next);
 }
@@ -49,7 +42,7 @@ void set_layer(const char* layer) {
   if (layer == nullptr) return;
   const std::string name = tidied(layer);
   std::set<std::string>& layers = shared().layers;
-  const std::lock_guard lock(shared().mutex);
+  const std::lock_guard lock(fork_mutex<Shared>());
   const bool fits = layers.size() < kMostLayers || layers.contains(name);
   own_layer = fits ? layers.insert(name).first->c_str() : "one of too many layers";
 }
@@ -58,7 +51,7 @@ const char* current_layer() { return own_layer; }
 
 Labels current_labels() {
   if (!has_label.load(std::memory_order_relaxed)) return {nullptr, own_layer};
-  const std::lock_guard lock(shared().mutex);
+  const std::lock_guard lock(fork_mutex<Shared>());
   return {shared().label, own_layer};
 }
 

@@ -7,6 +7,8 @@
 
 #include "platform/real_dlsym.h"
 
+#include "platform/fork_mutex.h"
+
 namespace tg {
 namespace {
 
@@ -61,6 +63,8 @@ std::vector<std::string> loaded_libraries() {
     static_cast<std::vector<std::string>*>(list)->emplace_back(object->dlpi_name);
     return 0;
   };
+  // The C library would leave its own lock held in a child.
+  const std::lock_guard lock(fork_mutex<dl_phdr_info>());
   dl_iterate_phdr(visit, &paths);
   return paths;
 }

@@ -2,13 +2,17 @@
 
 #include <unistd.h>
 
+#include "platform/fork_mutex.h"
 #include "platform/hipblaslt.h"
 #include "select/adapt/adapter.h"
 
 namespace tg {
 
 ParsedSettings environment_settings() {
-  ParsedSettings parsed = parse_settings(environ, !hipblaslt_is_loaded());
+  std::unique_lock walking(fork_mutex<dl_phdr_info>());
+  const bool has_hipblaslt = hipblaslt_is_loaded();
+  walking.unlock();
+  ParsedSettings parsed = parse_settings(environ, !has_hipblaslt);
   for (const auto& [variable, names] :
        {std::pair{"TRUEGEMM_BACKEND", std::vector{parsed.settings.backend}},
         {"TRUEGEMM_DISABLE", split(parsed.settings.disable, ',')}}) {

@@ -10,6 +10,7 @@
 #include "check/gpu/check.h"
 #include "core/formula.h"
 #include "core/random.h"
+#include "platform/fork_safe_lock.h"
 #include "platform/launcher.h"
 #include "platform/log.h"
 #include "platform/process.h"
@@ -21,7 +22,7 @@
 namespace tg {
 namespace {
 
-std::mutex creating;
+ForkSafeLock creating;
 
 // The one that this thread used last, so that finding it again takes no lock.
 thread_local struct {
@@ -52,11 +53,7 @@ Runtime& Runtime::get() {
   const std::lock_guard lock(creating);
   [[maybe_unused]] static const bool hooked = [] {
     // The parent's runtime may have locks held by threads that the child lacks, so it is abandoned.
-    pthread_atfork([] { creating.lock(); }, [] { creating.unlock(); },
-                   [] {
-                     current_ = nullptr;
-                     creating.unlock();
-                   });
+    pthread_atfork(nullptr, nullptr, [] { current_ = nullptr; });
     return std::atexit(finish_at_exit) == 0;
   }();
   static const pid_t first = getpid();

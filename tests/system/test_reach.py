@@ -92,7 +92,8 @@ def test_the_batch_and_bf16_extensions(work, options):
     command, env = work.script(source), {"MKL_THREADING_LAYER": "SEQUENTIAL"}
     run = work.run(command, *options, env=env)
     assert run.stdout == execute(*command, env=env).stdout
-    assert (run.report["calls"], run.report["unchecked"]) == (91, {"not_understood": 9})
+    # The rejected call counts twice, since libmkl_rt hands it on under the same name.
+    assert (run.report["calls"], run.report["unchecked"]) == (92, {"not_understood": 10})
     assert run.findings("call", "kind", "routine", "m", "batch_index") == [
         (4, "nan", "dgemm_batch", 7, 1)
     ]

@@ -5,6 +5,8 @@
 #include <map>
 #include <mutex>
 
+#include "platform/fork_safe_lock.h"
+
 namespace tg::blas {
 namespace {
 
@@ -73,7 +75,7 @@ Result<std::pair<Vendor, Found>> load(const std::string& path) {
 }
 
 const Result<std::pair<Vendor, Found>>& loaded(const std::string& path) {
-  static std::mutex mutex;
+  static ForkSafeLock mutex;
   static auto& known = *new std::map<std::string, Result<std::pair<Vendor, Found>>>;
   const std::lock_guard lock(mutex);
   const auto found = known.find(path);

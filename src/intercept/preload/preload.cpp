@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "intercept/preload/enter.h"
+#include "intercept/preload/fork_delay.h"
 #include "intercept/preload/resolve.h"
 #include "intercept/symbols.h"
 #include "platform/hipblaslt.h"
@@ -46,6 +47,7 @@ Hook load_runtime() {
   if (!any_setting()) return only_forward;
   Dl_info self{};
   char folder[PATH_MAX] = ".";
+  const ForkDelay delay;
   // The loader's record of our folder is absolute, even if LD_PRELOAD was not.
   dladdr(reinterpret_cast<const void*>(&load_runtime), &self);
   if (void* own = dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD))
