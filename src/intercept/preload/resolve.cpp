@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "intercept/preload/fork_delay.h"
 #include "intercept/symbols.h"
 #include "platform/real_dlsym.h"
 
@@ -25,6 +26,7 @@ const link_map* object_holding(const void* address) {
 // Searches an object and its dependencies. A handle that finds something stays open, so that
 // neither the function nor the caller that we remember it for can be unloaded.
 void* find_from(const char* path, const char* name) {
+  const ForkDelay delay;
   void* handle = *path != '\0' ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
   if (handle == nullptr) return nullptr;
   void* function = real_dlsym()(handle, name);
