@@ -7,15 +7,22 @@
 
 namespace tg {
 
-// There is one for each `Guarded`. It is never destroyed, since a call may come from a destructor.
+// There is one for each `Guarded`.
 template <typename Guarded>
-std::mutex& fork_mutex() {
-  static std::mutex& mutex = *[] {
-    const auto unlock = [] { fork_mutex<Guarded>().unlock(); };
-    pthread_atfork([] { fork_mutex<Guarded>().lock(); }, unlock, unlock);
-    return new std::mutex;
-  }();
-  return mutex;
-}
+class ForkMutex {
+ public:
+  static std::mutex& get() {
+    static_cast<void>(hooked_);
+    return mutex_;
+  }
+
+ private:
+  static void lock() { mutex_.lock(); }
+  static void unlock() { mutex_.unlock(); }
+
+  static inline std::mutex mutex_;
+  // As the library loads, since a fork that has begun ignores later handlers.
+  static inline const int hooked_ = pthread_atfork(lock, unlock, unlock);
+};
 
 }  // namespace tg

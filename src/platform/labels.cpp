@@ -32,7 +32,7 @@ std::string tidied(std::string_view name) { return printable(name.substr(0, kLon
 
 void set_label(const char* label) {
   auto next = label != nullptr ? std::make_shared<const std::string>(tidied(label)) : nullptr;
-  const std::lock_guard lock(fork_mutex<Shared>());
+  const std::lock_guard lock(ForkMutex<Shared>::get());
   has_label = next != nullptr;
   shared().label = std::move(next);
 }
@@ -42,7 +42,7 @@ void set_layer(const char* layer) {
   if (layer == nullptr) return;
   const std::string name = tidied(layer);
   std::set<std::string>& layers = shared().layers;
-  const std::lock_guard lock(fork_mutex<Shared>());
+  const std::lock_guard lock(ForkMutex<Shared>::get());
   const bool fits = layers.size() < kMostLayers || layers.contains(name);
   own_layer = fits ? layers.insert(name).first->c_str() : "one of too many layers";
 }
@@ -51,7 +51,7 @@ const char* current_layer() { return own_layer; }
 
 Labels current_labels() {
   if (!has_label.load(std::memory_order_relaxed)) return {nullptr, own_layer};
-  const std::lock_guard lock(fork_mutex<Shared>());
+  const std::lock_guard lock(ForkMutex<Shared>::get());
   return {shared().label, own_layer};
 }
 

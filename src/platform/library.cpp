@@ -64,7 +64,7 @@ std::vector<std::string> loaded_libraries() {
     return 0;
   };
   // The C library would leave its own lock held in a child.
-  const std::lock_guard lock(fork_mutex<dl_phdr_info>());
+  const std::lock_guard lock(ForkMutex<dl_phdr_info>::get());
   dl_iterate_phdr(visit, &paths);
   return paths;
 }

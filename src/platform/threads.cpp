@@ -24,6 +24,7 @@ constexpr std::chrono::microseconds kSpin(200);
 constexpr int kMostThreads = 1024;
 
 std::atomic<ThreadPool*> current = nullptr;
+[[maybe_unused]] const int fork_hook = pthread_atfork(nullptr, nullptr, [] { current = nullptr; });
 
 // Returns whether `ready` came true in time.
 template <typename Ready>
@@ -116,8 +117,6 @@ int default_thread_count() {
 ThreadPool& ThreadPool::get() {
   ThreadPool* pool = current.load(std::memory_order_acquire);
   if (pool != nullptr) return *pool;
-  [[maybe_unused]] static const int hooked =
-      pthread_atfork(nullptr, nullptr, [] { current = nullptr; });
   auto* made = new ThreadPool;
   if (current.compare_exchange_strong(pool, made)) return *made;
   delete made;

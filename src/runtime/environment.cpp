@@ -9,7 +9,7 @@
 namespace tg {
 
 ParsedSettings environment_settings() {
-  std::unique_lock walking(fork_mutex<dl_phdr_info>());
+  std::unique_lock walking(ForkMutex<dl_phdr_info>::get());
   const bool has_hipblaslt = hipblaslt_is_loaded();
   walking.unlock();
   ParsedSettings parsed = parse_settings(environ, !has_hipblaslt);

@@ -48,14 +48,13 @@ const Settings& process_settings() {
 
 }  // namespace
 
+// The parent's runtime may have locks held by threads that the child lacks, so it is abandoned.
+const int Runtime::fork_hook_ = pthread_atfork(nullptr, nullptr, [] { current_ = nullptr; });
+
 Runtime& Runtime::get() {
   if (Runtime* runtime = existing()) return *runtime;
   const std::lock_guard lock(creating);
-  [[maybe_unused]] static const bool hooked = [] {
-    // The parent's runtime may have locks held by threads that the child lacks, so it is abandoned.
-    pthread_atfork(nullptr, nullptr, [] { current_ = nullptr; });
-    return std::atexit(finish_at_exit) == 0;
-  }();
+  [[maybe_unused]] static const int hooked = std::atexit(finish_at_exit);
   static const pid_t first = getpid();
   if (current_ == nullptr) current_ = new Runtime(process_settings(), getpid() != first);
   return *current_;

@@ -114,6 +114,7 @@ class Runtime {
   static void finish_at_exit();
 
   static inline std::atomic<Runtime*> current_ = nullptr;
+  static const int fork_hook_;
 
   const Settings settings_;
   const uint64_t seed_;

@@ -8,28 +8,41 @@
 namespace tg {
 namespace {
 
-// The threads that are forking, or less than 0 those that delay it.
-std::atomic<int> inside = 0;
+std::atomic<int> forking = 0;
+std::atomic<int> delaying = 0;
 
 // With a limit, since a thread that forks may hold the loader's lock, which the other waits for.
-void join(int side) {
+bool wait_for_none(const std::atomic<int>& threads) {
   constexpr int kPauseUs = 100;
   constexpr int kMostPauses = 20'000;
   for (int pause = 0; pause < kMostPauses; ++pause, usleep(kPauseUs)) {
-    for (int seen = inside; seen * side >= 0;) {
-      if (inside.compare_exchange_weak(seen, seen + side)) return;
-    }
+    if (threads <= 0) return true;
   }
-  inside += side;
+  return false;
+}
+
+void before_fork() {
+  ++forking;
+  wait_for_none(delaying);
 }
 
 [[gnu::constructor]] void hook_forks() {
-  pthread_atfork([] { join(1); }, [] { --inside; }, [] { inside = 0; });
+  pthread_atfork(
+      before_fork, [] { --forking; }, [] { forking = delaying = 0; });
 }
 
 }  // namespace
 
-ForkDelay::ForkDelay() { join(-1); }
-ForkDelay::~ForkDelay() { ++inside; }
+ForkDelay::ForkDelay() {
+  for (bool patient = true; ++delaying, patient && forking > 0; patient = wait_for_none(forking))
+    --delaying;
+}
+
+// A fork that has waited will not run the handlers of what was loaded meanwhile, so that must not
+// start before the fork is over.
+ForkDelay::~ForkDelay() {
+  --delaying;
+  wait_for_none(forking);
+}
 
 }  // namespace tg
