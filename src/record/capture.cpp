@@ -15,27 +15,19 @@
 namespace tg {
 namespace {
 
-constexpr std::array<const char*, Excerpt::kTensors> kTensorNames = {
-    "A", "B", "C", "D", "bias", "scale_a", "scale_b"};
-// By Type. A complex tensor has a last axis of 2.
-constexpr std::array<const char*, kTypes.size()> kDtypes = {
-    "", "F64", "F32", "F16", "BF16", "F8_E4M3", "F8_E5M2", "F64", "F32", "I8", "I32"};
-
 Json to_json(const Range& range) { return {range.begin, range.end}; }
 Json to_json(const Number& value) { return {json_number(value.re), json_number(value.im)}; }
 
 Json to_json(const Operand& operand) {
-  constexpr std::array kFills = {"full", "upper", "lower"};
   return {
       {"type", info(operand.type).name},     {"row_stride", operand.row_stride},
       {"column_stride", operand.col_stride}, {"batch_stride", operand.batch_stride},
       {"alignment", operand.alignment},      {"pointer_array", operand.indirect},
-      {"conjugate", operand.conjugate},      {"stored", kFills[static_cast<size_t>(operand.fill)]},
+      {"conjugate", operand.conjugate},      {"stored", kFillNames[static_cast<size_t>(operand.fill)]},
       {"hermitian", operand.hermitian}};
 }
 
 Json call_json(const Capture& capture) {
-  constexpr std::array kAxes = {"none", "m", "n", "k"};
   const Problem& p = capture.gemm.problem;
   const Excerpt& excerpt = capture.excerpt;
   Json layouts = Json::object();
@@ -56,7 +48,7 @@ Json call_json(const Capture& capture) {
           {"activation", kActivationNames[static_cast<size_t>(p.activation)]},
           {"compute", kComputeNames[static_cast<size_t>(p.compute)]},
           {"narrow_reduction", p.narrow_reduction},
-          {"grouped", kAxes[static_cast<size_t>(p.grouped)]},
+          {"grouped", kAxisNames[static_cast<size_t>(p.grouped)]},
           {"layouts", layouts},
           {"whole", whole},
           {"batches", to_json(excerpt.batches)},

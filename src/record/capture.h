@@ -13,6 +13,14 @@ namespace tg {
 
 inline constexpr int kCaptureFormat = 1;
 
+inline constexpr std::array<const char*, Excerpt::kTensors> kTensorNames = {
+    "A", "B", "C", "D", "bias", "scale_a", "scale_b"};
+// By Type. A complex tensor has a last axis of 2.
+inline constexpr std::array<const char*, kTypes.size()> kDtypes = {
+    "", "F64", "F32", "F16", "BF16", "F8_E4M3", "F8_E5M2", "F64", "F32", "I8", "I32"};
+inline constexpr std::array<const char*, 3> kFillNames = {"full", "upper", "lower"};
+inline constexpr std::array<const char*, 4> kAxisNames = {"none", "m", "n", "k"};
+
 struct Capture {
   const Gemm& gemm;  // With C as it was before the call, or null.
   Excerpt excerpt;

@@ -18,14 +18,19 @@ std::optional<Identity> as_openblas(const Library& library, const Spelling& spel
   return Identity{versioned ? "OpenBLAS " + words[1] : "OpenBLAS", kernel(), threads()};
 }
 
-std::optional<Identity> as_mkl(const Library& library) {
-  auto* describe = library.find<void(char*, int)>("MKL_Get_Version_String");
-  auto* threads = library.find<int()>("MKL_Get_Max_Threads");
-  if (describe == nullptr || threads == nullptr) return std::nullopt;
-  // "Intel(R) Math Kernel Library Version 2020.0.4 Product Build ..."
+// "Intel(R) Math Kernel Library Version 2020.0.4 Product Build ..."
+std::string mkl_version_line(const Library& library) {
   std::array<char, 256> line{};
-  describe(line.data(), line.size() - 1);
-  const std::vector<std::string> words = split(line.data(), ' ');
+  if (auto* describe = library.find<void(char*, int)>("MKL_Get_Version_String"))
+    describe(line.data(), line.size() - 1);
+  return line.data();
+}
+
+std::optional<Identity> as_mkl(const Library& library) {
+  auto* threads = library.find<int()>("MKL_Get_Max_Threads");
+  const std::string line = mkl_version_line(library);
+  if (line.empty() || threads == nullptr) return std::nullopt;
+  const std::vector<std::string> words = split(line, ' ');
   std::string name = "MKL";
   for (size_t i = 1; i < words.size(); ++i) name += words[i - 1] == "Version" ? " " + words[i] : "";
   return Identity{name, "", threads()};
@@ -69,6 +74,27 @@ Identity identify(const Library& library, const Spelling& spelling) {
   if (auto identity = as_mkl(library)) return *identity;
   if (auto identity = as_blis(library)) return *identity;
   return {library.path(), ""};
+}
+
+std::string configuration_of(const Library& library, const Spelling& spelling) {
+  if (auto* config = library.find<const char*()>(spelling.of("openblas_get_config")))
+    return config();
+  auto* openmp = library.find<int()>("bli_info_get_enable_openmp");
+  auto* pthreads = library.find<int()>("bli_info_get_enable_pthreads");
+  if (openmp == nullptr || pthreads == nullptr)
+    return std::string(trimmed(mkl_version_line(library)));
+  if (openmp() != 0) return "threaded with OpenMP";
+  return pthreads() != 0 ? "threaded with pthreads" : "not threaded";
+}
+
+void set_threads(const Library& library, const Spelling& spelling, int threads) {
+  if (auto* set_dynamic = library.find<void(int)>("MKL_Set_Dynamic")) set_dynamic(0);
+  for (const std::string& name : {spelling.of("openblas_set_num_threads"),
+                                  std::string("MKL_Set_Num_Threads"),
+                                  std::string("bli_thread_set_num_threads")}) {
+    // It is passed in a register, so either width of integer reads it.
+    if (auto* set = library.find<void(int64_t)>(name)) set(threads);
+  }
 }
 
 }  // namespace tg::blas

@@ -23,4 +23,10 @@ bool has_wide_integers(const Library& library, const Spelling& spelling);
 // Its name, version, kernel and thread count, or else its path.
 Identity identify(const Library& library, const Spelling& spelling);
 
+// How it says that it was built; empty if it does not say.
+std::string configuration_of(const Library& library, const Spelling& spelling);
+
+// Unlike their variables, this gets more threads than there are cores from OpenBLAS and MKL.
+void set_threads(const Library& library, const Spelling& spelling, int threads);
+
 }  // namespace tg::blas

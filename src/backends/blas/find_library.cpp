@@ -33,6 +33,8 @@ std::optional<std::pair<Vendor, Spelling>> recognise(const Library& library) {
         return std::pair{static_cast<Vendor>(vendor), spelling};
     }
   }
+  if (library.address_of("sgemm_") != nullptr || library.address_of("cblas_sgemm") != nullptr)
+    return std::pair{Vendor::other, Spelling()};
   return std::nullopt;
 }
 
@@ -82,6 +84,12 @@ const Result<std::pair<Vendor, Found>>& loaded(const std::string& path) {
 
 }  // namespace
 
+Result<std::pair<Vendor, Found>> library_at(const std::string& path) { return loaded(path); }
+
+std::vector<std::string> usual_files(Vendor vendor) {
+  return split(kVendors[static_cast<size_t>(vendor)].files, ':');
+}
+
 Result<Found> find_library(Vendor vendor, std::string_view paths) {
   for (const std::string& path : split(paths, ':')) {
     if (path.empty()) continue;
@@ -89,12 +97,11 @@ Result<Found> find_library(Vendor vendor, std::string_view paths) {
     if (!library.ok()) return unsupported("TRUEGEMM_LIBRARIES: {}", library.status().message());
     if (library->first == vendor) return library->second;
   }
-  const VendorInfo& usual = kVendors[static_cast<size_t>(vendor)];
-  for (const std::string& file : split(usual.files, ':')) {
+  for (const std::string& file : usual_files(vendor)) {
     const auto& library = loaded(file);
     if (library.ok() && library->first == vendor) return library->second;
   }
-  return unsupported("no {} was found; TRUEGEMM_LIBRARIES can name one", usual.name);
+  return unsupported("no {} was found; TRUEGEMM_LIBRARIES can name one", kVendors[static_cast<size_t>(vendor)].name);
 }
 
 }  // namespace tg::blas

@@ -13,6 +13,12 @@ struct Found {
   bool wide;  // Its integers.
 };
 
+// The library at `path`, which is loaded unless it is already.
+Result<std::pair<Vendor, Found>> library_at(const std::string& path);
+
+// The names under which a vendor's library is installed.
+std::vector<std::string> usual_files(Vendor vendor);
+
 // The first library of that vendor among `paths`, which has colons between them, or else under the
 // vendor's usual names.
 Result<Found> find_library(Vendor vendor, std::string_view paths);

@@ -1,12 +1,31 @@
 #include "backends/cublas/common.h"
 
 #include <algorithm>
+#include <map>
 
 #include "core/formula.h"
 
 namespace tg::cublas {
+namespace {
+
+// By stem.
+std::map<std::string, Library>& adopted() {
+  static auto& libraries = *new std::map<std::string, Library>;
+  return libraries;
+}
+
+}  // namespace
+
+Status adopt_library(const std::string& path) {
+  const Result<Library> library = Library::open(path);
+  TG_TRY(library);
+  if (Classic::in(*library).ok()) adopted().emplace("libcublas", *library);
+  if (Lt::in(*library).ok()) adopted().emplace("libcublasLt", *library);
+  return adopted().empty() ? unsupported("{} is neither cuBLAS nor cuBLASLt", path) : Status();
+}
 
 Result<Library> open_library(const std::string& stem) {
+  if (adopted().contains(stem)) return adopted().at(stem);
   const std::string older = stem + ".so.12";
   if (Library::is_loaded(older)) return Library::open(older);
   Result<Library> library = Library::open(stem + ".so.13");
@@ -16,9 +35,12 @@ Result<Library> open_library(const std::string& stem) {
 }
 
 Status check(Error error, const char* doing) {
+  constexpr Error kAllocationFailed = 3;
   constexpr Error kInvalidValue = 7;
   constexpr Error kNotSupported = 15;
   if (error == 0) return {};
+  if (error == kAllocationFailed)
+    return {Code::out_of_memory, text("cuBLAS ran out of memory while {}", doing)};
   return {error == kNotSupported || error == kInvalidValue ? Code::unsupported : Code::device_error,
           text("cuBLAS returned status {} while {}", error, doing)};
 }

@@ -9,6 +9,9 @@ namespace tg::cublas {
 // `stem` is "libcublas" or "libcublasLt". A copy that the process has already loaded is taken.
 Result<Library> open_library(const std::string& stem);
 
+// Has the backends use the cuBLAS or cuBLASLt at `path`. It must come before their first use.
+Status adopt_library(const std::string& path);
+
 Status check(Error error, const char* doing);
 
 // What neither can run, for a problem with D column-major.

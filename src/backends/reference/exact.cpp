@@ -14,6 +14,7 @@ Run exact_run_in(const Gemm& gemm, const Position& first, int length) {
     return kComplex ? number_at(operand, data, at) : Number{load(operand, data, at)};
   };
   std::array<Product<Wide>, kRun> products{};
+  std::array<double, kRun> peaks{};
   const Range terms = terms_of(gemm, first.batch);
   for (int64_t l = terms.begin; l < terms.end; ++l) {
     const Number a = input(p.a, operands.a, {first.batch, first.row, l});
@@ -21,11 +22,15 @@ Run exact_run_in(const Gemm& gemm, const Position& first, int length) {
       const Number b = input(p.b, operands.b, {first.batch, l, first.col + j});
       products[j].sum = products[j].sum + a.as<Wide>() * b.as<Wide>();
       products[j].add_sizes(a, b);
+      if (p.narrow_reduction)
+        peaks[j] = std::max(peaks[j], std::abs(static_cast<double>(products[j].sum.re)));
     }
   }
   Run run{.length = length, .elements = {}};
-  for (int j = 0; j < length; ++j)
+  for (int j = 0; j < length; ++j) {
     run.elements[j] = complete(gemm, {first.batch, first.row, first.col + j}, products[j]);
+    run.elements[j].peak = peaks[j];
+  }
   return run;
 }
 

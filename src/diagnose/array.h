@@ -1,0 +1,35 @@
+// An array of numbers, as .npy and safetensors files hold them.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/status.h"
+#include "core/type.h"
+
+namespace tg::diagnose {
+
+using Shape = std::vector<int64_t>;
+
+struct Array {
+  static constexpr int64_t kMostElements = int64_t{1} << 30;
+  static constexpr size_t kMostAxes = 32;
+
+  Type type = Type::none;
+  Shape shape;
+  std::vector<char> bytes;  // Row-major, in this machine's byte order.
+
+  int64_t elements() const { return static_cast<int64_t>(bytes.size()) / size_of(type); }
+};
+
+// The bytes that a shape from a file needs, unless it is absurd.
+Result<int64_t> bytes_needed(const Shape& shape, Type type);
+
+// "(3, 4)"
+std::string to_text(const Shape& shape);
+
+// NumPy has no bf16 or FP8, and saves them as raw bytes. `raw` says which type those are.
+Result<Array> parse_npy(std::string_view bytes, Type raw = Type::none);
+
+}  // namespace tg::diagnose
