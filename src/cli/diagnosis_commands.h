@@ -1,15 +1,53 @@
 // The commands that judge a library or a result.
 #pragma once
 
+#include <optional>
+
 #include "cli/commands.h"
 
 namespace tg::cli {
 
-struct DoctorOptions {
-  bool reach = false;
+// What `diagnose` and `doctor` share.
+struct TrialOptions {
+  std::vector<std::string> libraries;
+  std::vector<std::string> pythons;
+  std::vector<std::string> beside;
+  double seconds = 0;
+  double timeout = 20;
   std::string out;
+  bool json = false;
+};
+
+struct DiagnoseOptions {
+  std::string capture;
+  TrialOptions trials{.seconds = 60};
+};
+Outcome diagnose_capture(const DiagnoseOptions& options);
+
+struct DoctorOptions {
+  TrialOptions trials{.seconds = 30};
+  bool reach = false;
   std::vector<std::string> command;  // The interpreter.
 };
 Outcome doctor(const DoctorOptions& options);
+Outcome reach(const DoctorOptions& options);
+
+// The child process of both.
+struct NoOptions {};
+Outcome trial(const NoOptions& options);
+
+struct CompareOptions {
+  std::vector<std::string> files;
+  std::string reference;
+  std::string type;
+  std::string compute;
+  double alpha = 1;
+  std::optional<double> tolerance;
+  bool transpose_a = false;
+  bool transpose_b = false;
+  bool narrow_reduction = false;
+  bool json = false;
+};
+Outcome compare(const CompareOptions& options);
 
 }  // namespace tg::cli

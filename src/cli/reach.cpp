@@ -110,11 +110,11 @@ Outcome try_interpreter(std::vector<std::string> command, const fs::path& folder
 
 }  // namespace
 
-Outcome doctor(const DoctorOptions& options) {
+Outcome reach(const DoctorOptions& options) {
   if (!options.reach || options.command.empty())
     return invalid("usage: truegemm doctor --reach [--out DIR] -- PYTHON");
   Settings settings = environment_settings().settings;
-  if (!options.out.empty()) settings.out = options.out;
+  if (!options.trials.out.empty()) settings.out = options.trials.out;
   if (settings.out.empty()) settings.out = kDefaultOut;
   settings.run_id = "reach-" + new_run_id();
   // Sampling or --fail would keep the planted NaNs from being found.

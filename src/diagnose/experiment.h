@@ -39,6 +39,7 @@ struct Experiment {
 
   std::string name;
   Step step;
+  int threads = 0;  // Of the process that takes it.
   Tally subject;
   Tally control;
   int visits = 0;  // A process may take the step more than once.
@@ -62,5 +63,17 @@ struct Facts {
   std::vector<std::string> runtimes;  // Of OpenMP.
   std::string failure;                // If it could not be loaded.
 };
+
+// A library, and the process that it runs in.
+struct Subject {
+  Setup setup;
+  Facts facts;
+};
+
+// "OpenBLAS 0.3.21", or "cuBLAS 13.0.2 on GPU 1".
+std::string name_of(const Subject& subject);
+
+// "sgemm 64x64x32", with its callers and its core.
+std::string to_text(const Step& step);
 
 }  // namespace tg::diagnose

@@ -167,7 +167,7 @@ ExactElement Judge::screened(const Gemm& gemm, const Position& at) const {
                       row_sizes_[at.batch * p.m + at.row] + col_sizes_[at.batch * p.n + at.col]});
 }
 
-Assessment Judge::assess(const Gemm& gemm) const {
+Assessment Judge::assess(const Gemm& gemm, WrongMap* map) const {
   const Problem& p = gemm.problem;
   const ErrorModel model(p);
   Assessor assessor(p.batch, p.m, p.n);
@@ -193,6 +193,7 @@ Assessment Judge::assess(const Gemm& gemm) const {
       }
     }
   }
+  if (map != nullptr) *map = assessor.map();
   Assessment assessment = assessor.finish();
   const std::vector<Position>& places = assessor.wrong_places();
   if (assessment.wrong == 0) {

@@ -21,6 +21,8 @@ class Assessor {
   // Of the first few.
   const std::vector<Position>& wrong_places() const { return places_; }
 
+  const WrongMap& map() const { return map_; }
+
   Assessment finish();
 
  private:
@@ -35,7 +37,7 @@ class Judge {
   static Result<Judge> of(const Gemm& gemm);
 
   // `gemm` has those inputs, but may differ in its D and in the arithmetic that it allows.
-  Assessment assess(const Gemm& gemm) const;
+  Assessment assess(const Gemm& gemm, WrongMap* map = nullptr) const;
 
   // As the screen has it.
   ExactElement screened(const Gemm& gemm, const Position& at) const;

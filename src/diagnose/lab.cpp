@@ -149,7 +149,10 @@ Facts Lab::run(const Setup& setup, std::span<Experiment* const> experiments, dou
   Facts facts;
   do {
     Request request{setup, {}, right_, deadline - seconds_now()};
-    for (const Experiment* experiment : experiments) request.steps.push_back(experiment->step);
+    for (Experiment* experiment : experiments) {
+      request.steps.push_back(experiment->step);
+      experiment->threads = setup.threads;
+    }
     const Result<std::unique_ptr<Child>> child =
         Child::start({"/proc/self/exe", kTrialCommand}, setup.all_variables(), encode(request));
     if (!child.ok()) {
@@ -162,35 +165,6 @@ Facts Lab::run(const Setup& setup, std::span<Experiment* const> experiments, dou
     experiments = experiments.subspan(begun > 0 ? begun : experiments.size());
   } while (!experiments.empty() && seconds_now() < deadline);
   return facts;
-}
-
-void Tally::add(const Tally& other) {
-  trials += other.trials;
-  bad_trials += other.bad_trials;
-  crashes += other.crashes;
-  hangs += other.hangs;
-  processes.insert(other.processes.begin(), other.processes.end());
-  bad_processes.insert(other.bad_processes.begin(), other.bad_processes.end());
-  outputs.insert(other.outputs.begin(), other.outputs.end());
-  if (std::pair(other.worst.bad(), other.worst.excess) > std::pair(worst.bad(), worst.excess))
-    worst = other.worst;
-  largest_share = std::max(largest_share, other.largest_share);
-  largest_error = std::max(largest_error, other.largest_error);
-  fastest = std::min(fastest, other.fastest);
-  if (ending.empty()) ending = other.ending;
-}
-
-std::string to_text(const Tally& tally) {
-  const size_t count = tally.processes.size();
-  const std::string processes = text("{} process{}", count, count == 1 ? "" : "es");
-  if (!tally.bad()) return text("right in {} in {}", counted(tally.trials, "trial"), processes);
-  return text("failed {} of {}, in {} of {}", tally.bad_trials, counted(tally.trials, "trial"),
-              tally.bad_processes.size(), processes);
-}
-
-std::string failure_text(const Tally& tally) {
-  if (tally.worst.bad()) return to_text(tally.worst);
-  return text("the call {}: {}", tally.crashes > 0 ? "crashed" : "hung", tally.ending);
 }
 
 std::vector<int> usable_cores() {

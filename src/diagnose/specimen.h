@@ -37,6 +37,11 @@ Problem plain_problem(Type type, int64_t m, int64_t n, int64_t k, Memory memory)
 Problem resized(const Problem& problem, int64_t m, int64_t n, int64_t k, int64_t batch,
                 int64_t padding_limit = INT64_MAX);
 
+// At other sizes. A triangle stays square.
+inline Problem resized(const Problem& p, const std::array<int64_t, 4>& sizes) {
+  return resized(p, sizes[0], p.d.fill == Fill::full ? sizes[1] : sizes[0], sizes[2], sizes[3]);
+}
+
 // With all matrices in `type`, and its full precision.
 Problem retyped(Problem problem, Type type);
 

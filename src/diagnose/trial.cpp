@@ -59,8 +59,7 @@ void visit(Archive& archive, Fields& request) {
 
 Variables Setup::all_variables() const {
   Variables all = variables;
-  for (const char* name :
-       {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"}) {
+  for (const char* name : kThreadVariables) {
     if (threads > 0) all[name] = text("{}", threads);
   }
   return all;

@@ -19,6 +19,9 @@ inline constexpr const char* kTrialCommand = "trial";
 
 using Variables = std::map<std::string, std::string>;
 
+inline constexpr std::array<const char*, 4> kThreadVariables = {
+    "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"};
+
 // What holds for a whole process.
 struct Setup {
   std::string library;  // A BLAS, or a cuBLAS other than the usual one.

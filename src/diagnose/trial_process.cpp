@@ -120,6 +120,8 @@ class TrialProcess {
     if (library->address_of("cublasGetProperty") != nullptr ||
         library->address_of("cublasLtGetProperty") != nullptr) {
       send_fact("memory", "device");
+      send_fact("library", cublas::version_of(*library));
+      send_fact("backend", cublas::Classic::in(*library).ok() ? "cublas" : "cublaslt");
       return {};
     }
     const auto recognised = blas::library_at(setup_.library);
@@ -139,7 +141,9 @@ class TrialProcess {
     send_fact("prefix", found.spelling.prefix);
     send_fact("suffix", found.spelling.suffix);
     send_fact("integer_bits", found.wide ? 64 : 32);
-    const auto file = Library::holding(found.library.address_of(found.spelling.of("sgemm_")));
+    void* fortran = found.library.address_of(found.spelling.of("sgemm_"));
+    send_fact("interface", fortran != nullptr ? "fortran" : "cblas");
+    const auto file = Library::holding(fortran);
     const bool bare = setup_.library.find('/') == std::string::npos;
     send_fact("path", bare && file.ok() ? file->path() : setup_.library);
     return {};

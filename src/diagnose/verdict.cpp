@@ -32,11 +32,6 @@ std::vector<int> suspect_cores(std::span<const Experiment* const> pinned) {
   return failing;
 }
 
-Cause cause_of(const Observations& seen) {
-  if (seen.follows_a_device || seen.control_fails_alone) return Cause::hardware_suspect;
-  return seen.concurrent && seen.right_alone ? Cause::threading_bug : Cause::library_bug;
-}
-
 std::string core_list(const std::vector<int>& cores) {
   std::string list;
   for (size_t first = 0, last = 0; first < cores.size(); first = ++last) {

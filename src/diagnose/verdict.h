@@ -1,6 +1,7 @@
 // From counts of failures to a cause. Nothing here runs anything.
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <span>
 
@@ -33,12 +34,17 @@ struct Workaround {
 };
 
 struct Conclusion {
+  Subject subject;
   Cause cause = Cause::clean;
   std::string summary;
   std::vector<std::string> evidence;
   std::vector<std::string> unproven;
   std::vector<Workaround> workarounds;
-  std::vector<Experiment> experiments;
+  std::vector<std::string> notes;     // On the library's set-up, right or wrong.
+  std::deque<Experiment> sweep;       // doctor's cells.
+  std::deque<Experiment> experiments;  // They keep their places as more are added.
+  std::optional<Experiment> smallest;  // That failed.
+  std::string report;                  // The bug report's path.
 };
 
 // How many clean draws it takes, at this rate of failure, before chance explains them less often
@@ -47,16 +53,6 @@ int64_t draws_needed(int64_t failures, int64_t draws, double chance);
 
 // The cores on which failures gather more than chance explains, from an experiment on each.
 std::vector<int> suspect_cores(std::span<const Experiment* const> pinned);
-
-// Of a fault that has shown itself.
-struct Observations {
-  bool follows_a_device = false;  // One core or one GPU, and not its like.
-  bool control_fails_alone = false;
-  bool concurrent = false;  // It had several threads or callers.
-  bool right_alone = false;  // With one of each.
-};
-
-Cause cause_of(const Observations& seen);
 
 // "0-2,5", as taskset takes it.
 std::string core_list(const std::vector<int>& cores);
