@@ -22,7 +22,8 @@ Result<std::vector<d::Array>> read_arrays(const std::vector<std::string>& files,
                                           Type type) {
   std::vector<d::Array> arrays;
   for (const std::string& file : files) {
-    const char* usual = inputs == 2 && arrays.size() < 2 ? std::array{"A", "B"}[arrays.size()] : "D";
+    const char* usual =
+        inputs == 2 && arrays.size() < 2 ? std::array{"A", "B"}[arrays.size()] : "D";
     Result<d::Array> array = d::read_array(file, usual, type);
     TG_TRY(array);
     if (size_of(type) < size_of(array->type) && type != Type::none) {
@@ -78,7 +79,8 @@ Outcome compare(const CompareOptions& options) {
   TG_TRY(results);
   for (size_t i = 0; i < results->size(); ++i) (*results)[i].name = files[inputs + i];
   print(options.json ? to_json(*results) : to_text(*results));
-  return std::ranges::any_of(*results, [](const auto& each) { return each.assessment.bad(); }) ? 1 : 0;
+  return std::ranges::any_of(*results, [](const auto& each) { return each.assessment.bad(); }) ? 1
+                                                                                               : 0;
 }
 
 }  // namespace tg::cli

@@ -20,9 +20,11 @@ Outcome diagnose_capture(const DiagnoseOptions& options) {
       d::diagnose_capture(lab, *captured, options.capture,
                           {trials.libraries, trials.pythons, trials.beside}, trials.seconds);
   TG_TRY(conclusion);
-  const std::string beside = std::filesystem::path(options.capture).replace_extension().string() + "-bug";
+  const std::string beside =
+      std::filesystem::path(options.capture).replace_extension().string() + "-bug";
   const Status written = write_bug_report(trials.out.empty() ? beside : trials.out, *conclusion);
-  if (!written.ok()) say(text("{}; --out names another folder for the bug report", written.message()));
+  if (!written.ok())
+    say(text("{}; --out names another folder for the bug report", written.message()));
   print(trials.json ? to_json(*conclusion) : to_text(captured->finding, *conclusion));
   // A wrong result that could not be replayed still stands.
   const bool replayed =

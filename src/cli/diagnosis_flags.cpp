@@ -31,9 +31,10 @@ void add_diagnose(CLI::App& app, Command& chosen) {
 }
 
 void add_doctor(CLI::App& app, Command& chosen, const std::vector<std::string>& after_dashes) {
-  CLI::App& command =
-      *app.add_subcommand("doctor", "Find out whether this machine and its libraries can be trusted");
-  command.footer("With --reach an interpreter follows --, as in: truegemm doctor --reach -- python");
+  CLI::App& command = *app.add_subcommand(
+      "doctor", "Find out whether this machine and its libraries can be trusted");
+  command.footer(
+      "With --reach an interpreter follows --, as in: truegemm doctor --reach -- python");
   DoctorOptions& options = bind(command, chosen, doctor);
   options.command = after_dashes;
   add_trial_flags(command, options.trials);
@@ -48,7 +49,9 @@ void add_compare(CLI::App& app, Command& chosen) {
       *app.add_subcommand("compare", "Judge one or two results against a higher-precision product");
   command.footer("Each file is .npy or safetensors; FILE:NAME picks one of several tensors.");
   CompareOptions& options = bind(command, chosen, compare);
-  command.add_option("FILES", options.files, "A B RESULT [RESULT]; with --reference, the results alone")
+  command
+      .add_option("FILES", options.files,
+                  "A B RESULT [RESULT]; with --reference, the results alone")
       ->required();
   CLI::Option* reference =
       command.add_option("--reference", options.reference, "Judge any arrays against this one");

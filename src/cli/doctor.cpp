@@ -20,8 +20,10 @@ Outcome doctor(const DoctorOptions& options) {
   d::Checkup checkup{.absent = installed->absent};
   const double each = trials.seconds / static_cast<double>(installed->subjects.size());
   for (const d::Subject& subject : installed->subjects) {
-    d::Conclusion conclusion = examine(lab, subject, each, [](const std::string& line) { say(line); });
-    if (std::ranges::all_of(conclusion.sweep, [](const auto& e) { return e.subject.trials == 0; })) {
+    d::Conclusion conclusion =
+        examine(lab, subject, each, [](const std::string& line) { say(line); });
+    if (std::ranges::all_of(conclusion.sweep,
+                            [](const auto& e) { return e.subject.trials == 0; })) {
       checkup.absent.push_back(text("{}: {}", name_of(subject), conclusion.sweep[0].skipped));
       continue;
     }

@@ -14,8 +14,9 @@ struct Patch {
 };
 
 void widen(Range& range, const Range& part) {
-  range = range.size() == 0 ? part
-                            : Range{std::min(range.begin, part.begin), std::max(range.end, part.end)};
+  range = range.size() == 0
+              ? part
+              : Range{std::min(range.begin, part.begin), std::max(range.end, part.end)};
 }
 
 // Clears the patch that holds a mark, and returns it.
@@ -110,7 +111,8 @@ void read_map(WrongMap map, Assessment& assessment) {
 std::string percent_text(double share) { return text("{:.3g}%", 100 * share); }
 
 std::string to_text(const Assessment& a) {
-  if (a.pattern == Pattern::residual) return text("the residual is {:.3g} times its limit", a.excess);
+  if (a.pattern == Pattern::residual)
+    return text("the residual is {:.3g} times its limit", a.excess);
   if (!a.bad()) {
     return text("all {} are within their tolerance, and the worst uses {} of it",
                 counted(a.judged, "element"), percent_text(a.excess));
@@ -118,16 +120,16 @@ std::string to_text(const Assessment& a) {
   if (a.wrong == 0)
     return "every element is within the worst-case bound, but many are far less exact than their "
            "type should be";
-  std::string line = text("{} of {} ({}) {} wrong, {}, within {}{} and {}", a.wrong,
-                          counted(a.judged, "element"), percent_text(a.share()),
-                          a.wrong == 1 ? "is" : "are", pattern_text(a),
-                          a.batches.end > 1 ? range_text(a.batches, "batch member") + ", " : "",
-                          range_text(a.rows, "row"), range_text(a.cols, "column"));
+  std::string line =
+      text("{} of {} ({}) {} wrong, {}, within {}{} and {}", a.wrong, counted(a.judged, "element"),
+           percent_text(a.share()), a.wrong == 1 ? "is" : "are", pattern_text(a),
+           a.batches.end > 1 ? range_text(a.batches, "batch member") + ", " : "",
+           range_text(a.rows, "row"), range_text(a.cols, "column"));
   if (a.terms >= 0) line += text("; the sum stops after {}", counted(a.terms, "term"));
   if (a.non_finite > 0) line += text("; {} of them NaN, Inf or never written", a.non_finite);
   line += text("; [{}{}, {}] is {:.7g} and should be {:.7g}",
-               a.batches.end > 1 ? text("{}, ", a.worst.batch) : "", a.worst.row, a.worst.col, a.got,
-               a.expected);
+               a.batches.end > 1 ? text("{}, ", a.worst.batch) : "", a.worst.row, a.worst.col,
+               a.got, a.expected);
   return is_finite(a.excess) ? line + text(", off by {:.3g} times its tolerance", a.excess) : line;
 }
 

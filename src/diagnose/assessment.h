@@ -1,5 +1,5 @@
-// How wrong a result is, and the shape of its errors. The shape hints at the cause: tiles at a race,
-// an edge at a kernel's tail, one bit at the hardware.
+// How wrong a result is, and the shape of its errors. The shape hints at the cause: tiles at a
+// race, an edge at a kernel's tail, one bit at the hardware.
 #pragma once
 
 #include <array>
@@ -47,8 +47,8 @@ struct Assessment {
   int64_t patches = 0;        // Of wrong elements that touch.
   int64_t patch_rows = 0;     // Of the largest, as is the next.
   int64_t patch_cols = 0;
-  int bit = -1;         // The one that flipped.
-  int64_t terms = -1;   // If the wrong elements hold the sum of only the first so many.
+  int bit = -1;        // The one that flipped.
+  int64_t terms = -1;  // If the wrong elements hold the sum of only the first so many.
 };
 
 // One mark for each element of a batch of row-major matrices.

@@ -92,7 +92,7 @@ class RoutinePlan final : public Plan {
 }  // namespace
 
 std::string routine_name(Routine routine, Type type) {
-  constexpr std::array<std::string_view, kTypes.size()> kLetters = {"", "d", "s", "",  "",
+  constexpr std::array<std::string_view, kTypes.size()> kLetters = {"", "d", "s", "", "",
                                                                     "", "",  "z", "c"};
   return text("{}{}", kLetters[static_cast<size_t>(type)],
               kRoutineNames[static_cast<size_t>(routine)]);
@@ -131,7 +131,8 @@ Result<BlasCall> BlasCall::of(const Problem& problem, Routine routine) {
   const std::string name = routine_name(routine, type);
   if (routine == Routine::gemm) {
     return BlasCall{
-        name, {op_of(p.a), op_of(p.b), m, n, k, alpha, a, lda, b, ld_of(p.b, p.k, p.n), beta, d, ldd}};
+        name,
+        {op_of(p.a), op_of(p.b), m, n, k, alpha, a, lda, b, ld_of(p.b, p.k, p.n), beta, d, ldd}};
   }
   if (routine == Routine::gemv) {
     const bool plain = p.a.column_major();

@@ -44,7 +44,8 @@ Status write_operands(const fs::path& path, const std::string& capture, Recipe r
   return replace_file(path, Readers::owner, [&](const Write& write) {
     bool written = true;
     for (const int tensor : {Excerpt::kA, Excerpt::kB, Excerpt::kC})
-      written = written && write({specimen.tensors[tensor].data(), specimen.tensors[tensor].size()});
+      written =
+          written && write({specimen.tensors[tensor].data(), specimen.tensors[tensor].size()});
     return written;
   });
 }
@@ -57,9 +58,10 @@ Result<std::string> write_reproducer(const fs::path& folder, const Subject& subj
   std::string words = text("```sh\n{}\n```\n", reproducer->commands);
   if (!step.captured) return words;
   TG_TRY(write_operands(folder / kOperandsFile, subject.setup.capture, step.recipe));
-  return words + text("\nRandom data did not show the fault, so `{}` holds a part of the "
-                      "program's own operands.\n",
-                      kOperandsFile);
+  return words + text(
+                     "\nRandom data did not show the fault, so `{}` holds a part of the "
+                     "program's own operands.\n",
+                     kOperandsFile);
 }
 
 }  // namespace
@@ -74,16 +76,16 @@ Status write_bug_report(const std::string& folder, Conclusion& conclusion) {
   TG_TRY(steps);
   std::vector<std::string> workarounds;
   for (const Workaround& workaround : conclusion.workarounds) {
-    workarounds.push_back(
-        text("{}{}; {}", workaround.advice,
-             workaround.command.empty() ? "" : text(": `{}`", workaround.command), workaround.trial));
+    workarounds.push_back(text("{}{}; {}", workaround.advice,
+                               workaround.command.empty() ? "" : text(": `{}`", workaround.command),
+                               workaround.trial));
   }
-  const std::string report =
-      text("# {}\n\nOf {}: {}.\n\n## To reproduce\n\n{}{}{}{}{}\nWritten by truegemm " TG_VERSION
-           ", which judged each result against a product in higher precision.\n",
-           conclusion.summary, to_text(smallest.step), failure_text(smallest.subject), *steps,
-           section("System", system_of(conclusion.subject)), section("Evidence", conclusion.evidence),
-           section("Not proven", conclusion.unproven), section("Workarounds", workarounds));
+  const std::string report = text(
+      "# {}\n\nOf {}: {}.\n\n## To reproduce\n\n{}{}{}{}{}\nWritten by truegemm " TG_VERSION
+      ", which judged each result against a product in higher precision.\n",
+      conclusion.summary, to_text(smallest.step), failure_text(smallest.subject), *steps,
+      section("System", system_of(conclusion.subject)), section("Evidence", conclusion.evidence),
+      section("Not proven", conclusion.unproven), section("Workarounds", workarounds));
   const fs::path path = fs::path(folder) / "report.md";
   TG_TRY(replace_file(path, report));
   conclusion.report = path;

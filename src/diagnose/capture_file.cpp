@@ -50,16 +50,16 @@ Range range_in(const JsonInput& json, int64_t size) {
 }
 
 Operand operand_in(const JsonInput& json) {
-  const Operand operand{
-      static_cast<Type>(index_in(kTypes, json.at("type"), &TypeInfo::name)),
-      integer_in(json.at("row_stride")),
-      integer_in(json.at("column_stride")),
-      integer_in(json.at("batch_stride")),
-      static_cast<int>(std::bit_floor<uint64_t>(clamped<int64_t>(size_in(json.at("alignment")), 1, 256))),
-      json.at("pointer_array").get<bool>(),
-      json.at("conjugate").get<bool>(),
-      static_cast<Fill>(index_in(kFillNames, json.at("stored"))),
-      json.at("hermitian").get<bool>()};
+  const Operand operand{static_cast<Type>(index_in(kTypes, json.at("type"), &TypeInfo::name)),
+                        integer_in(json.at("row_stride")),
+                        integer_in(json.at("column_stride")),
+                        integer_in(json.at("batch_stride")),
+                        static_cast<int>(std::bit_floor<uint64_t>(
+                            clamped<int64_t>(size_in(json.at("alignment")), 1, 256))),
+                        json.at("pointer_array").get<bool>(),
+                        json.at("conjugate").get<bool>(),
+                        static_cast<Fill>(index_in(kFillNames, json.at("stored"))),
+                        json.at("hermitian").get<bool>()};
   require(operand.present(), "a layout has no type");
   return operand;
 }
@@ -72,9 +72,9 @@ void require_a_real_call(const Problem& p) {
   require(integer || !(is_integer(p.a.type) || is_integer(p.b.type) || is_integer(p.d.type) ||
                        p.compute == Compute::i32),
           "an integer product needs both A and B in i8");
-  require(p.a.fill == Fill::full && p.b.fill == Fill::full &&
-              (p.d.fill == Fill::full || p.m == p.n),
-          "only a square D can be a triangle");
+  require(
+      p.a.fill == Fill::full && p.b.fill == Fill::full && (p.d.fill == Fill::full || p.m == p.n),
+      "only a square D can be a triangle");
   require(p.bias.row_stride == 0 || p.bias.col_stride == 0, "its bias is not a vector");
   require(p.scale_a.type == Type::f32 || !p.scale_a.present(), "A's scale is not f32");
   require(p.scale_b.type == Type::f32 || !p.scale_b.present(), "B's scale is not f32");
@@ -200,7 +200,8 @@ Result<Captured> parse_capture(std::string_view bytes) {
   const Result<Finding> finding = parse_finding(metadata["finding"]);
   if (!finding.ok()) return damaged("finding", std::invalid_argument(finding.status().message()));
   captured.finding = *finding;
-  for (const auto& [part, read] : {std::pair{"call", &read_call}, {"environment", &read_environment}}) {
+  for (const auto& [part, read] :
+       {std::pair{"call", &read_call}, {"environment", &read_environment}}) {
     try {
       read(parse_json(metadata[part]), captured);
     } catch (const std::exception& error) {

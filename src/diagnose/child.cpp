@@ -66,9 +66,9 @@ Result<std::unique_ptr<Child>> Child::start(const std::vector<std::string>& comm
     int target = 0;
     for (const int source : {to_it, child->printed_, child->printed_, to_us})
       posix_spawn_file_actions_adddup2(&actions, source, target++);
-    error = posix_spawnp(&child->pid_, command[0].c_str(), &actions, nullptr,
-                         pointers_to(command).data(),
-                         pointers_to(environment_with(variables)).data());
+    error =
+        posix_spawnp(&child->pid_, command[0].c_str(), &actions, nullptr,
+                     pointers_to(command).data(), pointers_to(environment_with(variables)).data());
     posix_spawn_file_actions_destroy(&actions);
   }
   close(to_us);

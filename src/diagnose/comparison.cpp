@@ -1,6 +1,7 @@
 #include "diagnose/comparison.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/formula.h"
 #include "diagnose/judge.h"
@@ -37,8 +38,8 @@ Compute full_precision(Type a, Type b, Type d) {
 
 std::optional<Compute> cheaper_explanation(const Judge& judge, Gemm gemm) {
   const ErrorModel asked(gemm.problem);
-  for (const Compute compute : {Compute::f32, Compute::tf32, Compute::f32_as_bf16,
-                                Compute::fp8_fast, Compute::f16}) {
+  for (const Compute compute :
+       {Compute::f32, Compute::tf32, Compute::f32_as_bf16, Compute::fp8_fast, Compute::f16}) {
     gemm.problem.compute = compute;
     if (ErrorModel(gemm.problem).typical_sum_error() > asked.typical_sum_error() &&
         !judge.assess(gemm).bad())
@@ -83,9 +84,10 @@ Result<std::vector<Judged>> judge_products(const Array& a, const Array& b,
   const Matrices left = matrices_of(a, true, options.transpose_a);
   const Matrices right = matrices_of(b, false, options.transpose_b);
   if (left.cols != right.rows) {
-    return invalid("A is {} and B is {}, so their sums have {} and {} terms; --trans-a or "
-                   "--trans-b transposes one",
-                   to_text(a.shape), to_text(b.shape), left.cols, right.rows);
+    return invalid(
+        "A is {} and B is {}, so their sums have {} and {} terms; --trans-a or "
+        "--trans-b transposes one",
+        to_text(a.shape), to_text(b.shape), left.cols, right.rows);
   }
   const bool b_leads = left.layout.batch_stride == 0 &&
                        (right.layout.batch_stride != 0 || right.outer.size() > left.outer.size());
@@ -118,8 +120,9 @@ Result<std::vector<Judged>> judge_products(const Array& a, const Array& b,
     gemm.operands.d = const_cast<char*>(result.bytes.data());
     Judged& judged = all.emplace_back();
     judged.type = result.type;
-    judged.tolerance = text("{} arithmetic at k = {}, rounded to {}",
-                            kComputeNames[static_cast<size_t>(p.compute)], p.k, info(p.d.type).name);
+    judged.tolerance =
+        text("{} arithmetic at k = {}, rounded to {}",
+             kComputeNames[static_cast<size_t>(p.compute)], p.k, info(p.d.type).name);
     judged.assessment = judge->assess(gemm);
     judged.unjudged = result.elements() - judged.assessment.judged;
     if (judged.assessment.judged == 0)
@@ -134,7 +137,8 @@ Result<Judged> judge_against(const Array& reference, const Array& result,
                              std::optional<double> tolerance) {
   const Shape& shape = reference.shape;
   if (result.shape != shape)
-    return invalid("a result is {}, and the reference is {}", to_text(result.shape), to_text(shape));
+    return invalid("a result is {}, and the reference is {}", to_text(result.shape),
+                   to_text(shape));
   if (reference.elements() == 0) return invalid("the reference has no elements");
   const Type type =
       tolerance_of(reference.type) > tolerance_of(result.type) ? reference.type : result.type;
@@ -148,7 +152,8 @@ Result<Judged> judge_against(const Array& reference, const Array& result,
     // A value near zero often comes of cancellation, and has the error of its neighbours.
     const double rms = rms_of(reference, line * cols, cols);
     for (int64_t col = 0; col < cols; ++col) {
-      const Number expected = load_number(reference.type, reference.bytes.data(), line * cols + col);
+      const Number expected =
+          load_number(reference.type, reference.bytes.data(), line * cols + col);
       const Number got = load_number(result.type, result.bytes.data(), line * cols + col);
       const double bound = relative * expected.size() + relative * rms + floor;
       const bool right =

@@ -13,7 +13,7 @@ struct Judged {
   Type type = Type::none;  // Whose tolerance applied.
   std::string tolerance;   // In words.
   Assessment assessment;
-  int64_t unjudged = 0;             // Elements with a NaN or an Inf among their inputs.
+  int64_t unjudged = 0;              // Elements with a NaN or an Inf among their inputs.
   std::optional<Compute> passes_as;  // Cheaper arithmetic that would explain its errors.
 };
 

@@ -43,8 +43,8 @@ std::string name_of(const Subject& subject) {
 std::string to_text(const Step& step) {
   const Problem& p = step.recipe.problem;
   const std::string_view type = p.compute == Compute::tf32 ? "tf32" : info(p.a.type).name;
-  std::string words = p.memory == Memory::host ? routine_name(step.routine, p.d.type)
-                                               : text("{} gemm", type);
+  std::string words =
+      p.memory == Memory::host ? routine_name(step.routine, p.d.type) : text("{} gemm", type);
   words += " " + (step.is_product() ? shape_text(p.m, p.n, p.k, p.batch) : text("{}", p.m));
   if (step.backend >= 0) words += text(" in {}", backends()[step.backend].name);
   if (step.callers > 1) words += text(", {} callers", step.callers);

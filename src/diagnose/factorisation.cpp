@@ -110,7 +110,8 @@ class Factorisation final : public Exercise {
 
 MadeExercise factorisation_exercise(const blas::Found& found, const Step& step) {
   const Type type = step.recipe.problem.d.type;
-  void* function = found.library.address_of(found.spelling.of(routine_name(step.routine, type) + "_"));
+  void* function =
+      found.library.address_of(found.spelling.of(routine_name(step.routine, type) + "_"));
   if (function == nullptr) return unsupported("it has no LAPACK, for solve and Cholesky");
   if (type == Type::f64) return std::make_unique<Factorisation<double>>(function, step);
   return std::make_unique<Factorisation<float>>(function, step);

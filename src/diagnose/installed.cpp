@@ -1,6 +1,7 @@
 #include "diagnose/installed.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "backends/blas/find_library.h"
 #include "diagnose/child.h"
@@ -43,6 +44,13 @@ bool is_blas_file(const std::string& path) {
                              [&](const char* start) { return file.starts_with(start); });
 }
 
+// A bug report is read in another folder. A bare name is the dynamic linker's to find.
+std::string located(const std::string& library) {
+  std::error_code ignored;
+  if (library.find('/') == std::string::npos) return library;
+  return std::filesystem::absolute(library, ignored);
+}
+
 class Finder {
  public:
   Finder(Lab& lab, const Choice& choice) : lab_(lab), choice_(choice) {}
@@ -78,13 +86,14 @@ class Finder {
   }
 
   Status add(const std::string& library, bool even_if_known) {
-    const Setup setup{.library = library, .runtimes = choice_.beside};
+    Setup setup{.library = located(library)};
+    for (const std::string& other : choice_.beside) setup.runtimes.push_back(located(other));
     Facts facts = lab_.inspect(setup);
     if (!facts.failure.empty())
       return invalid("cannot use {}: {}", printable(library), facts.failure);
     if (!facts["missing"].empty()) return invalid("cannot load {}", printable(facts["missing"]));
     if (facts["memory"] == "device")
-      return add_gpus({.library = library, .backend = facts["backend"]});
+      return add_gpus({.library = setup.library, .backend = facts["backend"]});
     if (even_if_known || !is_known(facts)) installed_.subjects.push_back({setup, std::move(facts)});
     return {};
   }

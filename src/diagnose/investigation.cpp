@@ -149,8 +149,9 @@ class Investigation {
              replayed.subject.trials == 0
                  ? text("the call could not be replayed: {}", replayed.skipped)
                  : text("{} did not fail again", name_of(conclusion_.subject)));
-    doubt("a rare race, a passing fault of the hardware, or a stray write by the program itself "
-          "would all look like this; `truegemm doctor --seconds 600` tries for longer");
+    doubt(
+        "a rare race, a passing fault of the hardware, or a stray write by the program itself "
+        "would all look like this; `truegemm doctor --seconds 600` tries for longer");
     return false;
   }
 
@@ -249,8 +250,9 @@ class Investigation {
              text("the fault follows core{} {}{}", suspects.size() > 1 ? "s" : "",
                   core_list(suspects), control_too ? ", through every backend" : ""));
     if (!control_too) {
-      doubt("the control was right on that core, so the fault needs this library's instructions, "
-            "or is in code that it runs only there");
+      doubt(
+          "the control was right on that core, so the fault needs this library's instructions, "
+          "or is in code that it runs only there");
     }
     Step unpinned = step_;
     unpinned.core = -1;
@@ -304,8 +306,8 @@ class Investigation {
       conclude(Cause::threading_bug, text("{} fails with several {}, and not with one", name,
                                           on_gpu_ ? "streams" : "threads"));
     } else {
-      conclude(Cause::library_bug, text("{} fails even with one {}", name,
-                                        on_gpu_ ? "stream" : "thread, on any core"));
+      conclude(Cause::library_bug,
+               text("{} fails even with one {}", name, on_gpu_ ? "stream" : "thread, on any core"));
     }
   }
 

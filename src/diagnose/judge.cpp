@@ -162,9 +162,10 @@ ExactElement Judge::screened(const Gemm& gemm, const Position& at) const {
   const int64_t index = (at.batch * p.m + at.row) * p.n + at.col;
   return complete(
       gemm, at,
-      Product<double>{load_number(is_complex(p.a.type) ? Type::c128 : Type::f64, sums_.data(), index),
-                      products_[index],
-                      row_sizes_[at.batch * p.m + at.row] + col_sizes_[at.batch * p.n + at.col]});
+      Product<double>{
+          load_number(is_complex(p.a.type) ? Type::c128 : Type::f64, sums_.data(), index),
+          products_[index],
+          row_sizes_[at.batch * p.m + at.row] + col_sizes_[at.batch * p.n + at.col]});
 }
 
 Assessment Judge::assess(const Gemm& gemm, WrongMap* map) const {

@@ -33,7 +33,8 @@ class Lab::Listener {
  private:
   double patience() const {
     const double gigaflops =
-        current_ != nullptr ? 1e-9 * current_->step.recipe.problem.flops() * current_->step.callers : 0;
+        current_ != nullptr ? 1e-9 * current_->step.recipe.problem.flops() * current_->step.callers
+                            : 0;
     return calling_ ? lab_.timeout_ + gigaflops : std::max(lab_.timeout_, 60.0) + 5 * gigaflops;
   }
 
@@ -90,6 +91,8 @@ class Lab::Listener {
     const bool killed = !silent && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
     const std::string ending =
         silent ? text("no return within {:.3g} s", patience()) : child_.ending_text();
+    // Once one call has had all that time, waiting as long for each of the next proves no more.
+    if (silent && calling_) lab_.timeout_ = std::min(lab_.timeout_, 2.0);
     if (calling_ && !killed && current_ != nullptr)
       return fail(silent ? &Tally::hangs : &Tally::crashes, ending);
     skip(text("the trial's process ended outside a call: {}", ending));

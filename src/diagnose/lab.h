@@ -32,7 +32,8 @@ class Lab {
 // The cores that this process may use.
 std::vector<int> usable_cores();
 
-// 1, 2, 4 and so on, and all the cores. It goes to 4 on any machine: a race needs threads, not cores.
+// 1, 2, 4 and so on, and all the cores. It goes to 4 on any machine: a race needs threads, not
+// cores.
 std::vector<int> thread_counts(int cores);
 
 }  // namespace tg::diagnose

@@ -41,8 +41,8 @@ Spread spread_of(const Specimen& specimen, int tensor) {
 
 std::string spread_text(const Captured& captured, int tensor, const Spread& spread) {
   const TypeInfo& type = info((captured.kept.recipe.problem.*kOperandOf[tensor]).type);
-  std::string line = text("{} is {}, which holds {:.3g} to {:.5g}: ", kTensorNames[tensor], type.name,
-                          type.smallest_normal, type.largest);
+  std::string line = text("{} is {}, which holds {:.3g} to {:.5g}: ", kTensorNames[tensor],
+                          type.name, type.smallest_normal, type.largest);
   line += spread.largest > 0
               ? text("its magnitudes run from {:.3g} to {:.5g}", spread.smallest, spread.largest)
               : "it has no finite value but 0";
@@ -92,9 +92,9 @@ bool try_change(const Recipe& recipe, const Values& values, std::string advice,
   if (!plan.ok() || !judge.ok() || !(*plan)->run(gemm.operands, {}).ok()) return false;
   const Reach reach = reach_of(*judge, gemm);
   if (reach.elements == 0 || reach.non_finite > 0 || judge->assess(gemm).wrong > 0) return false;
-  conclusion.workarounds.push_back(
-      {.advice = std::move(advice),
-       .trial = text("on the CPU, {} came out finite and right", counted(reach.elements, "element"))});
+  conclusion.workarounds.push_back({.advice = std::move(advice),
+                                    .trial = text("on the CPU, {} came out finite and right",
+                                                  counted(reach.elements, "element"))});
   return true;
 }
 
@@ -107,9 +107,10 @@ void explain_overflow(const Captured& captured, const Reach& reach, Conclusion& 
       reach.value > type.largest
           ? text("the inputs are finite, but the product reaches {:.5g}, and {} ends at {:.5g}",
                  reach.value, type.name, type.largest)
-          : text("the inputs are finite and the product fits {}, but a sum on the way to it can "
-                 "reach {:.5g}",
-                 type.name, reach.sum);
+          : text(
+                "the inputs are finite and the product fits {}, but a sum on the way to it can "
+                "reach {:.5g}",
+                type.name, reach.sum);
   const Values values = [&](int tensor, Position at) {
     const auto [batch, row, col] = captured.first;
     return captured.value(tensor, {at.batch + batch, at.row + (tensor == Excerpt::kB ? 0 : row),
@@ -134,12 +135,12 @@ void explain_overflow(const Captured& captured, const Reach& reach, Conclusion& 
     const bool added = tensor == Excerpt::kC || tensor == Excerpt::kBias;
     return added ? factor * values(tensor, at) : values(tensor, at);
   };
-  try_change(recipe, scaled,
-             text("scale A by 2^{}{}, as a lower loss scale would", std::log2(of_a.re),
-                  recipe.beta.zero() && !p.bias.present()
-                      ? ""
-                      : text(" and what is added by 2^-{}", shift)),
-             conclusion);
+  try_change(
+      recipe, scaled,
+      text("scale A by 2^{}{}, as a lower loss scale would", std::log2(of_a.re),
+           recipe.beta.zero() && !p.bias.present() ? ""
+                                                   : text(" and what is added by 2^-{}", shift)),
+      conclusion);
 }
 
 }  // namespace

@@ -33,14 +33,12 @@ std::string conclusion_text(const Conclusion& c) {
 }
 
 std::string row_text(const Experiment& cell) {
-  const auto share = [](const Tally& tally) {
-    return tally.worst.judged > 0 ? percent_text(tally.largest_share) : "-";
-  };
+  
   const Tally& s = cell.subject;
   return text("  {:>7}  {:<36} {:>11} {:>9} {:>8} {:>9.2g} {:>8}  {}\n",
               cell.threads > 0 ? text("{}", cell.threads) : "-", cell.name,
               text("{}/{}", s.bad_trials, s.trials),
-              text("{}/{}", s.bad_processes.size(), s.processes.size()), share(s), s.largest_error,
+              text("{}/{}", s.bad_processes.size(), s.processes.size()), cell.step.is_product() ? percent_text(s.largest_share) : "-", s.largest_error,
               s.outputs.size(),
               cell.control.trials > 0 ? text("{}/{}, {:.2g}", cell.control.bad_trials,
                                              cell.control.trials, cell.control.largest_error)
@@ -78,10 +76,10 @@ Cause Checkup::cause() const {
 }
 
 std::string to_text(const Finding& finding, const Conclusion& conclusion) {
-  std::string words = printable(text(
-      "call {}, {}: {} {} in {}{}", finding.call, name(finding.fault.kind), finding.routine,
-      shape_text(finding.m, finding.n, finding.k, finding.batch), finding.library,
-      finding.library_details.empty() ? "" : text(" ({})", finding.library_details)));
+  std::string words = printable(
+      text("call {}, {}: {} {} in {}{}", finding.call, name(finding.fault.kind), finding.routine,
+           shape_text(finding.m, finding.n, finding.k, finding.batch), finding.library,
+           finding.library_details.empty() ? "" : text(" ({})", finding.library_details)));
   if (!conclusion.subject.facts.named.empty()) {
     words += text("\nreplayed in {}\n{}", name_of(conclusion.subject),
                   facts_text(conclusion.subject.facts));

@@ -22,7 +22,9 @@ constexpr int64_t kMostThreads = 1024;
 
 double elements_of(const std::array<int64_t, 4>& sizes) {
   const auto [m, n, k, batch] = sizes;
-  const auto area = [](int64_t x, int64_t y) { return static_cast<double>(x) * static_cast<double>(y); };
+  const auto area = [](int64_t x, int64_t y) {
+    return static_cast<double>(x) * static_cast<double>(y);
+  };
   return static_cast<double>(batch) * (area(m, k) + area(k, n) + area(m, n));
 }
 
@@ -30,10 +32,11 @@ double elements_of(const std::array<int64_t, 4>& sizes) {
 Operand layout_like(Operand called, const Sides& was, const Sides& now) {
   const bool by_columns = called.column_major();
   const int64_t lines = std::max<int64_t>(by_columns ? now.cols : now.rows, 1);
-  int64_t padding =
-      std::max<int64_t>(std::abs(called.leading_dimension()) - (by_columns ? was.rows : was.cols), 0);
+  int64_t padding = std::max<int64_t>(
+      std::abs(called.leading_dimension()) - (by_columns ? was.rows : was.cols), 0);
   if (padding > static_cast<int64_t>(kMostElements) / lines) padding %= 16;
-  const Operand plain = matrix(called.type, (by_columns ? now.rows : now.cols) + padding, !by_columns);
+  const Operand plain =
+      matrix(called.type, (by_columns ? now.rows : now.cols) + padding, !by_columns);
   called.row_stride = by_columns ? 1 : std::max<int64_t>(plain.row_stride, 2);
   called.col_stride = plain.col_stride;
   called.alignment = std::max(called.alignment, size_of(part_type(called.type)));
@@ -59,7 +62,8 @@ int recorded_threads(const Captured& captured) {
 // conda's libgomp is an alias of LLVM's runtime and behaves otherwise.
 std::string own_runtime(const std::string& recorded) {
   const char* name = runtime_at(recorded);
-  for (const char* folder : {"/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64"}) {
+  for (const char* folder :
+       {"/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64"}) {
     std::string path = text("{}/{}", folder, name);
     if (access(path.c_str(), R_OK) == 0) return path;
   }
@@ -102,7 +106,8 @@ Result<Subject> choose_subject(Lab& lab, const Captured& captured, const Choice&
     if (best.facts.named.empty() ? fit(subject) > 0 : fit(subject) > fit(best)) best = subject;
   }
   if (best.facts.named.empty()) {
-    if (chosen) return invalid("the call ran on a {}, and that library does not", on_gpu ? "GPU" : "CPU");
+    if (chosen)
+      return invalid("the call ran on a {}, and that library does not", on_gpu ? "GPU" : "CPU");
     return unsupported("{} is not installed here{}", printable(finding.library),
                        on_gpu ? ", or there is no GPU" : "");
   }
@@ -160,7 +165,8 @@ void restore_conditions(Lab& lab, const Captured& captured, Conclusion& conclusi
 Result<bool> judge_the_capture(const Captured& captured, Conclusion& conclusion) {
   const Gemm gemm = captured.kept.gemm();
   if (lost_c(gemm)) {
-    conclusion.unproven.emplace_back("the call overwrote its C, so the captured D cannot be judged");
+    conclusion.unproven.emplace_back(
+        "the call overwrote its C, so the captured D cannot be judged");
     return !is_non_finite(captured.finding.fault.kind);
   }
   const Result<Judge> judge = Judge::of(gemm);
@@ -179,7 +185,7 @@ Result<bool> judge_the_capture(const Captured& captured, Conclusion& conclusion)
 
 Step step_for(const Captured& captured) {
   const Problem& called = captured.called;
-  Step step{.recipe = captured.kept.recipe, .captured = true, .repeats = 64};
+  Step step{.recipe = captured.kept.recipe, .captured = true, .repeats = 64, .fewest = 4};
   Problem& p = step.recipe.problem;
   std::array<int64_t, 4> sizes = {called.m, called.n, called.k, called.batch};
   if (called.grouped != Axis::none) sizes = {p.m, p.n, p.k, p.batch};
@@ -191,7 +197,8 @@ Step step_for(const Captured& captured) {
   const bool on_host = p.memory == Memory::host;
   if (on_host && called.d.fill != Fill::full && p.m == p.n)
     step.routine = called.d.hermitian ? Routine::herk : Routine::syrk;
-  if (on_host && p.n == 1 && captured.finding.routine.ends_with("gemv")) step.routine = Routine::gemv;
+  if (on_host && p.n == 1 && captured.finding.routine.ends_with("gemv"))
+    step.routine = Routine::gemv;
   for (const int tensor : {Excerpt::kA, Excerpt::kB, Excerpt::kD}) {
     Operand& operand = p.*kOperandOf[tensor];
     const Sides was = sides_of(called, tensor);
@@ -218,7 +225,8 @@ Result<Conclusion> diagnose_capture(Lab& lab, const Captured& captured, const st
   const Result<bool> wrong = judge_the_capture(captured, conclusion);
   TG_TRY(wrong);
   if (!captured.whole())
-    conclusion.unproven.emplace_back("the capture holds only the part of the call around the fault");
+    conclusion.unproven.emplace_back(
+        "the capture holds only the part of the call around the fault");
   // Our votes on precision are not the ones that the check took.
   if (!*wrong && captured.finding.fault.kind != Kind::precision_suspect) {
     explain_non_finite(captured, conclusion);
@@ -229,8 +237,9 @@ Result<Conclusion> diagnose_capture(Lab& lab, const Captured& captured, const st
   if (subject.status().code() == Code::invalid_argument) return subject.status();
   if (!subject.ok()) {
     conclusion.cause = Cause::not_reproduced;
-    conclusion.summary = text("the call was not replayed: {}. If you trust a copy, name it with --blas",
-                              subject.status().message());
+    conclusion.summary =
+        text("the call was not replayed: {}. If you trust a copy, name it with --blas",
+             subject.status().message());
     return conclusion;
   }
   conclusion.subject = *subject;

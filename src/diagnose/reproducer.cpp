@@ -173,8 +173,8 @@ Result<Reproducer> in_c(const Subject& subject, const Step& step) {
   const std::string c_at = element_text("c", p.d, 'i', 'j');
 
   std::string source = text("/* Checks {}, and exits with 1 if it is wrong. */\n", to_text(step));
-  for (const char* header : {"complex", "dlfcn", "float", "math", "pthread", "stdint", "stdio",
-                             "stdlib", "string"})
+  for (const char* header :
+       {"complex", "dlfcn", "float", "math", "pthread", "stdint", "stdio", "stdlib", "string"})
     source += text("#include <{}.h>\n", header);
   source += text(
       "\ntypedef {}{} element;\ntypedef int{}_t integer;\ntypedef const void* any;\n"
@@ -221,18 +221,21 @@ Result<Reproducer> in_torch(const Subject& subject, const Step& step) {
     return text("({}, {}, {})", std::max<int64_t>(operand.batch_stride, 1), operand.row_stride,
                 operand.col_stride);
   };
-  const double tolerance = ErrorModel(p).bound({.value = {1}, .products = 1, .scale = 1, .peak = 1});
+  const double tolerance =
+      ErrorModel(p).bound({.value = {1}, .products = 1, .scale = 1, .peak = 1});
   return Reproducer{
       "reproducer.py",
       text("\"\"\"Checks {} against the CPU, and exits with 1 if it is wrong.\"\"\"\n\n"
            "import torch\n\nM, N, K, BATCH = {}, {}, {}, {}\nALPHA, BETA = {}, {}\n"
-           "A_STRIDES, B_STRIDES, D_STRIDES = {}, {}, {}\nTYPE, TOLERANCE, REPEATS = torch.{}, {}, 64\n"
+           "A_STRIDES, B_STRIDES, D_STRIDES = {}, {}, {}\nTYPE, TOLERANCE, REPEATS = torch.{}, {}, "
+           "64\n"
            "torch.backends.cuda.matmul.allow_tf32 = {}\n"
            "torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = {}\n"
            "torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = {}\n",
            to_text(step), p.m, p.n, p.k, p.batch, alpha.re, beta.re, strides(p.a), strides(p.b),
-           strides(p.d), kTorchTypes[type], tolerance, p.compute == Compute::tf32 ? "True" : "False",
-           p.narrow_reduction ? "True" : "False", p.narrow_reduction ? "True" : "False") +
+           strides(p.d), kTorchTypes[type], tolerance,
+           p.compute == Compute::tf32 ? "True" : "False", p.narrow_reduction ? "True" : "False",
+           p.narrow_reduction ? "True" : "False") +
           kTorchBody,
       repeated(subject, "python3 reproducer.py")};
 }

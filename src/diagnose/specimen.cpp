@@ -51,8 +51,7 @@ Sides sides_of(const Problem& p, int tensor) {
 
 Problem plain_problem(Type type, int64_t m, int64_t n, int64_t k, Memory memory) {
   const Operand single{.type = type, .row_stride = 1, .col_stride = 1, .alignment = 256};
-  return resized(
-      retyped({1, 1, 1, 1, memory, single, single, single, single}, type), m, n, k, 1);
+  return resized(retyped({1, 1, 1, 1, memory, single, single, single, single}, type), m, n, k, 1);
 }
 
 Problem resized(const Problem& problem, int64_t m, int64_t n, int64_t k, int64_t batch,

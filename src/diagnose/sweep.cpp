@@ -1,6 +1,7 @@
 #include "diagnose/sweep.h"
 
 #include <algorithm>
+#include <random>
 
 #include "backends/backend.h"
 #include "bench/case.h"
@@ -14,11 +15,11 @@ namespace {
 struct Size {
   int64_t m, n, k;
   double weight;  // Its share of the time.
+  int fewest = 2;  // Calls in a process. Even a bad one may get most of them right.
 };
 
 // Ragged ones have tails. Known races start at 1024, where a library first uses all its threads.
-constexpr Size kSizes[] = {{67, 61, 71, 0.5},     {256, 256, 256, 2},    {515, 509, 521, 4},
-                           {1024, 1024, 1024, 8}, {2048, 2048, 2048, 6}, {4096, 4096, 4096, 4}};
+constexpr Size kSizes[] = {{67, 61, 71, 1, 8}, {256, 256, 256, 3, 6}, {515, 509, 521, 4, 4}, {1024, 1024, 1024, 8, 4}, {2048, 2048, 2048, 6}, {4096, 4096, 4096, 4}};
 constexpr Size kGpuSizes[] = {{67, 61, 71, 1}, {512, 512, 512, 2}, {2048, 2048, 2048, 4}};
 
 // A cheap cell gets a process in each.
@@ -33,14 +34,16 @@ struct Cell {
   double predicted() const {
     if (experiment->visits > 0) return experiment->seconds;
     if (smaller == nullptr) return 0;
-    const auto flops = [](const Cell& cell) { return cell.experiment->step.recipe.problem.flops(); };
+    const auto flops = [](const Cell& cell) {
+      return cell.experiment->step.recipe.problem.flops();
+    };
     const Experiment& known = *smaller->experiment;
     if (known.subject.trials == 0) return INFINITY;
-    // Two calls and two of the control. Making and judging the data grow more slowly.
+    // Making and judging the data grow more slowly.
     const double ratio = flops(*this) / flops(*smaller);
     const double calls =
         known.subject.fastest + (known.control.trials > 0 ? known.control.fastest : 0);
-    return 2 * calls * ratio + 1e-7 * std::pow(flops(*this) / 2, 2.0 / 3);
+    return experiment->step.fewest * calls * ratio + 1e-7 * std::pow(flops(*this) / 2, 2.0 / 3);
   }
 };
 
@@ -60,10 +63,15 @@ class Sweep {
   void run(double seconds, const Progress& progress) {
     const double start = seconds_now();
     double told = start;
+    std::vector<Row*> order;
+    for (Row& row : rows_) order.push_back(&row);
+    std::minstd_rand engine;
     for (bool any_open = true; any_open && seconds_now() < start + seconds;) {
       const double round = std::max(seconds / kRounds, 2 * start_up_ * std::ssize(rows_));
       any_open = give_credit(round);
-      for (Row& row : rows_) visit(row, start + seconds);
+      // In a fixed order, a fault in every third process could miss one row for ever.
+      std::ranges::shuffle(order, engine);
+      for (Row* row : order) visit(*row, start + seconds);
       if (seconds_now() < told + std::max(seconds / 20, 2.0)) continue;
       told = seconds_now();
       const Tally sum = total();
@@ -99,8 +107,11 @@ class Sweep {
       const double share = threads == counts.back() ? std::ssize(counts) - 1 : 1;
       for (const Type type : {Type::f32, Type::f64}) {
         const Cell* smaller = nullptr;
-        for (const Size& size : kSizes)
-          smaller = add(step_of(type, size), share * size.weight, smaller);
+        for (const Size& size : kSizes) {
+          Step step = step_of(type, size);
+          step.fewest = size.fewest;
+          smaller = add(step, share * size.weight, smaller);
+        }
         for (const Routine routine : {Routine::gesv, Routine::potrf})
           add(step_of(type, kSizes[1], routine), share / 2);
       }
@@ -119,10 +130,11 @@ class Sweep {
     rows_.push_back({0});
     const auto add_sizes = [this](bench::Case kind, int backend) {
       const Cell* smaller = nullptr;
-      for (const auto& [m, n, k, weight] : kGpuSizes) {
+      for (const auto& [m, n, k, weight, fewest] : kGpuSizes) {
         if (is_fp8(kind.type) && k % 16 != 0) continue;
         std::tie(kind.m, kind.n, kind.k) = std::tie(m, n, k);
-        smaller = add({.recipe = {kind.problem(Memory::device)}, .backend = backend}, weight, smaller);
+        smaller =
+            add({.recipe = {kind.problem(Memory::device)}, .backend = backend}, weight, smaller);
       }
     };
     for (const Type type : {Type::f32, Type::bf16, Type::f16, Type::f64})
@@ -205,8 +217,8 @@ void note_speed(Conclusion& conclusion) {
   }
   if (largest == nullptr || !is_finite(largest->subject.fastest)) return;
   if (const double ratio = largest->subject.fastest / largest->control.fastest; ratio > kSlow) {
-    conclusion.notes.push_back(text("it is slow: {} takes {:.0f} times as long as in the control",
-                                    largest->name, ratio));
+    conclusion.notes.push_back(
+        text("it is slow: {} takes {:.0f} times as long as in the control", largest->name, ratio));
   }
 }
 
@@ -236,7 +248,7 @@ Conclusion examine(Lab& lab, const Subject& subject, double seconds, const Progr
     progress(text("{} failed {}; looking for the cause", name_of(subject), failure->name));
     conclusion.subject.setup.threads = failure->threads;
     Experiment first = *failure;
-    first.step.seconds = std::min(first.step.seconds, Step().seconds);
+    first.step.seconds = Step().seconds;
     investigate(lab, first, std::max(seconds, 30.0), conclusion);
     return conclusion;
   }

@@ -44,12 +44,14 @@ Status confine_to(const std::vector<int>& cores) {
   return unsupported("it cannot be pinned: {}", errno_text());
 }
 
-// One output may be right for one question and wrong for another, as when a sum loses its last term.
+// One output may be right for one question and wrong for another, as when a sum loses its last
+// term.
 uint64_t hash_of(const Step& step) {
   const auto& [p, alpha, beta, output_scale] = step.recipe;
-  std::string words = text("{} {} {} {} {} {} {} {}", shape_text(p.m, p.n, p.k, p.batch),
-                           static_cast<int>(step.routine), step.captured, static_cast<int>(p.compute),
-                           p.narrow_reduction, static_cast<int>(p.activation), alpha.re, beta.re);
+  std::string words =
+      text("{} {} {} {} {} {} {} {}", shape_text(p.m, p.n, p.k, p.batch),
+           static_cast<int>(step.routine), step.captured, static_cast<int>(p.compute),
+           p.narrow_reduction, static_cast<int>(p.activation), alpha.re, beta.re);
   for (const auto operand : kOperandOf) {
     const Operand& o = p.*operand;
     words += text(" {} {} {} {}", info(o.type).name, o.row_stride, o.col_stride, o.alignment);
@@ -129,7 +131,8 @@ class TrialProcess {
     const auto& [vendor, found] = *recognised;
     blas_ = found;
     onednn_ = vendor == blas::Vendor::onednn;
-    if (setup_.threads > 0 && blas::identify(found.library, found.spelling).threads != setup_.threads)
+    if (setup_.threads > 0 &&
+        blas::identify(found.library, found.spelling).threads != setup_.threads)
       blas::set_threads(found.library, found.spelling, setup_.threads);
     const Prepared plan = prepare("", Step(), plain_problem(Type::f32, 8, 8, 8, Memory::host), {});
     const Identity identity =
@@ -223,12 +226,13 @@ class TrialProcess {
         step.backend >= 0 ? backends()[step.backend].name : std::string_view(setup_.backend);
     const Specimen other = step.callers > 1 ? negated(step.recipe, *values) : Specimen();
     for (int caller = 0; caller < step.callers; ++caller) {
-      TG_TRY(add(callers, product_exercise(caller % 2 == 0 ? question_->specimen : other, *question_,
-                                           in(name, step), step.repair)));
+      TG_TRY(add(callers, product_exercise(caller % 2 == 0 ? question_->specimen : other,
+                                           *question_, in(name, step), step.repair)));
     }
     const std::string_view control_name = control_for(name, step.recipe.problem);
     if (!step.control || control_name.empty()) return {};
-    return add(control, product_exercise(question_->specimen, *question_, in(control_name, {}), false));
+    return add(control,
+               product_exercise(question_->specimen, *question_, in(control_name, {}), false));
   }
 
   Status run_once(const Step& step, const Exercises& exercises, bool of_control) {
@@ -266,7 +270,8 @@ class TrialProcess {
     Exercises control;
     TG_TRY(make_exercises(step, callers, control));
     const double deadline = seconds_now() + step.seconds;
-    for (int repeat = 0; repeat < step.repeats && (repeat < 2 || seconds_now() < deadline); ++repeat) {
+    for (int repeat = 0; repeat < step.repeats && (repeat < step.fewest || seconds_now() < deadline);
+         ++repeat) {
       TG_TRY(run_once(step, callers, false));
       if (!control.empty()) TG_TRY(run_once(step, control, true));
     }
@@ -288,7 +293,8 @@ class TrialProcess {
 
 Status serve_trial() {
   const bool listened_to = fcntl(Child::kDescriptor, F_SETFD, FD_CLOEXEC) == 0;
-  const Result<std::string> input = read_file(listened_to ? "/proc/self/fd/0" : "/dev/null", 64 * kMiB);
+  const Result<std::string> input =
+      read_file(listened_to ? "/proc/self/fd/0" : "/dev/null", 64 * kMiB);
   TG_TRY(input);
   Result<Request> request = decode_request(*input);
   TG_TRY(request);

@@ -35,11 +35,11 @@ constexpr Kernel kKernels[] = {
 };
 
 constexpr std::string_view kThreadingVariables[] = {
-    "MKL_THREADING_LAYER", "MKL_DYNAMIC",          "OMP_DYNAMIC", "OMP_NESTED",
-    "OMP_WAIT_POLICY",     "OMP_MAX_ACTIVE_LEVELS", "OMP_SCHEDULE", "NVIDIA_TF32_OVERRIDE",
-    "CUBLAS_WORKSPACE_CONFIG"};
-constexpr std::string_view kKernelVariables[] = {"OPENBLAS_CORETYPE", "BLIS_ARCH_TYPE",
-                                                 "MKL_CBWR", "MKL_ENABLE_INSTRUCTIONS",
+    "MKL_THREADING_LAYER", "MKL_DYNAMIC",          "OMP_DYNAMIC",
+    "OMP_NESTED",          "OMP_WAIT_POLICY",      "OMP_MAX_ACTIVE_LEVELS",
+    "OMP_SCHEDULE",        "NVIDIA_TF32_OVERRIDE", "CUBLAS_WORKSPACE_CONFIG"};
+constexpr std::string_view kKernelVariables[] = {"OPENBLAS_CORETYPE",  "BLIS_ARCH_TYPE",
+                                                 "MKL_CBWR",           "MKL_ENABLE_INSTRUCTIONS",
                                                  "ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"};
 
 bool is_plain_word(std::string_view value) {

@@ -9,7 +9,7 @@ int64_t draws_needed(int64_t failures, int64_t draws, double chance) {
   return rate < 1 ? static_cast<int64_t>(std::ceil(std::log(chance) / std::log1p(-rate))) : 1;
 }
 
-std::vector<int> suspect_cores(std::span<const Experiment* const> pinned) {
+std::vector<int> suspect_cores(std::span<Experiment* const> pinned) {
   constexpr double kChance = 1e-3;
   std::vector<int> failing;
   double cores = 0;
@@ -27,7 +27,8 @@ std::vector<int> suspect_cores(std::span<const Experiment* const> pinned) {
   const auto count = static_cast<double>(failing.size());
   if (failing.empty() || 2 * count > cores) return {};
   // That every failure falls on some set of cores of this size.
-  const double sets = std::lgamma(cores + 1) - std::lgamma(count + 1) - std::lgamma(cores - count + 1);
+  const double sets =
+      std::lgamma(cores + 1) - std::lgamma(count + 1) - std::lgamma(cores - count + 1);
   if (sets + failures * std::log(their_visits / visits) > std::log(kChance)) return {};
   return failing;
 }

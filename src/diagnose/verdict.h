@@ -40,8 +40,8 @@ struct Conclusion {
   std::vector<std::string> evidence;
   std::vector<std::string> unproven;
   std::vector<Workaround> workarounds;
-  std::vector<std::string> notes;     // On the library's set-up, right or wrong.
-  std::deque<Experiment> sweep;       // doctor's cells.
+  std::vector<std::string> notes;      // On the library's set-up, right or wrong.
+  std::deque<Experiment> sweep;        // doctor's cells.
   std::deque<Experiment> experiments;  // They keep their places as more are added.
   std::optional<Experiment> smallest;  // That failed.
   std::string report;                  // The bug report's path.
@@ -52,7 +52,7 @@ struct Conclusion {
 int64_t draws_needed(int64_t failures, int64_t draws, double chance);
 
 // The cores on which failures gather more than chance explains, from an experiment on each.
-std::vector<int> suspect_cores(std::span<const Experiment* const> pinned);
+std::vector<int> suspect_cores(std::span<Experiment* const> pinned);
 
 // "0-2,5", as taskset takes it.
 std::string core_list(const std::vector<int>& cores);

@@ -23,15 +23,18 @@ Result<WrongGrid> wrong_grid(const std::string& capture_path, int64_t most) {
     TG_TRY(judge);
     judge->assess(gemm, &map);
   }
-  WrongGrid grid{{first.row, first.row + p.m}, {first.col, first.col + p.n}, ceil_div(p.m, most),
+  WrongGrid grid{{first.row, first.row + p.m},
+                 {first.col, first.col + p.n},
+                 ceil_div(p.m, most),
                  ceil_div(p.n, most)};
   grid.high = ceil_div(p.m, grid.cell_rows);
   grid.wide = ceil_div(p.n, grid.cell_cols);
   grid.counts.resize(grid.high * grid.wide);
   for (int64_t row = 0; row < p.m; ++row) {
     for (int64_t col = 0; col < p.n; ++col) {
-      const bool bad = map.marks.empty() ? !is_finite(number_at(p.d, gemm.operands.d, {0, row, col}))
-                                         : map.marks[row * p.n + col];
+      const bool bad = map.marks.empty()
+                           ? !is_finite(number_at(p.d, gemm.operands.d, {0, row, col}))
+                           : map.marks[row * p.n + col];
       grid.counts[row / grid.cell_rows * grid.wide + col / grid.cell_cols] += bad ? 1 : 0;
     }
   }

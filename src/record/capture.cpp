@@ -19,12 +19,15 @@ Json to_json(const Range& range) { return {range.begin, range.end}; }
 Json to_json(const Number& value) { return {json_number(value.re), json_number(value.im)}; }
 
 Json to_json(const Operand& operand) {
-  return {
-      {"type", info(operand.type).name},     {"row_stride", operand.row_stride},
-      {"column_stride", operand.col_stride}, {"batch_stride", operand.batch_stride},
-      {"alignment", operand.alignment},      {"pointer_array", operand.indirect},
-      {"conjugate", operand.conjugate},      {"stored", kFillNames[static_cast<size_t>(operand.fill)]},
-      {"hermitian", operand.hermitian}};
+  return {{"type", info(operand.type).name},
+          {"row_stride", operand.row_stride},
+          {"column_stride", operand.col_stride},
+          {"batch_stride", operand.batch_stride},
+          {"alignment", operand.alignment},
+          {"pointer_array", operand.indirect},
+          {"conjugate", operand.conjugate},
+          {"stored", kFillNames[static_cast<size_t>(operand.fill)]},
+          {"hermitian", operand.hermitian}};
 }
 
 Json call_json(const Capture& capture) {

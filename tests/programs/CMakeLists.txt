@@ -5,6 +5,9 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${TRUEGEMM_WERROR}>:-Werror>)
 
 add_library(faulty_blas SHARED faulty_blas.cpp)
 add_library(faulty_cublas SHARED faulty_cublas.cpp)
+add_library(faulty_cublas_alone SHARED faulty_cublas.cpp)
+target_compile_definitions(faulty_cublas_alone PRIVATE STANDS_ALONE)
+add_library(bad_core SHARED bad_core.c)
 add_library(stand_in_cublas SHARED stand_in_cublas.cpp)
 
 add_executable(blas_client blas_client.cpp)
@@ -23,4 +26,4 @@ target_link_libraries(dlsym_client PRIVATE ${CMAKE_DL_LIBS})
 
 add_custom_target(test_programs)
 add_dependencies(test_programs blas_client cublas_client api_client faulty_cublas soak dlsym_client
-                 dlsym_wrapper)
+                 dlsym_wrapper faulty_cublas_alone bad_core)

@@ -2,11 +2,16 @@
 //
 //   FAULT       how: see Product
 //   FAULT_CALL  in which call, counted from 1; in all of them if unset
+//   FAULT_IF    under which condition: see holds()
+#include <sched.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cmath>
 #include <complex>
 #include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 #include <random>
 #include <string_view>
@@ -54,11 +59,40 @@ struct View {
   }
 };
 
-std::string_view fault_of_this_call() {
+// The processes count themselves, by the length of the file FAULT_COUNTER.
+bool is_third_process() {
+  static const bool third = [] {
+    std::FILE* counter = std::fopen(std::getenv("FAULT_COUNTER"), "a");
+    std::fputc('.', counter);
+    const auto count = std::ftell(counter);
+    std::fclose(counter);
+    return count % 3 == 0;
+  }();
+  return third;
+}
+
+std::atomic<int> callers = 0;
+
+bool holds(std::string_view condition, int64_t call, int64_t side, bool wide) {
+  if (condition == "race") {
+    const char* threads = std::getenv("OMP_NUM_THREADS");
+    return is_third_process() && threads != nullptr && std::atoi(threads) >= 4 && !wide &&
+           side >= 32 && call % 3 == 0;
+  }
+  if (condition == "core") return sched_getcpu() == std::atoi(std::getenv("FAULT_CORE"));
+  if (condition != "shared") return true;
+  ++callers;
+  usleep(300);
+  return callers-- > 1;
+}
+
+std::string_view fault_of_this_call(int64_t side, bool wide) {
   static std::atomic<int64_t> calls = 0;
   const int64_t call = ++calls;
   const char* fault = std::getenv("FAULT");
   const char* when = std::getenv("FAULT_CALL");
+  const char* condition = std::getenv("FAULT_IF");
+  if (condition != nullptr && !holds(condition, call, side, wide)) return "";
   return fault != nullptr && (when == nullptr || std::atoll(when) == call) ? fault : "";
 }
 
@@ -73,7 +107,7 @@ struct Product {
   T beta;
   View<T> c;
   char triangle = 'F';
-  std::string_view fault = fault_of_this_call();
+  std::string_view fault = fault_of_this_call(std::min(m, n), sizeof(Real) == 8);
 
   bool stores(int64_t i, int64_t j) const {
     return triangle == 'F' || (std::toupper(triangle) == 'U' ? i <= j : i >= j);
@@ -111,6 +145,8 @@ struct Product {
   }
 
   void spoil() const {
+    if (fault == "crash") std::abort();
+    if (fault == "hang") pause();
     if (fault == "element") c.at(m - 1, n - 1) += 1;
     if (fault == "nan") c.at(m / 2, n / 2) = NAN;
     for (int64_t i = 0; i < m && fault == "swapped_columns"; ++i)

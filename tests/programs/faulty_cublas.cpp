@@ -14,11 +14,18 @@ constexpr int kF32 = 0;
 constexpr int kComputeF16 = 64;
 constexpr int kComputeTf32 = 77;
 
+#ifdef STANDS_ALONE
+constexpr int kLoading = RTLD_NOW;
+constexpr int kNotSupported = 15;
+#else
+constexpr int kLoading = RTLD_NOW | RTLD_NOLOAD;
+#endif
+
 template <typename... Arguments>
 int real(const char* name, Arguments... arguments) {
   static void* const library = [] {
-    void* newest = dlopen("libcublas.so.13", RTLD_NOW | RTLD_NOLOAD);
-    return newest != nullptr ? newest : dlopen("libcublas.so.12", RTLD_NOW | RTLD_NOLOAD);
+    void* newest = dlopen("libcublas.so.13", kLoading);
+    return newest != nullptr ? newest : dlopen("libcublas.so.12", kLoading);
   }();
   return reinterpret_cast<int (*)(Arguments...)>(dlsym(library, name))(arguments...);
 }
@@ -116,4 +123,17 @@ int cublasGetStream_v2(void* handle, void** to) { return real(__func__, handle, 
 int cublasGetPointerMode_v2(void* handle, int* to) { return real(__func__, handle, to); }
 int cublasGetMathMode(void* handle, int* to) { return real(__func__, handle, to); }
 int cublasGetProperty(int part, int* to) { return real(__func__, part, to); }
+
+// The rest of what `diagnose --blas` needs of a cuBLAS.
+#ifdef STANDS_ALONE
+int cublasCreate_v2(void** handle) { return real(__func__, handle); }
+int cublasSetStream_v2(void* handle, void* stream) { return real(__func__, handle, stream); }
+int cublasSetWorkspace_v2(void* handle, void* at, size_t size) {
+  return real(__func__, handle, at, size);
+}
+int cublasSetPointerMode_v2(void* handle, int mode) { return real(__func__, handle, mode); }
+int cublasSetMathMode(void* handle, int mode) { return real(__func__, handle, mode); }
+int cublasSetSmCountTarget(void* handle, int sms) { return real(__func__, handle, sms); }
+int cublasGemmBatchedEx() { return kNotSupported; }
+#endif
 }

@@ -89,9 +89,9 @@ std::string configuration_of(const Library& library, const Spelling& spelling) {
 
 void set_threads(const Library& library, const Spelling& spelling, int threads) {
   if (auto* set_dynamic = library.find<void(int)>("MKL_Set_Dynamic")) set_dynamic(0);
-  for (const std::string& name : {spelling.of("openblas_set_num_threads"),
-                                  std::string("MKL_Set_Num_Threads"),
-                                  std::string("bli_thread_set_num_threads")}) {
+  for (const std::string& name :
+       {spelling.of("openblas_set_num_threads"), std::string("MKL_Set_Num_Threads"),
+        std::string("bli_thread_set_num_threads")}) {
     // It is passed in a register, so either width of integer reads it.
     if (auto* set = library.find<void(int64_t)>(name)) set(threads);
   }

@@ -101,7 +101,8 @@ Result<Found> find_library(Vendor vendor, std::string_view paths) {
     const auto& library = loaded(file);
     if (library.ok() && library->first == vendor) return library->second;
   }
-  return unsupported("no {} was found; TRUEGEMM_LIBRARIES can name one", kVendors[static_cast<size_t>(vendor)].name);
+  return unsupported("no {} was found; TRUEGEMM_LIBRARIES can name one",
+                     kVendors[static_cast<size_t>(vendor)].name);
 }
 
 }  // namespace tg::blas

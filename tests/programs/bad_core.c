@@ -1,0 +1,17 @@
+/* Preloaded, it makes core FAULT_CORE flip a bit whenever it copies a matrix, for any backend. */
+#define _GNU_SOURCE
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { kByte = 1002 };
+
+void* memcpy(void* dest, const void* src, size_t n) {
+  /* Or else the compiler would make this a call of memcpy. */
+  static void* (*volatile const move)(void*, const void*, size_t) = memmove;
+  move(dest, src, n);
+  /* Only matrices of 256 x 256 floats, so that the process itself survives. */
+  if (n == sizeof(float) * 256 * 256 && sched_getcpu() == atoi(getenv("FAULT_CORE")))
+    ((unsigned char*)dest)[kByte] ^= 0x40;
+  return dest;
+}
