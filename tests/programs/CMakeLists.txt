@@ -27,3 +27,9 @@ target_link_libraries(dlsym_client PRIVATE ${CMAKE_DL_LIBS})
 add_custom_target(test_programs)
 add_dependencies(test_programs blas_client cublas_client api_client faulty_cublas soak dlsym_client
                  dlsym_wrapper faulty_cublas_alone bad_core)
+
+if(TRUEGEMM_NVTX_DIR)
+  add_library(nvtx_tool MODULE nvtx_tool.c)
+  target_include_directories(nvtx_tool SYSTEM PRIVATE ${TRUEGEMM_NVTX_DIR})
+  add_dependencies(test_programs nvtx_tool)
+endif()
