@@ -1,6 +1,7 @@
 # `ninja tests` builds all of these; scripts/test runs them.
 find_package(GTest REQUIRED)
 add_subdirectory(programs)
+add_subdirectory(fuzz)
 
 add_library(test_support STATIC support/trial.cpp)
 target_include_directories(test_support PUBLIC .)
@@ -16,7 +17,7 @@ foreach(suite unit gpu)
   target_link_libraries(${suite}_tests PRIVATE test_support)
   add_dependencies(tests ${suite}_tests)
 endforeach()
-target_link_libraries(unit_tests PRIVATE stand_in_cublas)
+target_link_libraries(unit_tests PRIVATE stand_in_cublas parsers)
 
 if(TRUEGEMM_NVCC)
   get_filename_component(nvcc_dir ${TRUEGEMM_NVCC} DIRECTORY)

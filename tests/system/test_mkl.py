@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from conftest import BUILD, ROOT, execute
+from test_diagnosis import after, capture_of, reproduce, verdict
 
 MKL = BUILD / "mkl/lib"
 pytestmark = [
@@ -43,3 +44,15 @@ def test_the_control_reports_nothing(work, client, cure):
     run = work.run([client], env=TWO_THREADS | cure)
     assert float(run.stdout) < 1e-10
     assert (run.report["calls"], run.report["checked"], run.report["findings"]) == (1, 1, [])
+
+
+def test_diagnose_finds_the_clash_and_its_cures(work, client):
+    capture = capture_of(work, work.run([client], env=TWO_THREADS))
+    found = verdict("diagnose", capture, env={"TRUEGEMM_LIBRARIES": MKL / "libmkl_rt.so"})
+    assert found["verdict"] == "threading_bug"
+    assert "libgomp" in found["summary"]
+    exports = [each["command"] for each in found["workarounds"]]
+    assert exports[0] == "export MKL_THREADING_LAYER=GNU"
+    for export in exports:
+        assert float(after(export, [client], TWO_THREADS)) < 1e-10, export
+    assert reproduce(found).stdout.endswith("wrong elements\n")

@@ -1,0 +1,295 @@
+#include "fuzz/parsers.h"
+
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <stdexcept>
+
+#include "bench/problem_list.h"
+#include "core/formula.h"
+#include "diagnose/blas_call.h"
+#include "diagnose/divergence.h"
+#include "diagnose/judge.h"
+#include "diagnose/non_finite.h"
+#include "diagnose/page.h"
+#include "diagnose/replay.h"
+#include "diagnose/safetensors.h"
+#include "diagnose/trace.h"
+#include "platform/file.h"
+#include "record/capture.h"
+#include "record/json.h"
+#include "record/run_folder.h"
+#include "select/tuning_file.h"
+
+namespace tg::testing {
+namespace {
+
+using namespace diagnose;  // NOLINT(google-build-using-namespace)
+namespace fs = std::filesystem;
+
+void require(bool holds, const char* what) {
+  if (!holds) throw std::logic_error(what);
+}
+
+std::string saved(const fs::path& path, std::string_view bytes) {
+  fs::create_directories(path.parent_path());
+  std::ofstream(path, std::ios::binary) << bytes;
+  return path;
+}
+
+Status use_array(const Result<Array>& array) {
+  TG_TRY(array);
+  require(*bytes_needed(array->shape, array->type) == std::ssize(array->bytes),
+          "an array's bytes fill its shape");
+  return {};
+}
+
+std::string npy_sample() {
+  return npy_file("{'descr': '>f4', 'fortran_order': True, 'shape': (2, 3), }", std::string(24, 'A'));
+}
+
+Status read_npy(std::string_view bytes) { return use_array(parse_npy(bytes, Type::bf16)); }
+
+// Nearly any edit would break the length before a header. So a header may also come bare, on a
+// line of its own.
+std::string framed(std::string_view bytes) {
+  if (!bytes.starts_with("{\"")) return std::string(bytes);
+  const uint64_t length = std::min(bytes.find('\n'), bytes.size());
+  return std::string(reinterpret_cast<const char*>(&length), sizeof length)
+      .append(bytes.substr(0, length))
+      .append(bytes.substr(std::min<size_t>(length + 1, bytes.size())));
+}
+
+std::string safetensors_sample() {
+  return R"({"__metadata__":{"a":"b"},"x":{"dtype":"BF16","shape":[2,3],"data_offsets":[0,12]},)"
+         R"("y":{"dtype":"I32","shape":[],"data_offsets":[12,16]}})"
+         "\n0123456789abcdef";
+}
+
+Status read_safetensors(std::string_view bytes) {
+  const std::string whole = framed(bytes);
+  const Result<Safetensors> file = Safetensors::parse(whole);
+  TG_TRY(file);
+  for (const auto& tensor : file->tensors) TG_TRY(use_array(file->array(tensor.first)));
+  return {};
+}
+
+Finding sample_finding() {
+  Finding finding{.fault = {.at = {0, 1, 1}, .got = 2, .rows = {1, 2}, .cols = {1, 2}},
+                  .call = 7,
+                  .routine = "sgemm",
+                  .m = 3,
+                  .n = 2,
+                  .k = 4,
+                  .type = "f32",
+                  .library = "OpenBLAS 0.3.21",
+                  .library_details = "Haswell, 4 threads",
+                  .sampled_after = 2,
+                  .window = {{"sgemm 3x2x4", "OpenBLAS", 4}}};
+  finding.backtrace = {"main"};
+  return finding;
+}
+
+std::string capture_sample() {
+  Problem p = resized(plain_problem(Type::f32, 1, 1, 1, Memory::host), 3, 2, 4, 2);
+  p.bias = per_row(Type::f32);
+  p.scale_a = per_tensor(Type::f32);
+  const Specimen specimen = Specimen::make({p, {2}, {1}}, random_value);
+  const Gemm gemm = specimen.gemm();
+  const std::string path = scratch_folder() + "/capture";
+  require(write_capture(path, {gemm, excerpt_of(gemm, {}, kMiB)}, sample_finding(),
+                        {{"OMP_NUM_THREADS", "4"}})
+              .ok(),
+          "the sample is written");
+  std::string bytes = read_file(path, kMiB)->substr(8);
+  return bytes.insert(bytes.find_first_not_of(' ', bytes.find("]}}") + 3), "\n");
+}
+
+// All that `diagnose` does with one, short of calling a library.
+Status read_capture(std::string_view bytes) {
+  const Result<Captured> captured = parse_capture(framed(bytes));
+  TG_TRY(captured);
+  const Step step = step_for(*captured);
+  const Problem& p = step.recipe.problem;
+  int64_t elements = 0;
+  for (int tensor = 0; tensor < Excerpt::kTensors; ++tensor) {
+    const Sides sides = sides_of(p, tensor);
+    elements += extent(p.*kOperandOf[tensor], sides.rows, sides.cols, p.batch);
+  }
+  require(!p.empty() && elements < int64_t{1} << 30, "a replay fits in memory");
+  if (elements > 1 << 12 || captured->kept.recipe.problem.flops() > 1 << 16) return {};
+  std::ignore = BlasCall::of(p, step.routine);
+  Specimen::make(step.recipe, [&](int tensor, const Position& at) { return captured->value(tensor, at); });
+  const Gemm gemm = captured->kept.gemm();
+  const Result<Judge> judge = Judge::of(gemm);
+  TG_TRY(judge);
+  const Assessment assessment = judge->assess(gemm);
+  require(assessment.wrong <= assessment.judged, "only a judged element is wrong");
+  Conclusion conclusion;
+  explain_non_finite(*captured, conclusion);
+  require(!conclusion.summary.empty(), "a conclusion says something");
+  return {};
+}
+
+std::string header_sample() { return json_line(RunHeader{1, {"python", "train.py"}}); }
+
+std::string log_sample() {
+  Finding nan = sample_finding();
+  nan.fault = {.kind = Kind::nan, .origin = Origin::a, .got = NAN};
+  return json_line(ProcessId{0, 1, "host", 2}) + json_line(sample_finding()) + json_line(nan);
+}
+
+std::string counts_sample() {
+  const std::string path = scratch_folder() + "/counts";
+  Counts counts;
+  require(counts.keep_in(path).ok(), "the sample is written");
+  counts.add(Tally::calls, 9);
+  counts.add(Kind::nan);
+  return *read_file(path, kMiB);
+}
+
+std::string problems_sample() {
+  return text("{}\ntruegemm bench --cpu -m 3 -n 2 -k 4 --precision f32_r\n", kProblemsHeader);
+}
+
+std::string profile_sample() {
+  const Problem p = plain_problem(Type::f32, 3, 2, 4, Memory::host);
+  return profile_csv({{ProfiledProblem::of("sgemm", p), 9, 8, 3, 4000, 1}});
+}
+
+std::string calls_sample() {
+  const std::string path = scratch_folder() + "/calls";
+  fs::remove(path);
+  CallLog log(path);
+  log.add({1, 1, "sgemm 3x2x4", "OpenBLAS", 4, "a.py:3", "=step", "", 10, 20, "", 0, 0, 0, "1", "2", "3", "4"});
+  log.add({2, 1, "Lt 8x8x8", "cuBLAS", 0, "", "", "fc", 30, 40, "0:1", 7, 35, 50, "5", "6", "7", "8"});
+  log.flush();
+  return *read_file(path, kMiB);
+}
+
+struct RunFile {
+  const char* name;
+  std::string (*sample)();
+};
+constexpr RunFile kRunFiles[] = {{"run.json", header_sample},
+                                 {"rank0-pid1.jsonl", log_sample},
+                                 {"rank0-pid1.counts", counts_sample},
+                                 {"rank0-pid1.problems", problems_sample},
+                                 {"rank0-pid1.profile", profile_sample},
+                                 {"rank0-pid1.calls", calls_sample}};
+
+fs::path whole_run(const std::string& name) {
+  fs::path folder = fs::path(scratch_folder()) / name;
+  for (const RunFile& file : kRunFiles) saved(folder / file.name, file.sample());
+  return folder;
+}
+
+Status use_problem_list(std::string_view bytes) {
+  const Result<std::vector<bench::Case>> cases = bench::parse_problem_list(bytes, "list");
+  TG_TRY(cases);
+  for (const bench::Case& each : *cases) {
+    const Problem p = each.problem(Memory::device);
+    require(!p.empty() && p.flops() > 0 && !each.label().empty(), "a listed problem can be run");
+  }
+  return {};
+}
+
+// A whole run but for this one file. A warning counts as a refusal.
+template <size_t kFile>
+Status read_run_file(std::string_view bytes) {
+  static const fs::path intact = whole_run("intact");
+  static const fs::path folder = whole_run(kRunFiles[kFile].name);
+  saved(folder / kRunFiles[kFile].name, bytes);
+  Result<Report> report = read_run(folder);
+  TG_TRY(report);
+  require(kFile == 1 || report->findings.size() == 2, "a damaged file costs only itself");
+  require(kFile == 2 || report->total(Tally::calls) == 9, "a damaged file costs only itself");
+  read_profile(folder, *report);
+  for (const ReportedFinding& each : report->findings) finding_text(each.finding, &each.process);
+  require(!summary_text(*report).empty() && !report_json(*report, folder).empty(), "it is shown");
+  require(report_page(*report).find("<script") == std::string::npos, "a page runs nothing");
+  if (kFile == 5) {
+    TG_TRY(write_trace(folder, *report, scratch_folder() + "/trace"));
+    TG_TRY(diff_runs({intact, folder}));
+  }
+  if (kFile == 3) {
+    const Result<std::string> problems = read_problems(folder);
+    TG_TRY(problems);
+    TG_TRY(use_problem_list(*problems));
+  }
+  return report->warnings.empty() ? Status() : invalid("{}", report->warnings[0]);
+}
+
+std::string tuning_sample() {
+  return "format,truegemm,device,kind,m,n,k,batch,backend,solution,library,us,default_us,verdict\n"
+         "1," TG_VERSION ",CPU,f32,64,32,16,1,cpu,1,ours,6.5,7,best\n"
+         "1," TG_VERSION ",CPU,f32,64,32,16,1,blis,0,BLIS 0.9.0,0,0,barred\n";
+}
+
+Status read_tuning(std::string_view bytes) {
+  const TuningFile file(saved(scratch_folder() + "/tuning.csv", bytes));
+  if (const TuningEntry* entry = file.nearest({"CPU", "f32", {64, 32, 16, 1}})) {
+    require(entry->solution >= -1 && !file.barred(entry->key, entry->backend, entry->solution),
+            "a barred choice is never made");
+  }
+  return file.notes().empty() ? Status() : invalid("{}", file.notes()[0]);
+}
+
+std::string shapes_sample() {
+  return "group,m,n,k,batch,trans_a,type,lda,epilogue,scale_a\n"
+         "\"a, b\",64,32,16,2,T,bf16,24,bias_gelu,0\nc,16,16,16,1,T,e4m3,16,none,2\n";
+}
+
+std::string tools_sample() {
+  return "GemmTunableOp_float_TN,tn_64_32_16_ld_16_16_64\n"
+         "hipblaslt-bench -m 8 -n 4 -k 2 --transA T --a_type bf16_r --bias_vector --batch_count 3\n"
+         "[cublasLtMatmul] A=0 Adesc=[type=R_16F rows=8 cols=2 ld=8] Bdesc=[type=R_16F rows=2 cols=4 "
+         "ld=2] Ddesc=[type=R_16F rows=8 cols=4 ld=8] computeDesc=[epilogue=EPILOGUE_BIAS]\n";
+}
+
+// tests/fuzz/CMakeLists.txt makes a target of each row.
+constexpr Parser kParsers[] = {
+    {"npy", npy_sample, read_npy},
+    {"safetensors", safetensors_sample, read_safetensors},
+    {"capture", capture_sample, read_capture},
+    {"run_header", header_sample, read_run_file<0>},
+    {"run_log", log_sample, read_run_file<1>},
+    {"run_counts", counts_sample, read_run_file<2>},
+    {"run_problems", problems_sample, read_run_file<3>},
+    {"run_profile", profile_sample, read_run_file<4>},
+    {"run_calls", calls_sample, read_run_file<5>},
+    {"tuning", tuning_sample, read_tuning},
+    {"shapes", shapes_sample, use_problem_list},
+    {"tool_lists", tools_sample, use_problem_list},
+};
+
+}  // namespace
+
+std::span<const Parser> parsers() { return kParsers; }
+
+const std::string& scratch_folder() {
+  struct Scratch {
+    std::string path = fs::temp_directory_path() / "truegemm-parsers-XXXXXX";
+
+    Scratch() { require(mkdtemp(path.data()) != nullptr, "there is a temporary folder"); }
+    ~Scratch() {
+      std::error_code ignored;
+      if (getpid() == owner) fs::remove_all(path, ignored);
+    }
+
+    pid_t owner = getpid();  // Other tests fork.
+  };
+  static const Scratch scratch;
+  return scratch.path;
+}
+
+std::string npy_file(std::string_view header, std::string_view data) {
+  const auto length = static_cast<uint16_t>(header.size());
+  return std::string("\x93NUMPY\1\0", 8)
+      .append(reinterpret_cast<const char*>(&length), sizeof length)
+      .append(header)
+      .append(data);
+}
+
+}  // namespace tg::testing
