@@ -114,8 +114,8 @@ int Child::end() {
 
 std::string Child::ending_text() {
   const int status = end();
-  const std::string how = WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
-                                              : text("exit status {}", WEXITSTATUS(status));
+  std::string how = WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
+                                        : text("exit status {}", WEXITSTATUS(status));
   std::string tail(300, '\0');
   const off_t start = std::max<off_t>(lseek(printed_, 0, SEEK_END) - std::ssize(tail), 0);
   tail.resize(std::max<ssize_t>(pread(printed_, tail.data(), tail.size(), start), 0));

@@ -33,12 +33,12 @@ std::string conclusion_text(const Conclusion& c) {
 }
 
 std::string row_text(const Experiment& cell) {
-  
   const Tally& s = cell.subject;
   return text("  {:>7}  {:<36} {:>11} {:>9} {:>8} {:>9.2g} {:>8}  {}\n",
               cell.threads > 0 ? text("{}", cell.threads) : "-", cell.name,
               text("{}/{}", s.bad_trials, s.trials),
-              text("{}/{}", s.bad_processes.size(), s.processes.size()), cell.step.is_product() ? percent_text(s.largest_share) : "-", s.largest_error,
+              text("{}/{}", s.bad_processes.size(), s.processes.size()),
+              cell.step.is_product() ? percent_text(s.largest_share) : "-", s.largest_error,
               s.outputs.size(),
               cell.control.trials > 0 ? text("{}/{}, {:.2g}", cell.control.bad_trials,
                                              cell.control.trials, cell.control.largest_error)

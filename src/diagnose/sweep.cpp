@@ -14,12 +14,13 @@ namespace {
 
 struct Size {
   int64_t m, n, k;
-  double weight;  // Its share of the time.
+  double weight;   // Its share of the time.
   int fewest = 2;  // Calls in a process. Even a bad one may get most of them right.
 };
 
 // Ragged ones have tails. Known races start at 1024, where a library first uses all its threads.
-constexpr Size kSizes[] = {{67, 61, 71, 1, 8}, {256, 256, 256, 3, 6}, {515, 509, 521, 4, 4}, {1024, 1024, 1024, 8, 4}, {2048, 2048, 2048, 6}, {4096, 4096, 4096, 4}};
+constexpr Size kSizes[] = {{67, 61, 71, 1, 8},       {256, 256, 256, 3, 6}, {515, 509, 521, 4, 4},
+                           {1024, 1024, 1024, 8, 4}, {2048, 2048, 2048, 6}, {4096, 4096, 4096, 4}};
 constexpr Size kGpuSizes[] = {{67, 61, 71, 1}, {512, 512, 512, 2}, {2048, 2048, 2048, 4}};
 
 // A cheap cell gets a process in each.

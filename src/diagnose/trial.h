@@ -50,10 +50,10 @@ struct Step {
   int core = -1;          // To pin it to.
   int backend = -1;       // Of backends(), in place of the setup's.
   int solution = -1;
-  bool repair = false;    // As under `run --repair`.
-  bool control = true;    // Each repeat is followed by one in an independent backend.
-  int repeats = 32;  // At most.
-  int fewest = 2;  // Past these it stops when `seconds` have passed.
+  bool repair = false;  // As under `run --repair`.
+  bool control = true;  // Each repeat is followed by one in an independent backend.
+  int repeats = 32;     // At most.
+  int fewest = 2;       // Past these it stops when `seconds` have passed.
   double seconds = 0.05;
 
   bool is_product() const { return routine < Routine::gesv; }

@@ -270,8 +270,8 @@ class TrialProcess {
     Exercises control;
     TG_TRY(make_exercises(step, callers, control));
     const double deadline = seconds_now() + step.seconds;
-    for (int repeat = 0; repeat < step.repeats && (repeat < step.fewest || seconds_now() < deadline);
-         ++repeat) {
+    for (int repeat = 0;
+         repeat < step.repeats && (repeat < step.fewest || seconds_now() < deadline); ++repeat) {
       TG_TRY(run_once(step, callers, false));
       if (!control.empty()) TG_TRY(run_once(step, control, true));
     }

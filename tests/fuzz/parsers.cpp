@@ -46,7 +46,8 @@ Status use_array(const Result<Array>& array) {
 }
 
 std::string npy_sample() {
-  return npy_file("{'descr': '>f4', 'fortran_order': True, 'shape': (2, 3), }", std::string(24, 'A'));
+  return npy_file("{'descr': '>f4', 'fortran_order': True, 'shape': (2, 3), }",
+                  std::string(24, 'A'));
 }
 
 Status read_npy(std::string_view bytes) { return use_array(parse_npy(bytes, Type::bf16)); }
@@ -120,7 +121,8 @@ Status read_capture(std::string_view bytes) {
   require(!p.empty() && elements < int64_t{1} << 30, "a replay fits in memory");
   if (elements > 1 << 12 || captured->kept.recipe.problem.flops() > 1 << 16) return {};
   std::ignore = BlasCall::of(p, step.routine);
-  Specimen::make(step.recipe, [&](int tensor, const Position& at) { return captured->value(tensor, at); });
+  Specimen::make(step.recipe,
+                 [&](int tensor, const Position& at) { return captured->value(tensor, at); });
   const Gemm gemm = captured->kept.gemm();
   const Result<Judge> judge = Judge::of(gemm);
   TG_TRY(judge);
@@ -162,8 +164,10 @@ std::string calls_sample() {
   const std::string path = scratch_folder() + "/calls";
   fs::remove(path);
   CallLog log(path);
-  log.add({1, 1, "sgemm 3x2x4", "OpenBLAS", 4, "a.py:3", "=step", "", 10, 20, "", 0, 0, 0, "1", "2", "3", "4"});
-  log.add({2, 1, "Lt 8x8x8", "cuBLAS", 0, "", "", "fc", 30, 40, "0:1", 7, 35, 50, "5", "6", "7", "8"});
+  log.add({1, 1, "sgemm 3x2x4", "OpenBLAS", 4, "a.py:3", "=step", "", 10, 20, "", 0, 0, 0, "1", "2",
+           "3", "4"});
+  log.add(
+      {2, 1, "Lt 8x8x8", "cuBLAS", 0, "", "", "fc", 30, 40, "0:1", 7, 35, 50, "5", "6", "7", "8"});
   log.flush();
   return *read_file(path, kMiB);
 }
@@ -223,7 +227,8 @@ Status read_run_file(std::string_view bytes) {
 
 std::string tuning_sample() {
   return "format,truegemm,device,kind,m,n,k,batch,backend,solution,library,us,default_us,verdict\n"
-         "1," TG_VERSION ",CPU,f32,64,32,16,1,cpu,1,ours,6.5,7,best\n"
+         "1," TG_VERSION
+         ",CPU,f32,64,32,16,1,cpu,1,ours,6.5,7,best\n"
          "1," TG_VERSION ",CPU,f32,64,32,16,1,blis,0,BLIS 0.9.0,0,0,barred\n";
 }
 
@@ -244,7 +249,8 @@ std::string shapes_sample() {
 std::string tools_sample() {
   return "GemmTunableOp_float_TN,tn_64_32_16_ld_16_16_64\n"
          "hipblaslt-bench -m 8 -n 4 -k 2 --transA T --a_type bf16_r --bias_vector --batch_count 3\n"
-         "[cublasLtMatmul] A=0 Adesc=[type=R_16F rows=8 cols=2 ld=8] Bdesc=[type=R_16F rows=2 cols=4 "
+         "[cublasLtMatmul] A=0 Adesc=[type=R_16F rows=8 cols=2 ld=8] Bdesc=[type=R_16F rows=2 "
+         "cols=4 "
          "ld=2] Ddesc=[type=R_16F rows=8 cols=4 ld=8] computeDesc=[epilogue=EPILOGUE_BIAS]\n";
 }
 

@@ -21,8 +21,18 @@ using testing::Parser;
 
 // Edits of the kinds that disks, editors and hostile writers make.
 std::string mutated(std::string bytes, std::mt19937& random) {
-  constexpr std::array kNumbers = {"0", "1", "-1", "7", "1e99", "0.5", "2147483648", "1099511627776",
-                                   "9223372036854775807", "99999999999999999999", "null", "[]"};
+  constexpr std::array kNumbers = {"0",
+                                   "1",
+                                   "-1",
+                                   "7",
+                                   "1e99",
+                                   "0.5",
+                                   "2147483648",
+                                   "1099511627776",
+                                   "9223372036854775807",
+                                   "99999999999999999999",
+                                   "null",
+                                   "[]"};
   for (int edits = 1 + random() % 3; edits > 0 && !bytes.empty(); --edits) {
     const size_t at = random() % bytes.size();
     const size_t digit = std::min(bytes.find_first_of("0123456789", at), bytes.size());
@@ -79,12 +89,13 @@ TEST(Npy, AnyOrderOfAxesAndBytesGivesTheSameArray) {
       const size_t place = fortran ? n / z / y + x * (n / z % y + y * (n % z)) : n;
       data[place] = swapped ? __builtin_bswap32(n) : n;
     }
-    const Result<Array> array = parse_npy(testing::npy_file(
-        text("{{'descr': '{}i4', 'fortran_order': {}, 'shape': ({}, {}, {})}}", swapped ? '>' : '<',
-             fortran ? "True" : "False", x, y, z),
-        {reinterpret_cast<const char*>(data.data()), 4 * data.size()}));
+    const Result<Array> array = parse_npy(
+        testing::npy_file(text("{{'descr': '{}i4', 'fortran_order': {}, 'shape': ({}, {}, {})}}",
+                               swapped ? '>' : '<', fortran ? "True" : "False", x, y, z),
+                          {reinterpret_cast<const char*>(data.data()), 4 * data.size()}));
     ASSERT_EQ(array.status().message(), "");
-    for (int64_t n = 0; n < std::ssize(data); ++n) ASSERT_EQ(load(Type::i32, array->bytes.data(), n), n);
+    for (int64_t n = 0; n < std::ssize(data); ++n)
+      ASSERT_EQ(load(Type::i32, array->bytes.data(), n), n);
   }
 }
 
@@ -100,17 +111,20 @@ std::string captured_file(const Specimen& specimen, const Position& fault, int64
   std::string path = testing::scratch_folder() + "/made.safetensors";
   const Gemm gemm = specimen.gemm();
   EXPECT_TRUE(
-      write_capture(path, {gemm, excerpt_of(gemm, fault, most_bytes)}, {.fault = {.at = fault}}, {}).ok());
+      write_capture(path, {gemm, excerpt_of(gemm, fault, most_bytes)}, {.fault = {.at = fault}}, {})
+          .ok());
   return path;
 }
 
 TEST(Capture, ReplaysTheCallThatWasWritten) {
   std::mt19937 random(3);
-  constexpr std::array kKinds = {Type::f64, Type::f32, Type::f16, Type::bf16, Type::c64, Type::c128};
+  constexpr std::array kKinds = {Type::f64,  Type::f32, Type::f16,
+                                 Type::bf16, Type::c64, Type::c128};
   for (int i = 0; i < 100; ++i) {
     const auto size = [&] { return 2 + static_cast<int64_t>(random() % 9); };
     Problem p = plain_problem(kKinds[random() % kKinds.size()], 1, 1, 1, Memory::host);
-    for (Operand* operand : {&p.a, &p.b, &p.d}) *operand = matrix(p.d.type, size(), random() % 2 == 0);
+    for (Operand* operand : {&p.a, &p.b, &p.d})
+      *operand = matrix(p.d.type, size(), random() % 2 == 0);
     p.c = p.d;
     if (random() % 2 == 0) p.bias = per_column(p.d.type);
     p = resized(p, size(), size(), size(), 1 + random() % 3);
@@ -147,7 +161,8 @@ TEST_F(Spoilt, NotAtAll) { EXPECT_EQ(assessed().pattern, Pattern::none); }
 TEST_F(Spoilt, InTiles) {
   add_one({8, 16}, {4, 8});
   add_one({32, 40}, {20, 24});
-  EXPECT_TRUE(to_text(assessed()).starts_with("64 of 3072 elements (2.08%) are wrong, in 2 tiles of up to 8x4"));
+  EXPECT_TRUE(to_text(assessed())
+                  .starts_with("64 of 3072 elements (2.08%) are wrong, in 2 tiles of up to 8x4"));
 }
 
 TEST_F(Spoilt, AtAnEdge) {
@@ -170,7 +185,8 @@ TEST_F(Spoilt, AndDrawnFromAPartialCapture) {
   add_one({40, 44}, {32, 34});
   const Result<WrongGrid> grid = wrong_grid(captured_file(specimen_, {0, 40, 32}, 12'000), 8);
   ASSERT_EQ(grid.status().message(), "");
-  EXPECT_EQ(std::tuple(grid->rows.begin, grid->cols.begin, grid->high, grid->wide), std::tuple(32, 24, 8, 8));
+  EXPECT_EQ(std::tuple(grid->rows.begin, grid->cols.begin, grid->high, grid->wide),
+            std::tuple(32, 24, 8, 8));
   std::vector<int64_t> counts(64);
   counts[2 * 8 + 2] = 4;
   counts[2 * 8 + 3] = 4;
@@ -194,10 +210,11 @@ TEST(Verdict, BlamesACoreOnlyBeyondChance) {
     std::deque<Experiment> cores;
     std::vector<Experiment*> pinned;
     for (const int bad : failures) {
-      pinned.push_back(&cores.emplace_back(Experiment{.step = {.core = static_cast<int>(cores.size())},
-                                                      .subject = {.trials = visits},
-                                                      .visits = visits,
-                                                      .bad_visits = bad}));
+      pinned.push_back(
+          &cores.emplace_back(Experiment{.step = {.core = static_cast<int>(cores.size())},
+                                         .subject = {.trials = visits},
+                                         .visits = visits,
+                                         .bad_visits = bad}));
     }
     return core_list(suspect_cores(pinned));
   };
@@ -209,23 +226,28 @@ TEST(Verdict, BlamesACoreOnlyBeyondChance) {
 }
 
 TEST(Vendors, TakeOnlyKnownVariablesWithPlainValues) {
-  const Variables recorded = {{"LD_PRELOAD", "x"},          {"MKL_THREADING_LAYER", "INTEL"},
-                              {"OMP_TOOL_LIBRARIES", "x"}, {"OMP_WAIT_POLICY", "../x"},
+  const Variables recorded = {{"LD_PRELOAD", "x"},
+                              {"MKL_THREADING_LAYER", "INTEL"},
+                              {"OMP_TOOL_LIBRARIES", "x"},
+                              {"OMP_WAIT_POLICY", "../x"},
                               {"BLIS_ARCH_TYPE", "skx"}};
-  EXPECT_EQ(assignments(safe_variables(recorded, true)), "BLIS_ARCH_TYPE=skx MKL_THREADING_LAYER=INTEL");
+  EXPECT_EQ(assignments(safe_variables(recorded, true)),
+            "BLIS_ARCH_TYPE=skx MKL_THREADING_LAYER=INTEL");
   EXPECT_EQ(assignments(safe_variables(recorded, false)), "MKL_THREADING_LAYER=INTEL");
 }
 
 TEST(Vendors, KnowTheirKernels) {
   const Facts skylake{{{"library", "OpenBLAS 0.3.34"}, {"kernel", "SkylakeX"}}};
   EXPECT_EQ(notes_on(skylake, "AMD EPYC", Isa::avx512),
-            std::vector<std::string>{"its SkylakeX kernel was written for Intel's CPUs, and this is AMD EPYC"});
+            std::vector<std::string>{
+                "its SkylakeX kernel was written for Intel's CPUs, and this is AMD EPYC"});
   EXPECT_TRUE(notes_on(skylake, "Intel(R) Xeon(R)", Isa::avx512).empty());
   EXPECT_EQ(assignments(other_kernels(skylake, Isa::avx512).at(0)), "OPENBLAS_CORETYPE=Haswell");
   EXPECT_EQ(assignments(thread_variables(skylake, 2)), "OMP_NUM_THREADS=2 OPENBLAS_NUM_THREADS=2");
   const Facts generic{{{"library", "BLIS 0.9.0"}, {"kernel", "generic"}}};
-  EXPECT_EQ(notes_on(generic, "AMD EPYC", Isa::avx2),
-            std::vector<std::string>{"its generic kernel is a slow fallback here: this CPU has avx2"});
+  EXPECT_EQ(
+      notes_on(generic, "AMD EPYC", Isa::avx2),
+      std::vector<std::string>{"its generic kernel is a slow fallback here: this CPU has avx2"});
   EXPECT_TRUE(other_kernels(generic, Isa::avx2).empty());
 }
 
