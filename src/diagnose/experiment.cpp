@@ -6,7 +6,7 @@
 
 namespace tg::diagnose {
 
-void Tally::add(const Tally& other) {
+void Score::add(const Score& other) {
   trials += other.trials;
   bad_trials += other.bad_trials;
   crashes += other.crashes;
@@ -22,17 +22,17 @@ void Tally::add(const Tally& other) {
   if (ending.empty()) ending = other.ending;
 }
 
-std::string to_text(const Tally& tally) {
-  const size_t count = tally.processes.size();
+std::string to_text(const Score& score) {
+  const size_t count = score.processes.size();
   const std::string processes = text("{} process{}", count, count == 1 ? "" : "es");
-  if (!tally.bad()) return text("right in {} in {}", counted(tally.trials, "trial"), processes);
-  return text("failed {} of {}, in {} of {}", tally.bad_trials, counted(tally.trials, "trial"),
-              tally.bad_processes.size(), processes);
+  if (!score.bad()) return text("right in {} in {}", counted(score.trials, "trial"), processes);
+  return text("failed {} of {}, in {} of {}", score.bad_trials, counted(score.trials, "trial"),
+              score.bad_processes.size(), processes);
 }
 
-std::string failure_text(const Tally& tally) {
-  if (tally.worst.bad()) return to_text(tally.worst);
-  return text("the call {}: {}", tally.crashes > 0 ? "crashed" : "hung", tally.ending);
+std::string failure_text(const Score& score) {
+  if (score.worst.bad()) return to_text(score.worst);
+  return text("the call {}: {}", score.crashes > 0 ? "crashed" : "hung", score.ending);
 }
 
 std::string name_of(const Subject& subject) {

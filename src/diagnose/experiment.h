@@ -8,10 +8,10 @@
 
 namespace tg::diagnose {
 
-struct Tally {
+struct Score {
   bool bad() const { return bad_trials > 0; }
   bool clean() const { return trials > 0 && bad_trials == 0; }
-  void add(const Tally& other);
+  void add(const Score& other);
 
   int64_t trials = 0;
   int64_t bad_trials = 0;  // With the crashes and the hangs.
@@ -28,10 +28,10 @@ struct Tally {
 };
 
 // "right in 96 trials in 6 processes", or how often it failed.
-std::string to_text(const Tally& tally);
+std::string to_text(const Score& score);
 
 // How it failed.
-std::string failure_text(const Tally& tally);
+std::string failure_text(const Score& score);
 
 struct Experiment {
   bool bad() const { return subject.bad() || control.bad(); }
@@ -40,8 +40,8 @@ struct Experiment {
   std::string name;
   Step step;
   int threads = 0;  // Of the process that takes it.
-  Tally subject;
-  Tally control;
+  Score subject;
+  Score control;
   int visits = 0;  // A process may take the step more than once.
   int bad_visits = 0;
   double seconds = 0;   // Of the last visit.

@@ -186,16 +186,16 @@ class Investigation {
   }
 
   void weigh_the_failure() {
-    const Tally& tally = failing_->subject.bad() ? failing_->subject : failing_->control;
+    const Score& score = failing_->subject.bad() ? failing_->subject : failing_->control;
     needed_ = draws_needed(failing_->bad_visits, failing_->visits, kChance);
     step_ = failing_->step;
     // A fault in every call needs few of them.
-    if (tally.bad_trials == tally.trials) step_.repeats = 2;
-    note(failure_text(tally));
-    if (tally.worst.bad()) {
-      note(tally.outputs.size() == 1
+    if (score.bad_trials == score.trials) step_.repeats = 2;
+    note(failure_text(score));
+    if (score.worst.bad()) {
+      note(score.outputs.size() == 1
                ? "every trial gave the same bits"
-               : text("the same inputs gave {} distinct outputs", tally.outputs.size()));
+               : text("the same inputs gave {} distinct outputs", score.outputs.size()));
     }
     if (failing_->control.clean())
       note("the control, our own kernels in the same processes: " + to_text(failing_->control));

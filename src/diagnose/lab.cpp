@@ -53,7 +53,7 @@ class Lab::Listener {
     of_control_ = note.of_control;
     if (note.kind == Note::fact) take_fact(words);
     if (note.kind == Note::skipped) skip(printable(words));
-    if (note.kind == Note::error && current_ != nullptr) fail(&Tally::crashes, words);
+    if (note.kind == Note::error && current_ != nullptr) fail(&Score::crashes, words);
     if (note.kind == Note::result && current_ != nullptr) take_result(note);
     if (note.kind == Note::step && begun_ < experiments_.size()) {
       close_visit();
@@ -94,17 +94,17 @@ class Lab::Listener {
     // Once one call has had all that time, waiting as long for each of the next proves no more.
     if (silent && calling_) lab_.timeout_ = std::min(lab_.timeout_, 2.0);
     if (calling_ && !killed && current_ != nullptr)
-      return fail(silent ? &Tally::hangs : &Tally::crashes, ending);
+      return fail(silent ? &Score::hangs : &Score::crashes, ending);
     skip(text("the trial's process ended outside a call: {}", ending));
   }
 
-  void fail(int64_t Tally::*count, const std::string& ending) {
-    Tally one{.ending = ending};
+  void fail(int64_t Score::*count, const std::string& ending) {
+    Score one{.ending = ending};
     one.*count = 1;
     book(one, true);
   }
 
-  void book(Tally one, bool bad) {
+  void book(Score one, bool bad) {
     one.trials = 1;
     one.processes = {id_};
     if (bad) {

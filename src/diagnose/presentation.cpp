@@ -33,7 +33,7 @@ std::string conclusion_text(const Conclusion& c) {
 }
 
 std::string row_text(const Experiment& cell) {
-  const Tally& s = cell.subject;
+  const Score& s = cell.subject;
   return text("  {:>7}  {:<36} {:>11} {:>9} {:>8} {:>9.2g} {:>8}  {}\n",
               cell.threads > 0 ? text("{}", cell.threads) : "-", cell.name,
               text("{}/{}", s.bad_trials, s.trials),

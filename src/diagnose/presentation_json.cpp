@@ -20,17 +20,17 @@ Json json_of(const Assessment& a) {
   return json;
 }
 
-Json json_of(const Tally& tally) {
-  Json json = {{"trials", tally.trials},
-               {"bad_trials", tally.bad_trials},
-               {"crashes", tally.crashes},
-               {"hangs", tally.hangs},
-               {"processes", tally.processes.size()},
-               {"bad_processes", tally.bad_processes.size()},
-               {"distinct_outputs", tally.outputs.size()},
-               {"corrupt_share", tally.largest_share},
-               {"largest_error", json_number(tally.largest_error)}};
-  if (tally.worst.bad()) json["worst"] = json_of(tally.worst);
+Json json_of(const Score& score) {
+  Json json = {{"trials", score.trials},
+               {"bad_trials", score.bad_trials},
+               {"crashes", score.crashes},
+               {"hangs", score.hangs},
+               {"processes", score.processes.size()},
+               {"bad_processes", score.bad_processes.size()},
+               {"distinct_outputs", score.outputs.size()},
+               {"corrupt_share", score.largest_share},
+               {"largest_error", json_number(score.largest_error)}};
+  if (score.worst.bad()) json["worst"] = json_of(score.worst);
   return json;
 }
 

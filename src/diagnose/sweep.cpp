@@ -75,14 +75,14 @@ class Sweep {
       for (Row* row : order) visit(*row, start + seconds);
       if (seconds_now() < told + std::max(seconds / 20, 2.0)) continue;
       told = seconds_now();
-      const Tally sum = total();
+      const Score sum = total();
       progress(text("{}: {:.0f} of {:.0f} s, {} bad in {}", name_of(conclusion_.subject),
                     told - start, seconds, sum.bad_trials, counted(sum.trials, "trial")));
     }
   }
 
-  Tally total() const {
-    Tally sum;
+  Score total() const {
+    Score sum;
     for (const Experiment& cell : conclusion_.sweep) sum.add(cell.subject);
     return sum;
   }
@@ -253,7 +253,7 @@ Conclusion examine(Lab& lab, const Subject& subject, double seconds, const Progr
     investigate(lab, first, std::max(seconds, 30.0), conclusion);
     return conclusion;
   }
-  const Tally total = sweep.total();
+  const Score total = sweep.total();
   conclusion.summary = total.trials > 0 ? text("{} was {}", name_of(subject), to_text(total))
                                         : text("{} could not be tried", name_of(subject));
   if (total.trials > 0) {

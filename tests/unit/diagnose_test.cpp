@@ -5,6 +5,7 @@
 
 #include "backends/reference/reference.h"
 #include "core/formula.h"
+#include "diagnose/array.h"
 #include "diagnose/judge.h"
 #include "diagnose/replay.h"
 #include "diagnose/shrink.h"
