@@ -20,6 +20,7 @@ constexpr double kChance = 1e-3;
 // A fault in one process of three escapes this many once in 400,000 times.
 constexpr int kMostReplays = 32;
 constexpr int kCallers = 4;
+constexpr const char* kVisibleGpus = "CUDA_VISIBLE_DEVICES";
 
 std::string outcome_text(const Experiment& experiment) {
   if (experiment.subject.trials == 0)
@@ -145,6 +146,7 @@ class Investigation {
     if (replayed.bad_visits > std::min(first.bad_visits, 1)) failing_ = &replayed;
     if (failing_ == nullptr && replayed.subject.trials > 0) provoke(first.step);
     if (failing_ != nullptr) return true;
+    if (first.bad()) note(failure_text(first.subject.bad() ? first.subject : first.control));
     conclude(Cause::not_reproduced,
              replayed.subject.trials == 0
                  ? text("the call could not be replayed: {}", replayed.skipped)
@@ -274,10 +276,15 @@ class Investigation {
       doubt("there is no second GPU of this model here, so it may be this one");
       return false;
     }
+    // Our ordinals count within the list that is set already.
+    const size_t ordinal = twins[0].ordinal;
+    const char* visible = std::getenv(kVisibleGpus);
+    const Variables only_it = {
+        {kVisibleGpus, visible != nullptr ? split(visible, ',').at(ordinal) : text("{}", ordinal)}};
     Setup twin = setup_;
-    twin.gpu = twins[0].ordinal;
-    const Experiment& moved = attempt(text("on GPU {}", twin.gpu), twin, step_);
-    if (!offer(moved, {.advice = text("use another GPU, such as the one at {}", twins[0].address)}))
+    twin.gpu = 0;
+    twin.variables.insert(only_it.begin(), only_it.end());
+    if (!offer(attempt(text("on GPU {}", ordinal), twin, step_), {"", only_it, "use another GPU"}))
       return false;
     conclude(Cause::hardware_suspect,
              text("the fault follows GPU {}, at {}", setup_.gpu, facts_["address"]));

@@ -28,10 +28,10 @@ double elements_of(const std::array<int64_t, 4>& sizes) {
   return static_cast<double>(batch) * (area(m, k) + area(k, n) + area(m, n));
 }
 
-// With a stride of 1, and the padding that its alignment depends on.
-Operand layout_like(Operand called, const Sides& was, const Sides& now) {
+// One stride becomes 1. Of a padding too large to allocate, only what sets the alignment is kept.
+Operand layout_like(Operand called, const Sides& was, const Sides& now, int64_t batch) {
   const bool by_columns = called.column_major();
-  const int64_t lines = std::max<int64_t>(by_columns ? now.cols : now.rows, 1);
+  const int64_t lines = batch * std::max<int64_t>(by_columns ? now.cols : now.rows, 1);
   int64_t padding = std::max<int64_t>(
       std::abs(called.leading_dimension()) - (by_columns ? was.rows : was.cols), 0);
   if (padding > static_cast<int64_t>(kMostElements) / lines) padding %= 16;
@@ -201,12 +201,8 @@ Step step_for(const Captured& captured) {
     step.routine = Routine::gemv;
   for (const int tensor : {Excerpt::kA, Excerpt::kB, Excerpt::kD}) {
     Operand& operand = p.*kOperandOf[tensor];
-    const Sides was = sides_of(called, tensor);
-    operand = called.*kOperandOf[tensor];
-    // A batch's padding adds up.
-    if (p.batch > 1 && operand.leading_dimension() > 4 * std::max(was.rows, was.cols))
-      operand = matrix(operand.type, 1, false);
-    operand = layout_like(operand, was, sides_of(p, tensor));
+    operand = layout_like(called.*kOperandOf[tensor], sides_of(called, tensor), sides_of(p, tensor),
+                          p.batch);
   }
   if (step.routine != Routine::syrk && step.routine != Routine::herk) p.d.fill = Fill::full;
   p.a.hermitian = p.b.hermitian = p.d.conjugate = false;
