@@ -117,7 +117,23 @@ class Investigation {
       setup.threads = 0;
     }
     for (const auto& [variable, value] : variables) setup.variables[variable] = value;
-    return offer(attempt(name, setup, step_), {"", variables, std::move(advice)});
+    const Experiment& tried = attempt(name, setup, step_);
+    // A setting may only move the size at which the fault begins.
+    if (const Step* larger = largest_failing_cell(); larger != nullptr && tried.clean()) {
+      if (!attempt(text("{}, {}", name, to_text(*larger)), setup, *larger).clean()) return false;
+    }
+    return offer(tried, {"", variables, std::move(advice)});
+  }
+
+  // Null if none is larger than the call in hand.
+  const Step* largest_failing_cell() const {
+    const Step* largest = &step_;
+    for (const Experiment& cell : conclusion_.sweep) {
+      if (cell.bad() && cell.step.is_product() && cell.step.callers == step_.callers &&
+          cell.step.recipe.problem.flops() > largest->recipe.problem.flops())
+        largest = &cell.step;
+    }
+    return largest != &step_ ? largest : nullptr;
   }
 
   Setup with_threads(int threads) const {

@@ -89,7 +89,10 @@ Result<Subject> choose_subject(Lab& lab, const Captured& captured, const Choice&
   if (ours && !on_gpu) return Subject{{.backend = words[1]}};
 
   Choice wanted = choice;
-  if (!chosen && words[0] == "oneDNN") wanted.libraries = {"libdnnl.so.3"};
+  for (const std::string& file : blas::usual_files(blas::Vendor::onednn)) {
+    if (!chosen && words[0] == "oneDNN" && lab.inspect({file}).failure.empty())
+      wanted.libraries = {file};
+  }
   const Result<Installed> installed = find_installed(lab, wanted);
   if (chosen) TG_TRY(installed);
   const auto fit = [&](const Subject& subject) {

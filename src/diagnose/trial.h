@@ -53,7 +53,7 @@ struct Step {
   bool repair = false;  // As under `run --repair`.
   bool control = true;  // Each repeat is followed by one in an independent backend.
   int repeats = 32;     // At most.
-  int fewest = 2;       // Past these it stops when `seconds` have passed.
+  int fewest = 2;       // For these it may take a little longer than `seconds`.
   double seconds = 0.05;
 
   bool is_product() const { return routine < Routine::gesv; }

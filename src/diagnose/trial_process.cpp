@@ -269,9 +269,12 @@ class TrialProcess {
     Exercises callers;
     Exercises control;
     TG_TRY(make_exercises(step, callers, control));
+    // A library that spins with more threads than cores takes ages over the smallest call.
+    constexpr double kGraceSeconds = 0.4;
     const double deadline = seconds_now() + step.seconds;
-    for (int repeat = 0;
-         repeat < step.repeats && (repeat < step.fewest || seconds_now() < deadline); ++repeat) {
+    for (int repeat = 0; repeat < step.repeats; ++repeat) {
+      if (repeat >= 2 && seconds_now() > deadline + (repeat < step.fewest ? kGraceSeconds : 0))
+        break;
       TG_TRY(run_once(step, callers, false));
       if (!control.empty()) TG_TRY(run_once(step, control, true));
     }
