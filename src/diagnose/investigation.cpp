@@ -110,30 +110,37 @@ class Investigation {
   }
 
   // As a shell would pass them: nothing else holds the library to them.
-  bool try_export(const std::string& name, const Variables& variables, std::string advice) {
-    Setup setup = setup_;
+  Setup exporting(const Variables& variables, int threads) const {
+    Setup setup = with_threads(threads);
     if (variables.contains("OMP_NUM_THREADS")) {
       setup.variables = setup.all_variables();
       setup.threads = 0;
     }
     for (const auto& [variable, value] : variables) setup.variables[variable] = value;
-    const Experiment& tried = attempt(name, setup, step_);
-    // A setting may only move the size at which the fault begins.
-    if (const Step* larger = largest_failing_cell(); larger != nullptr && tried.clean()) {
-      if (!attempt(text("{}, {}", name, to_text(*larger)), setup, *larger).clean()) return false;
-    }
-    return offer(tried, {"", variables, std::move(advice)});
+    return setup;
   }
 
-  // Null if none is larger than the call in hand.
-  const Step* largest_failing_cell() const {
-    const Step* largest = &step_;
+  // A setting may only move the size or the count of threads at which the fault begins.
+  bool cures_the_sweep(const std::string& name, const Variables& variables) {
+    std::map<int, Experiments> by_threads;
     for (const Experiment& cell : conclusion_.sweep) {
-      if (cell.bad() && cell.step.is_product() && cell.step.callers == step_.callers &&
-          cell.step.recipe.problem.flops() > largest->recipe.problem.flops())
-        largest = &cell.step;
+      if (cell.bad()) by_threads[cell.threads].push_back(&add(name + ", " + cell.name, cell.step));
     }
-    return largest != &step_ ? largest : nullptr;
+    Experiment all{name + ", in each cell that had failed"};
+    for (const auto& [threads, cells] : by_threads) {
+      // The main experiment has ruled out chance, and some of these are slow.
+      pursue(exporting(variables, threads), cells,
+             [](const Experiment& e) { return e.bad() || e.visits >= 3; });
+      for (const Experiment* cell : cells) all.subject.add(cell->subject);
+    }
+    if (!by_threads.empty()) note(text("{}: {}", all.name, outcome_text(all)));
+    return !all.bad();
+  }
+
+  bool try_export(const std::string& name, const Variables& variables, std::string advice) {
+    const Experiment& tried = attempt(name, exporting(variables, setup_.threads), step_);
+    return tried.clean() && cures_the_sweep(name, variables) &&
+           offer(tried, {"", variables, std::move(advice)});
   }
 
   Setup with_threads(int threads) const {

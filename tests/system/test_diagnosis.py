@@ -66,7 +66,13 @@ class TestDiagnose:
             ("short_tail", "zherk", "21, 17", "the sum stops after 16 terms", (1, 1, 1)),
             ("unwritten_edge", "dsyrk", "21, 17, beta=0", "at an edge", (1, 1, 1)),
             ("tf32", "cgemv", "21, 17", "by lost precision", (1, 1, 1)),
-            ("leaks_nan", "dgemm", "21, 17, spoil=lambda a, c: a[3].fill(np.nan)", "NaN", (5, 1, 1)),
+            (
+                "leaks_nan",
+                "dgemm",
+                "21, 17, spoil=lambda a, c: a[3].fill(np.nan)",
+                "NaN",
+                (5, 1, 1),
+            ),
         ],
     )
     def test_a_library_bug(self, work, fault, routine, arguments, shape, smallest):
@@ -131,7 +137,9 @@ class TestDiagnose:
         alone = execute(TRUEGEMM, "diagnose", capture, env=env)
         assert (alone.returncode, "\x1b" in alone.stdout) == (1, False)
         assert "not_reproduced: the call was not replayed" in alone.stdout
-        found = verdict("diagnose", capture, "--blas", FAULTY_BLAS, "--seconds", 0.5, env=env, status=0)
+        found = verdict(
+            "diagnose", capture, "--blas", FAULTY_BLAS, "--seconds", 0.5, env=env, status=0
+        )
         assert any("were not set" in line and "FAULT" in line for line in found["unproven"])
         loads = "".join(path.read_text() for path in work.folder.glob("loads.*"))
         assert str(FAULTY_BLAS) in loads
@@ -201,7 +209,11 @@ class TestDoctor:
     @pytest.mark.parametrize(
         ("library", "env", "ending"),
         [
-            ("libopenblas.so.0", {"LD_PRELOAD": PROGRAMS / "libbad_core.so"}, ", through every backend"),
+            (
+                "libopenblas.so.0",
+                {"LD_PRELOAD": PROGRAMS / "libbad_core.so"},
+                ", through every backend",
+            ),
             (FAULTY_BLAS, {"FAULT": "element", "FAULT_IF": "core"}, ""),
         ],
     )
