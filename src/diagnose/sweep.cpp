@@ -32,6 +32,12 @@ struct Cell {
   const Cell* smaller;  // Of its kind, which predicts its time.
   double credit = 0;    // Seconds that it may spend.
 
+  // A fault may show in few processes, so each process takes a cell that costs next to nothing.
+  bool trifling() const {
+    const Step& step = experiment->step;
+    return step.recipe.problem.m == kSizes[0].m && step.fewest * experiment->subject.fastest < 0.05;
+  }
+
   double predicted() const {
     if (experiment->visits > 0) return experiment->seconds;
     if (smaller == nullptr) return 0;
@@ -173,7 +179,8 @@ class Sweep {
     for (Cell& cell : row.cells) {
       const double predicted = cell.predicted();
       // The smallest of each kind runs once, whatever the time.
-      const bool affordable = predicted <= std::min(cell.credit, deadline - seconds_now());
+      const bool affordable =
+          cell.trifling() || predicted <= std::min(cell.credit, deadline - seconds_now());
       if (!cell.experiment->skipped.empty() || !(affordable || predicted == 0)) continue;
       due.push_back(&cell);
       experiments.push_back(cell.experiment);
