@@ -1,7 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
-project(truegemm VERSION 0.1.0 LANGUAGES C CXX)
+project(truegemm VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Fast, checked and explainable matrix multiplies for unmodified programs")
 
 option(TRUEGEMM_CUDA "Build the GPU kernels, if nvcc is found" ON)
+option(TRUEGEMM_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(TRUEGEMM_TESTS "Offer the `tests` target" ${PROJECT_IS_TOP_LEVEL})
 option(TRUEGEMM_WERROR "Treat warnings as errors" OFF)
 
@@ -13,10 +15,18 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
+# Not lib64 or Debian's folder, which depend on a prefix that may be given only at install time.
+set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where the libraries go, under the prefix")
+include(GNUInstallDirs)
+
 # Headers only: none of these libraries is linked.
 foreach(header hwy/highway.h fmt/core.h CLI/CLI.hpp nlohmann/json.hpp)
   string(MAKE_C_IDENTIFIER ${header} name)
-  find_path(TRUEGEMM_DIR_${name} ${header} REQUIRED)
+  find_path(TRUEGEMM_DIR_${name} ${header})
+  if(NOT TRUEGEMM_DIR_${name})
+    message(FATAL_ERROR "${header} is missing. On Debian or Ubuntu, install libhwy-dev, "
+                        "libfmt-dev, libcli11-dev and nlohmann-json3-dev.")
+  endif()
   list(APPEND header_dirs ${TRUEGEMM_DIR_${name}})
 endforeach()
 
@@ -41,6 +51,10 @@ endif()
 
 include(cmake/Simd.cmake)
 add_subdirectory(src)
+if(TRUEGEMM_PYTHON)
+  add_subdirectory(python)
+endif()
+include(cmake/Install.cmake)
 
 if(TRUEGEMM_TESTS)
   enable_testing()

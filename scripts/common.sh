@@ -3,6 +3,9 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# shellcheck disable=SC2034
+header_packages=(libhwy-dev libcli11-dev libfmt-dev nlohmann-json3-dev)
+
 note() { printf '\n== %s\n' "$*" >&2; }
 
 # Installs those of the Debian packages that are missing, as root or through sudo.
@@ -37,14 +40,46 @@ need_python_packages() {
   build/venv/bin/python -m pip install --quiet --disable-pip-version-check "$@"
 }
 
-# Sets $python to an interpreter with pytest, safetensors and PyPI's NumPy: the user's own, if it
-# has them.
-# shellcheck disable=SC2034
+# Sets $python to an interpreter with PyPI's NumPy and the packages that are named: the user's own,
+# if it has them.
 need_numpy() {
+  local probe='import numpy, os, sys
+os.stat(numpy.__path__[0] + ".libs")
+for name in sys.argv[1:]: __import__(name)'
   python=python3
-  python3 -c 'import numpy, os, pytest, safetensors; os.stat(numpy.__path__[0] + ".libs")' 2>/dev/null && return
-  need_python_packages numpy pytest safetensors
+  python3 -c "$probe" "$@" 2>/dev/null && return
+  need_python_packages numpy "$@"
   python=$PWD/build/venv/bin/python
+}
+
+# Adds the Python package to a build that is configured, for the $python that will test it.
+configure_python() {
+  need_packages python3-dev
+  need_numpy ml_dtypes nanobind pytest safetensors
+  cmake build --log-level=NOTICE -DTRUEGEMM_PYTHON=ON \
+    -DPython_EXECUTABLE="$("$python" -c 'import sys; print(sys.executable)')" \
+    -Dnanobind_DIR="$("$python" -m nanobind --cmake_dir)" >/dev/null
+}
+
+# Prints the path of an nvcc that is new enough, if there is one.
+find_nvcc() {
+  local nvcc release
+  for nvcc in "$(command -v nvcc)" "${CUDA_HOME:-/usr/local/cuda}/bin/nvcc" \
+    "$PWD"/build/venv/lib/python3*/site-packages/nvidia/cu13/bin/nvcc; do
+    [[ -x $nvcc ]] || continue
+    release=$("$nvcc" --version | sed -n 's/.*release \([0-9]*\).*/\1/p')
+    if ((release >= 13)); then
+      echo "$nvcc"
+      return
+    fi
+  done
+}
+
+need_nvcc() {
+  [[ -z $(find_nvcc) ]] || return 0
+  note "Installing NVIDIA's compiler into build/venv"
+  # 13.0, because a later compiler's PTX needs a later driver.
+  need_python_packages 'cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]==13.0.*'
 }
 
 has_gpu() { nvidia-smi -L 2>/dev/null | grep -q '^GPU'; }

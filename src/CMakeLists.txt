@@ -16,12 +16,18 @@ endforeach()
 # -O3 would copy every loop for a stride of 1, which doubles the code and slows small products.
 set_source_files_properties(backends/cpu/multiply_simd.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
+file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_source_files_properties(platform/library.cpp PROPERTIES COMPILE_DEFINITIONS
+                                                            TG_LIB_FROM_BIN="${lib_from_bin}")
+
 # Never unloaded: it has a thread and exit handlers.
 add_library(truegemm SHARED runtime/exports.map)
 set_target_properties(
   truegemm PROPERTIES LINKER_LANGUAGE CXX SOVERSION 1
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map)
-target_include_directories(truegemm INTERFACE ${PROJECT_SOURCE_DIR}/include)
+add_library(truegemm::truegemm ALIAS truegemm)
+target_include_directories(truegemm INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(truegemm PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,truegemm_internal>)
 target_link_options(
   truegemm PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map
@@ -44,3 +50,9 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(truegemm_cli ${cli_sources})
 set_target_properties(truegemm_cli PROPERTIES OUTPUT_NAME truegemm)
 target_link_libraries(truegemm_cli PRIVATE truegemm_bench)
+
+# What `run --layers` puts into a Python program. It lies beside the libraries, as when installed.
+configure_file(${PROJECT_SOURCE_DIR}/python/startup/sitecustomize.py
+               ${PROJECT_BINARY_DIR}/lib/truegemm/startup/sitecustomize.py COPYONLY)
+configure_file(${PROJECT_SOURCE_DIR}/python/truegemm/_layers.py
+               ${PROJECT_BINARY_DIR}/lib/truegemm/_layers.py COPYONLY)

@@ -323,6 +323,7 @@ truegemm_status truegemm_push_backend(const char* name);
 truegemm_status truegemm_pop_backend(void);
 truegemm_status truegemm_enable_backend(const char* name, int enabled);
 truegemm_status truegemm_set_deterministic(int deterministic);
+truegemm_status truegemm_get_deterministic(int* deterministic);
 truegemm_status truegemm_set_tuning(const truegemm_tuning* tuning);
 /* Its `file` lasts until this thread asks again. */
 truegemm_status truegemm_get_tuning(truegemm_tuning* tuning);
@@ -330,6 +331,13 @@ truegemm_status truegemm_get_tuning(truegemm_tuning* tuning);
 /* A device launch returns at once, and may be captured in a graph. With checks off it allocates
  * nothing; with them on it allocates no device memory. */
 truegemm_status truegemm_launch(const truegemm_plan* plan, const truegemm_arguments* arguments);
+
+/* Judges each element of a D that something else has computed against a product in higher
+ * precision, which is slow. Every pointer is to host memory, and problem.memory says where D was
+ * computed. Sets *found to 0 if D is right, or else to 1 and describes its first wrong element. */
+truegemm_status truegemm_verify(const truegemm_problem* problem,
+                                const truegemm_arguments* arguments, truegemm_finding* finding,
+                                int* found);
 
 /* What later findings and the profile say that the program was doing: a label for the whole
  * process, such as "step 12", and a layer of its model for this thread. NULL clears either. */

@@ -7,6 +7,7 @@
 #include "platform/launcher.h"
 #include "platform/library.h"
 #include "record/run_folder.h"
+#include "runtime/environment.h"
 
 namespace tg::cli {
 namespace {
@@ -14,6 +15,15 @@ namespace {
 void prepend_to(const char* name, const std::string& entry) {
   const char* old = std::getenv(name);
   set_variable(name, old != nullptr && *old != '\0' ? text("{}:{}", entry, old) : entry);
+}
+
+// Python imports the first `sitecustomize` on its path before it runs a script.
+Status add_layer_hook() {
+  const std::filesystem::path hook = own_library_path("truegemm/startup/sitecustomize.py");
+  if (access(hook.c_str(), R_OK) != 0)
+    return invalid("--layers needs {}, which is missing", hook.string());
+  prepend_to("PYTHONPATH", hook.parent_path());
+  return {};
 }
 
 }  // namespace
@@ -32,7 +42,7 @@ Status add_preload() {
   const bool spaced = library.string().find(' ') != std::string::npos;
   if (spaced) prepend_to("LD_LIBRARY_PATH", library.parent_path());
   prepend_to("LD_PRELOAD", spaced ? library.filename() : library);
-  return {};
+  return environment_settings().settings.layers ? add_layer_hook() : Status();
 }
 
 Result<std::filesystem::path> begin_run(const Settings& settings,

@@ -9,6 +9,7 @@ namespace tg::cli {
 
 void set_variable(const std::string& name, const std::string& value);
 
+// With what --layers needs, if that is set.
 Status add_preload();
 
 // Makes the folder of the run that `settings` name, and points the programs to it. On failure they

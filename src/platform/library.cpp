@@ -76,8 +76,9 @@ std::string own_library_path(const std::string& file_name) {
   const auto own = file_holding(reinterpret_cast<const void*>(&own_library_path));
   if (own.ok() && !own->empty()) return fs::path(*own).parent_path() / file_name;
   std::error_code ignored;  // The caller's dlopen gives the better message.
-  return fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() / "lib" /
-         file_name;
+  const fs::path bin = fs::read_symlink("/proc/self/exe", ignored).parent_path();
+  const fs::path installed = (bin / TG_LIB_FROM_BIN / file_name).lexically_normal();
+  return fs::exists(installed, ignored) ? installed : bin.parent_path() / "lib" / file_name;
 }
 
 }  // namespace tg

@@ -2,6 +2,15 @@
 //
 // This library is always optimised and never instrumented: it needs its tail call, and a sanitizer
 // calls dlsym before it has started.
+#include "intercept/preload/dlsym.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "intercept/preload/rebind.h"
 #include "intercept/preload/resolve.h"
 #include "intercept/preload/thunks.h"
 #include "intercept/symbols.h"
@@ -9,17 +18,6 @@
 
 namespace tg {
 namespace {
-
-int symbol_named(const char* name) {
-  for (size_t i = 0; name != nullptr && i < kSymbols.size(); ++i) {
-    const char* own = kSymbols[i].name;
-    const char* given = name;
-    // Not strcmp, which a sanitizer may replace.
-    while (*own != '\0' && *own == *given) ++own, ++given;
-    if (*own == *given) return static_cast<int>(i);
-  }
-  return -1;
-}
 
 // This search fails too, and leaves the error for dlerror().
 void* not_found(const char* name) {
@@ -41,17 +39,31 @@ void* not_found(const char* name) {
   return thunk != nullptr ? thunk : function;
 }
 
+// Python asks for this name when it has loaded an extension, with all the libraries that it needs.
+[[gnu::noinline]] void follow_python_import(const char* name) {
+  if (name == nullptr || std::strncmp(name, "PyInit_", std::strlen("PyInit_")) != 0) return;
+  const int before = errno;
+  if (const int error = rebind_imports()) {
+    dprintf(STDERR_FILENO, "truegemm: some calls of the module %s go unseen: %s\n",
+            name + std::strlen("PyInit_"), std::strerror(error));
+  }
+  errno = before;
+}
+
 }  // namespace
+
+void* hooked_dlsym(void* handle, const char* name) noexcept {
+  if (is_rebinding()) follow_python_import(name);
+  const int symbol = symbol_named(name);
+  if (symbol >= 0 && handle != RTLD_NEXT)
+    return find_product(handle, symbol, __builtin_return_address(0));
+  // A search of the next objects must not succeed on our export alone.
+  if (symbol >= 0 && look_up_anywhere(name) == nullptr) return not_found(name);
+  // As a tail call, since the C library takes the scope from the return address.
+  return real_dlsym()(handle, name);
+}
+
 }  // namespace tg
 
-// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
-extern "C" __attribute__((visibility("default"))) void* dlsym(void* handle,
-                                                              const char* name) noexcept {
-  const int symbol = tg::symbol_named(name);
-  if (symbol >= 0 && handle != RTLD_NEXT)
-    return tg::find_product(handle, symbol, __builtin_return_address(0));
-  // A search of the next objects must not succeed on our export alone.
-  if (symbol >= 0 && tg::look_up_anywhere(name) == nullptr) return tg::not_found(name);
-  // As a tail call, since the C library takes the scope from the return address.
-  return tg::real_dlsym()(handle, name);
-}
+extern "C" __attribute__((visibility("default"), alias("truegemm_hooked_dlsym"))) void* dlsym(
+    void*, const char*) noexcept;

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "intercept/preload/enter.h"
+#include "intercept/preload/rebind.h"
 #include "intercept/preload/resolve.h"
 #include "intercept/symbols.h"
 #include "platform/hipblaslt.h"
@@ -26,6 +27,8 @@ using Hook = int (*)(truegemm_frame*);
 thread_local bool in_call __attribute__((tls_model("initial-exec"))) = false;
 
 std::atomic<void*> runtime = nullptr;
+// Threads that race to set it load the same library and find the same function.
+std::atomic<Hook> loaded = nullptr;
 
 int only_forward(truegemm_frame* /*frame*/) { return TRUEGEMM_FORWARD; }
 
@@ -43,7 +46,6 @@ bool any_setting() {
 }
 
 Hook load_runtime() {
-  if (!any_setting()) return only_forward;
   Dl_info self{};
   char folder[PATH_MAX] = ".";
   // The loader's record of our folder is absolute, even if LD_PRELOAD was not.
@@ -61,11 +63,9 @@ Hook load_runtime() {
 }
 
 Hook hook() {
-  // Threads that race here load the same library and find the same function.
-  static std::atomic<Hook> loaded = nullptr;
   if (const Hook known = loaded.load(std::memory_order_acquire)) return known;
   const int error = errno;
-  loaded = load_runtime();
+  loaded = any_setting() ? load_runtime() : only_forward;
   errno = error;
   return loaded;
 }
@@ -126,6 +126,12 @@ extern "C" __attribute__((visibility("default"))) uint64_t truegemm_check_numeri
   void* drain =
       tg::runtime != nullptr ? dlsym(tg::runtime, "truegemm_drain_for_preload_v1") : nullptr;
   return drain != nullptr ? reinterpret_cast<uint64_t (*)()>(drain)() : 0;
+}
+
+// For truegemm.watch(): intercepts from now on, preloaded or not. Returns 0 or an errno.
+extern "C" __attribute__((visibility("default"))) int truegemm_attach_v1() {
+  tg::loaded = tg::load_runtime();
+  return tg::rebind_imports();
 }
 
 #define TG_EXPORT(name, ...)                                                                     \

@@ -5,7 +5,6 @@
 
 #include <atomic>
 #include <cerrno>
-#include <climits>
 #include <cstdio>
 #include <cstdlib>
 
@@ -45,31 +44,54 @@ std::atomic<const Site*> sites[kSymbols.size()][kBuckets];
 
 }  // namespace
 
+int symbol_named(const char* name) {
+  for (size_t i = 0; name != nullptr && i < kSymbols.size(); ++i) {
+    const char* own = kSymbols[i].name;
+    const char* given = name;
+    // Not strcmp, which a sanitizer may replace.
+    while (*own != '\0' && *own == *given) ++own, ++given;
+    if (*own == *given) return static_cast<int>(i);
+  }
+  return -1;
+}
+
 bool is_ours(const void* function) {
   return object_holding(function) == object_holding(reinterpret_cast<const void*>(&resolve));
 }
 
-// dlopen is not safe inside dl_iterate_phdr, so each pass copies out one path.
-void* look_up_anywhere(const char* name) {
+bool is_preloaded() {
+  // The program's handle searches the global scope alone.
+  return real_dlsym()(dlopen(nullptr, RTLD_LAZY), "truegemm_attach_v1") != nullptr;
+}
+
+bool loaded_object(int index, LoadedObject& object) {
   struct Walk {
     int skip;
-    char path[PATH_MAX];
-  } walk{};
-  const auto visit = [](dl_phdr_info* object, size_t, void* data) {
+    LoadedObject& object;
+  } walk{index, object};
+  const auto visit = [](dl_phdr_info* info, size_t, void* data) {
     Walk& walk = *static_cast<Walk*>(data);
     if (walk.skip-- > 0) return 0;
-    std::snprintf(walk.path, sizeof walk.path, "%s", object->dlpi_name);
+    std::snprintf(walk.object.path, sizeof walk.object.path, "%s", info->dlpi_name);
+    walk.object.base = info->dlpi_addr;
+    walk.object.segments = {info->dlpi_phdr, info->dlpi_phnum};
     return 1;
   };
-  for (int index = 0;; ++index) {
-    walk.skip = index;
-    if (dl_iterate_phdr(visit, &walk) == 0) return nullptr;
-    if (void* function = find_from(walk.path, name)) return function;
+  return dl_iterate_phdr(visit, &walk) != 0;
+}
+
+void* look_up_anywhere(const char* name) {
+  LoadedObject object;
+  for (int index = 0; loaded_object(index, object); ++index) {
+    if (void* function = find_from(object.path, name)) return function;
   }
+  return nullptr;
 }
 
 void* look_up_in_scope(const char* name, const void* return_address) {
-  if (void* function = real_dlsym()(RTLD_NEXT, name)) {
+  // RTLD_NEXT passes through the global scope only if we are in it.
+  void* function = real_dlsym()(is_preloaded() ? RTLD_NEXT : RTLD_DEFAULT, name);
+  if (function != nullptr && !is_ours(function)) {
     if (const link_map* object = object_holding(function)) find_from(object->l_name, name);
     return function;
   }

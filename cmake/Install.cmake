@@ -1,0 +1,44 @@
+# What `cmake --install`, the .deb and the wheel hold. Every path in them is relative, so an
+# installation may be moved.
+
+install(TARGETS truegemm_cli truegemm_preload LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+if(TARGET truegemm_cuda)
+  install(TARGETS truegemm_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
+install(FILES python/startup/sitecustomize.py DESTINATION ${CMAKE_INSTALL_LIBDIR}/truegemm/startup)
+install(FILES python/truegemm/_layers.py DESTINATION ${CMAKE_INSTALL_LIBDIR}/truegemm)
+
+if(SKBUILD)
+  # A wheel cannot hold a link, and a copy under another name would be a second runtime.
+  install(TARGETS truegemm LIBRARY NAMELINK_SKIP)
+  return()
+endif()
+
+install(TARGETS truegemm EXPORT truegemm)
+install(DIRECTORY include/ TYPE INCLUDE)
+install(FILES LICENSE TYPE DOC RENAME copyright)
+install(FILES README.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
+
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/truegemm)
+install(EXPORT truegemm NAMESPACE truegemm:: FILE truegemmConfig.cmake DESTINATION ${package_dir})
+# The API only grows, so any later version will do.
+write_basic_package_version_file(truegemmConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/truegemmConfigVersion.cmake DESTINATION ${package_dir})
+
+file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/truegemm.pc.in truegemm.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/truegemm.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_PACKAGE_CONTACT "The truegemm project")
+  set(CPACK_PACKAGE_DESCRIPTION "The truegemm command, its libraries, and the C and C++ headers.")
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION science)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+  include(CPack)
+endif()

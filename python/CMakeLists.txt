@@ -1,0 +1,27 @@
+# The extension module. It reaches the runtime through the C API alone.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+             ${SKBUILD_SABI_COMPONENT})
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(truegemm_python STABLE_ABI NB_DOMAIN truegemm NB_SUPPRESS_WARNINGS
+                    native/module.cpp native/layout.cpp)
+target_link_libraries(truegemm_python PRIVATE truegemm truegemm_options)
+target_link_options(truegemm_python PRIVATE LINKER:--exclude-libs,ALL)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/truegemm)
+set_target_properties(
+  truegemm_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
+                             INSTALL_RPATH $ORIGIN/lib)
+
+if(SKBUILD)
+  install(TARGETS truegemm_python DESTINATION .)
+  return()
+endif()
+
+# With build/python on its path, Python finds the package laid out as in the wheel.
+file(MAKE_DIRECTORY ${package})
+file(GLOB modules CONFIGURE_DEPENDS truegemm/*.py)
+foreach(path IN LISTS modules ITEMS ${PROJECT_BINARY_DIR}/bin ${PROJECT_BINARY_DIR}/lib)
+  get_filename_component(name ${path} NAME)
+  file(CREATE_LINK ${path} ${package}/${name} SYMBOLIC)
+endforeach()

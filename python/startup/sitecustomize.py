@@ -1,0 +1,75 @@
+"""Names PyTorch's layers in a script that knows nothing of truegemm, for `run --layers`.
+
+It is first on the path of every Python in the job, so it waits for `import torch`, and then gives
+way to the `sitecustomize` that it hides.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+_HERE = os.path.dirname(__file__)
+_LAYERS = "truegemm._layers"
+
+
+def _name_every_model() -> None:
+    import ctypes
+
+    ctypes.CDLL(os.path.join(_HERE, "../../libtruegemm.so.1"))
+    # Under the package's name for it, so that a script which has the package gets the same one.
+    if _LAYERS not in sys.modules:
+        spec = importlib.util.spec_from_file_location(_LAYERS, os.path.join(_HERE, "../_layers.py"))
+        if spec is None or spec.loader is None:
+            raise ImportError(_LAYERS)
+        sys.modules[_LAYERS] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[_LAYERS])
+    sys.modules[_LAYERS].layers().names_every_model = True
+
+
+class _AfterTorch:
+    searching = False
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        if name != "torch" or self.searching:
+            return None
+        self.searching = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self.searching = False
+        if spec is None or spec.loader is None:
+            return spec
+        execute = spec.loader.exec_module
+
+        def execute_and_hook(module: ModuleType) -> None:
+            execute(module)
+            if module.__name__ != "torch":
+                return
+            try:
+                _name_every_model()
+            except Exception as error:
+                print(f"truegemm: layers go unnamed: {error!r}", file=sys.stderr)
+
+        spec.loader.exec_module = execute_and_hook  # type: ignore[method-assign]
+        return spec
+
+
+def _give_way() -> None:
+    sys.path[:] = [folder for folder in sys.path if folder != _HERE]
+    this = sys.modules.pop(__name__)
+    try:
+        importlib.import_module(__name__)
+    except ModuleNotFoundError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, this)
+
+
+sys.meta_path.insert(0, _AfterTorch())
+_give_way()

@@ -1,0 +1,193 @@
+"""What differs between the array libraries. Adding one is adding a class and a row.
+
+None is imported here: whoever holds its arrays has done so already.
+"""
+
+import sys
+from abc import ABC, abstractmethod
+from functools import cache
+from typing import Any
+
+from truegemm import _cuda
+
+Shape = tuple[int, ...]
+
+
+@cache
+def type_name(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+class Library(ABC):
+    @abstractmethod
+    def gpu(self, name: str, array: Any) -> int | None:
+        """The ordinal of the GPU that holds it, or None for host memory."""
+
+    @abstractmethod
+    def empty(self, shape: Shape, dtype: str, beside: Any) -> Any:
+        """A new array in the same memory, for use in the current stream."""
+
+    @abstractmethod
+    def export(self, array: Any) -> object:
+        """What the extension reads through DLPack. Its values are ready in stream()."""
+
+    @abstractmethod
+    def on_host(self, array: Any) -> Any:
+        """Its values in a contiguous host array, of any of these libraries."""
+
+    def admit(self, name: str, array: Any) -> None:  # noqa: B027
+        """Raises if it cannot take part in a product."""
+
+    def claim(self, out: Any) -> None:  # noqa: B027
+        """Before the caller's own array is written to. Raises if it may not be."""
+
+    def stream(self, gpu: int) -> int:
+        return 0
+
+    def finish(self, stream: int) -> None:  # noqa: B027
+        """After the launches on a GPU."""
+
+
+class NumPy(Library):
+    def gpu(self, name: str, array: Any) -> int | None:
+        return None
+
+    def empty(self, shape: Shape, dtype: str, beside: Any) -> Any:
+        return sys.modules["numpy"].empty(shape, dtype)
+
+    def export(self, array: Any) -> object:
+        # NumPy's DLPack knows nothing of ml_dtypes' types, so their bits go as integers.
+        return array if array.dtype.isbuiltin != 2 else array.view(f"u{array.itemsize}")
+
+    def on_host(self, array: Any) -> Any:
+        return sys.modules["numpy"].require(array, requirements="CAE")
+
+    def admit(self, name: str, array: Any) -> None:
+        if not array.flags.aligned:
+            raise ValueError(f"{name} is not aligned to its elements; pass a copy")
+        if hasattr(array, "mask"):
+            raise TypeError(f"{name} is a masked array, whose mask would be ignored")
+
+    def claim(self, out: Any) -> None:
+        if not out.flags.writeable:
+            raise ValueError("out is read-only")
+
+
+class PyTorch(Library):
+    def gpu(self, name: str, array: Any) -> int | None:
+        if array.is_cpu:
+            return None
+        if not array.is_cuda or sys.modules["torch"].version.cuda is None:
+            raise ValueError(f"{name} is on {array.device}, which is no CPU or NVIDIA GPU")
+        return int(array.device.index)
+
+    def empty(self, shape: Shape, dtype: str, beside: Any) -> Any:
+        torch = sys.modules["torch"]
+        return torch.empty(shape, dtype=getattr(torch, dtype), device=beside.device)
+
+    def export(self, array: Any) -> object:
+        # Unlike __dlpack__, this orders no streams, and works whichever GPU is current.
+        return sys.modules["torch"].utils.dlpack.to_dlpack(array.detach())
+
+    def on_host(self, array: Any) -> Any:
+        return array.detach().cpu().resolve_conj().resolve_neg().contiguous()
+
+    def admit(self, name: str, array: Any) -> None:
+        torch = sys.modules["torch"]
+        if array.requires_grad and torch.is_grad_enabled():
+            raise ValueError(
+                f"{name} requires a gradient, which truegemm.matmul does not record; "
+                "call it under torch.no_grad()"
+            )
+        if array.layout != torch.strided:
+            raise ValueError(f"{name} has the layout {array.layout}; pass a dense tensor")
+        if array.is_conj() or array.is_neg():
+            raise ValueError(
+                f"{name} is conjugated or negated lazily; pass its resolve_conj().resolve_neg()"
+            )
+
+    def claim(self, out: Any) -> None:
+        # So that autograd notices if it had saved the old values.
+        if not out.is_inference():
+            sys.modules["torch"].autograd.graph.increment_version(out)
+
+    def stream(self, gpu: int) -> int:
+        return int(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)
+
+
+class CuPy(Library):
+    def gpu(self, name: str, array: Any) -> int | None:
+        return int(array.device.id)
+
+    def empty(self, shape: Shape, dtype: str, beside: Any) -> Any:
+        cupy = sys.modules["cupy"]
+        with cupy.cuda.Device(beside.device.id):
+            return cupy.empty(shape, dtype)
+
+    def export(self, array: Any) -> object:
+        with sys.modules["cupy"].cuda.Device(array.device.id):
+            return array.__dlpack__(stream=-1)
+
+    def on_host(self, array: Any) -> Any:
+        return array.get(order="C")
+
+    def stream(self, gpu: int) -> int:
+        cuda = sys.modules["cupy"].cuda
+        with cuda.Device(gpu):
+            return int(cuda.get_current_stream().ptr)
+
+
+class Jax(Library):
+    """JAX keeps its streams to itself, so the host waits before the product and after it."""
+
+    def gpu(self, name: str, array: Any) -> int | None:
+        if isinstance(array, sys.modules["jax"].core.Tracer):
+            raise TypeError(f"{name} is being traced; truegemm cannot run under jit, grad or vmap")
+        device, *others = array.devices()
+        if others:
+            raise ValueError(f"{name} is spread over several devices")
+        if device.platform == "cpu":
+            return None
+        cuda, (kind, ordinal) = 2, array.__dlpack_device__()
+        if kind != cuda:
+            raise ValueError(f"{name} is on {device}, which is no CPU or NVIDIA GPU")
+        return int(ordinal)
+
+    def empty(self, shape: Shape, dtype: str, beside: Any) -> Any:
+        jax = sys.modules["jax"]
+        [device] = beside.devices()
+        with jax.default_device(device):
+            # Without the copy, a scalar could be a constant that JAX shares.
+            array = jax.numpy.empty(shape, dtype) if shape else jax.numpy.empty((), dtype).copy()
+        return jax.device_put(array, device) if beside.committed else array
+
+    def export(self, array: Any) -> object:
+        return array.block_until_ready().__dlpack__()
+
+    def on_host(self, array: Any) -> Any:
+        return sys.modules["numpy"].asarray(array, order="C")
+
+    def claim(self, out: Any) -> None:
+        raise TypeError("a JAX array cannot be changed, so it cannot be out")
+
+    def finish(self, stream: int) -> None:
+        _cuda.wait_for(stream)
+
+
+_LIBRARIES = [
+    ("numpy", "ndarray", NumPy()),
+    ("torch", "Tensor", PyTorch()),
+    ("cupy", "ndarray", CuPy()),
+    ("jax", "Array", Jax()),
+    # The product of two vectors.
+    ("numpy", "generic", NumPy()),
+]
+
+
+def library_of(name: str, array: object) -> Library:
+    for module, array_type, library in _LIBRARIES:
+        if isinstance(array, getattr(sys.modules.get(module), array_type, ())):
+            return library
+    raise TypeError(
+        f"{name} must be an array of NumPy, PyTorch, JAX or CuPy, not {type(array).__name__}"
+    )

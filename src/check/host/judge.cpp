@@ -1,0 +1,77 @@
+#include "check/host/judge.h"
+
+#include <atomic>
+#include <mutex>
+
+#include "backends/reference/reference.h"
+#include "check/host/confirm.h"
+#include "core/evidence.h"
+#include "core/formula.h"
+#include "platform/threads.h"
+
+namespace tg {
+namespace {
+
+class Judge {
+ public:
+  explicit Judge(const Gemm& gemm) : gemm_(gemm), model_(gemm.problem) {}
+
+  void examine_row(int64_t batch, int64_t row) {
+    if (!gemm_.range(Axis::m, batch).holds(row)) return;
+    const Range cols = gemm_.range(Axis::n, batch);
+    for (int64_t col = cols.begin; col < cols.end; col += reference::kRun) {
+      const reference::Run run = reference::exact_run(gemm_, {batch, row, col});
+      for (int j = 0; j < run.length; ++j) examine({batch, row, col + j}, run.elements[j]);
+    }
+  }
+
+  const Fault& fault() const { return first_.fault; }
+
+ private:
+  void examine(const Position& at, ExactElement exact) {
+    const Problem& p = gemm_.problem;
+    const Number got = number_at(p.d, gemm_.operands.d, at);
+    if (!exact.inputs_finite()) {
+      // Libraries differ in which non-finite value comes out, and in what activations make of it.
+      if (!is_finite(got) || p.activation != Activation::none) return;
+    } else {
+      if (model_.accepts(exact, got)) return;
+      // The peak only widens the bound, and costs a second pass.
+      if (p.narrow_reduction) exact.peak = reference::walk_of(gemm_, at, 0, 0).peak;
+      if (model_.accepts(exact, got)) return;
+    }
+    const std::lock_guard lock(mutex_);
+    if (first_.fault.elements++ > 0 && ordinal_of(p, first_.fault.at) < ordinal_of(p, at)) return;
+    first_.exact = exact;
+    first_.describe(at, got, model_);
+  }
+
+  const Gemm& gemm_;
+  const ErrorModel model_;
+  std::mutex mutex_;
+  Evidence first_{};
+};
+
+}  // namespace
+
+std::optional<Fault> judge_every_element(const Gemm& gemm, int threads) {
+  constexpr double kFlopsForAThread = 1e6;
+  const Problem& p = gemm.problem;
+  if (p.empty()) return std::nullopt;
+  Judge judge(gemm);
+  std::atomic<int64_t> next = 0;
+  if (p.flops() < kFlopsForAThread) threads = 1;
+  ThreadPool::get().grow_to(threads);
+  ThreadPool::get().run(threads, [&] {
+    for (int64_t row = next++; row < p.batch * p.m; row = next++)
+      judge.examine_row(row / p.m, row % p.m);
+  });
+  if (judge.fault().elements > 0) return judge.fault();
+
+  // The bound is too wide to show a long sum's precision. A batch shares one, so one member votes.
+  // On the host the votes know nothing of a narrow reduction.
+  if (p.narrow_reduction || p.grouped != Axis::none) return std::nullopt;
+  return confirm_sample(member_of(gemm, 0), 0).fault;
+}
+
+}  // namespace tg

@@ -1,0 +1,130 @@
+"""name_layers() and `run --layers`, under PyTorch on the CPU."""
+
+import importlib.util
+
+import pytest
+from package import findings_in, python, run
+
+needs_pytorch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="no PyTorch")
+
+MODEL = """
+        import torch
+        from torch import nn
+
+        class Root(nn.Module):
+            "NaN below 0, and with a NaN gradient at 0."
+            def forward(self, x):
+                return x.sqrt() * x
+
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.blocks = nn.Sequential(nn.Linear(32, 32), nn.ReLU(inplace=True), Root())
+                self.head = nn.Linear(32, 8)
+            def forward(self, x):
+                return {"logits": self.head(self.blocks(x))}
+
+        torch.manual_seed(0)
+        net, x = Net(), torch.randn(16, 32)
+"""
+WITHOUT_RELU = "        net.blocks[1] = nn.Identity()\n"
+STEP = "        net(x)['logits'].sum().backward()\n"
+
+
+def placed(done):
+    return [line for line in done.stderr.splitlines() if line.startswith("truegemm: a NaN")]
+
+
+@needs_pytorch
+@pytest.mark.parametrize("door", ["option", "call", "both"])
+def test_a_nan_born_outside_a_product_is_placed(tmp_path, door):
+    call = "        import truegemm.torch; truegemm.torch.name_layers(net, 'net')\n"
+    done = python(
+        MODEL + WITHOUT_RELU + call * (door != "option") + STEP * 2,
+        *run(tmp_path, *["--layers"] * (door != "call")),
+    )
+    net = "Net" if door == "option" else "net"
+    assert placed(done) == [
+        f"truegemm: a NaN was born between {net}.blocks.1, the last clean layer, "
+        f"and the output of {net}.blocks.2, the first bad one"
+    ]
+    assert findings_in(tmp_path, "layer")[:3] == [
+        (f"{net}.head",),
+        (f"{net}.head (backward)",),
+        (f"{net}.blocks.0 (backward)",),
+    ]
+
+
+@needs_pytorch
+def test_one_born_in_the_backward_pass_is_placed(tmp_path):
+    source = (
+        MODEL
+        + WITHOUT_RELU
+        + """
+        nn.init.zeros_(net.blocks[0].bias), nn.init.eye_(net.blocks[0].weight)
+        x = x.relu()
+        net(x)["logits"].sum().backward()
+        (x * torch.nan) @ x.T
+        """
+    )
+    done = python(source, *run(tmp_path, "--layers"))
+    assert placed(done) == [
+        "truegemm: a NaN was born between Net.head (backward), the last clean layer, "
+        "and the output of Net.blocks.2 (backward), the first bad one"
+    ]
+    assert findings_in(tmp_path, "layer") == [("Net.blocks.0 (backward)",), (None,)]
+
+
+@needs_pytorch
+def test_naming_changes_nothing_and_survives_what_programs_do(tmp_path):
+    source = (
+        MODEL
+        + """
+        import copy, pickle, zlib
+        from torch.utils.checkpoint import checkpoint
+
+        net.blocks[2] = nn.TransformerEncoderLayer(32, 2, 64, batch_first=True)
+        results = []
+        for reentrant in (False, True):
+            out = checkpoint(net.blocks, x.requires_grad_(), use_reentrant=reentrant)
+            out.square().sum().backward()
+        results += [p.grad for p in net.blocks.parameters()]
+        with torch.inference_mode():
+            results.append(net.eval()(x[None])["logits"])
+        results.append(torch.func.vmap(torch.func.grad(lambda row: net.head(row).sum()))(x))
+        results.append(torch.compile(net.head, backend="eager", fullgraph=True)(x))
+        results.append(nn.Identity()(torch.tensor([torch.inf, -torch.inf])))
+        results.append(copy.deepcopy(net).half()(x.half())["logits"])
+        try:
+            net(x[:, :5])
+        except RuntimeError:
+            (x * torch.nan) @ x.T
+        print([zlib.crc32(each.detach().contiguous().numpy()) for each in results])
+        print(b"truegemm" in pickle.dumps(net))
+        """
+    )
+    done = python(source, *run(tmp_path, "--layers"))
+    assert done.stdout == python(source).stdout
+    assert placed(done) == []
+    assert "no longer" not in done.stderr
+    assert findings_in(tmp_path, "kind", "layer") == [("nan", None)]
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_the_option_leaves_a_python_as_it_was(tmp_path, own):
+    if own:
+        (tmp_path / "sitecustomize.py").write_text("print('its own')")
+    source = "import sys; print(sys.path, 'torch' in sys.modules)"
+    env = {"PYTHONPATH": tmp_path}
+    done = python(source, *run(tmp_path / "out", "--layers"), env=env)
+    assert done.stdout == python(source, env=env).stdout
+    assert ("its own" in done.stdout) == own
+    assert "sitecustomize" not in done.stderr
+
+
+def test_a_torch_that_cannot_be_hooked_still_imports(tmp_path):
+    (tmp_path / "torch.py").write_text("version = 'of 2017'")
+    source = "import torch; print(torch.version)"
+    done = python(source, *run(tmp_path / "out", "--layers"), env={"PYTHONPATH": tmp_path})
+    assert done.stdout == "of 2017\n"
+    assert "truegemm: layers go unnamed: AttributeError" in done.stderr
