@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(truegemm VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Fast, checked and explainable matrix multiplies for unmodified programs")
 
-option(TRUEGEMM_CUDA "Build the GPU kernels, if nvcc is found" ON)
+option(TRUEGEMM_CUDA "Build the GPU kernels, if nvcc 13 or later is found" ON)
 option(TRUEGEMM_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(TRUEGEMM_TESTS "Offer the `tests` target" ${PROJECT_IS_TOP_LEVEL})
 option(TRUEGEMM_WERROR "Treat warnings as errors" OFF)
@@ -23,6 +23,14 @@ include(GNUInstallDirs)
 foreach(header hwy/highway.h fmt/core.h CLI/CLI.hpp nlohmann/json.hpp)
   string(MAKE_C_IDENTIFIER ${header} name)
   find_path(TRUEGEMM_DIR_${name} ${header})
+  # pip's users expect a build to fetch what it needs, and these are not on PyPI.
+  if(SKBUILD AND NOT TRUEGEMM_DIR_${name})
+    set(fetched ${PROJECT_BINARY_DIR}/headers)
+    if(NOT EXISTS ${fetched}/usr)
+      execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/headers ${fetched})
+    endif()
+    find_path(TRUEGEMM_DIR_${name} ${header} PATHS ${fetched}/usr/include)
+  endif()
   if(NOT TRUEGEMM_DIR_${name})
     message(FATAL_ERROR "${header} is missing. On Debian or Ubuntu, install libhwy-dev, "
                         "libfmt-dev, libcli11-dev and nlohmann-json3-dev.")
@@ -40,8 +48,16 @@ target_compile_options(
 # The libraries live in other people's processes, so they bring no C++ runtime for others to see.
 target_link_options(truegemm_options INTERFACE -static-libstdc++ -static-libgcc LINKER:--as-needed)
 
+function(is_cuda_13_or_later verdict nvcc)
+  execute_process(COMMAND ${nvcc} --version OUTPUT_VARIABLE version)
+  if(NOT version MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 13)
+    set(${verdict} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+
 if(TRUEGEMM_CUDA)
-  find_program(TRUEGEMM_NVCC nvcc)
+  find_program(TRUEGEMM_NVCC nvcc PATHS $ENV{CUDA_HOME}/bin /usr/local/cuda/bin
+               VALIDATOR is_cuda_13_or_later)
 endif()
 if(TRUEGEMM_CUDA AND TRUEGEMM_NVCC)
   include(cmake/Kernels.cmake)

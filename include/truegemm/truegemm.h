@@ -236,6 +236,8 @@ typedef struct truegemm_finding {
   int64_t m, n, k;
   int64_t batch_index, row, column; /* The first NaN or Inf, or the element furthest wrong. */
   char message[512];
+  char label[256], layer[256]; /* From truegemm_set_label and truegemm_set_layer, or empty. */
+  char capture[1024];          /* The file that holds the call's operands, or empty. */
 } truegemm_finding;
 
 static inline truegemm_problem truegemm_default_problem(void) {

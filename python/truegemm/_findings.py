@@ -3,6 +3,7 @@
 import ctypes
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 from truegemm._constants import KINDS, ORIGINS
 from truegemm._runtime import PRELOAD, native
@@ -12,7 +13,7 @@ _MOST_KEPT = 10_000
 
 @dataclass(frozen=True)
 class Finding:
-    """A call that gave a NaN, an Inf or a wrong result. Its fields are those of `report --json`."""
+    """A call that gave a NaN, an Inf or a wrong result. docs/python.md describes the fields."""
 
     kind: str
     origin: str | None
@@ -24,9 +25,19 @@ class Finding:
     row: int
     column: int
     message: str
+    label: str | None
+    layer: str | None
+    capture: Path | None
 
     def __str__(self) -> str:
         return self.message
+
+
+def finding_from(fields: "native.Fields") -> Finding:
+    label, layer, capture = fields[10:]
+    path = Path(os.fsdecode(capture)) if capture else None
+    kind, origin = KINDS[fields[0]], ORIGINS[fields[1]]
+    return Finding(kind, origin, *fields[2:10], label or None, layer or None, path)
 
 
 _kept: list[Finding] = []
@@ -41,7 +52,7 @@ def findings(*, clear: bool = False, timeout: float = 10) -> list[Finding]:
     native.drain(timeout)
     while fields := native.poll_finding():
         if len(_kept) < _MOST_KEPT:
-            _kept.append(Finding(KINDS[fields[0]], ORIGINS[fields[1]], *fields[2:]))
+            _kept.append(finding_from(fields))
     found = _kept.copy()
     if clear:
         del _kept[: len(found)]

@@ -3,7 +3,7 @@ from typing import TypeAlias
 # A NumPy array or a DLPack capsule, and its truegemm_type.
 Typed: TypeAlias = tuple[object, int]
 # The fields of a truegemm_finding.
-Fields: TypeAlias = tuple[int, int, int, int, int, int, int, int, int, str]
+Fields: TypeAlias = tuple[int, int, int, int, int, int, int, int, int, str, str, str, bytes]
 
 class Product:
     def __init__(

@@ -1,8 +1,8 @@
 // The C API: each function converts, calls and returns a status. Exceptions stop here.
 #include <truegemm/truegemm.h>
 
+#include "runtime/api_structs.h"
 #include "runtime/controls.h"
-#include "runtime/describe.h"
 #include "runtime/environment.h"
 #include "runtime/guarded.h"
 #include "runtime/runtime.h"
@@ -25,20 +25,10 @@ struct truegemm_plan {
 namespace tg {
 namespace {
 
-// The structs' sizes in version 1, which every later version accepts.
-constexpr size_t kFirstProblemSize = 248;
 constexpr size_t kFirstOptionsSize = 56;
-constexpr size_t kFirstArgumentsSize = 176;
-constexpr size_t kFirstFindingSize = 584;
 
 // Plain storage: it must survive the thread's destructors, and need no memory to report none.
 thread_local std::array<char, 1024> last_error;
-
-Result<Problem> read_problem(const truegemm_problem* given) {
-  const auto problem = read_struct<kFirstProblemSize>(given, truegemm_default_problem(), "problem");
-  TG_TRY(problem);
-  return describe(*problem);
-}
 
 Result<truegemm_options> read_options(const truegemm_options* given) {
   if (given == nullptr) return truegemm_default_options();
@@ -55,13 +45,6 @@ Result<truegemm_options> read_options(const truegemm_options* given) {
   if (options->reserved != 0) return unsupported("options.reserved is not 0");
   if (options->sm_count_target < 0) return invalid("options.sm_count_target is negative");
   return options;
-}
-
-Result<Call> read_call(const Problem& problem, const truegemm_arguments* given) {
-  const auto arguments =
-      read_struct<kFirstArgumentsSize>(given, truegemm_default_arguments(), "arguments");
-  TG_TRY(arguments);
-  return describe(problem, *arguments);
 }
 
 // All but the choice.
@@ -311,20 +294,9 @@ truegemm_status truegemm_launch(const truegemm_plan* plan, const truegemm_argume
 }
 
 truegemm_status truegemm_poll_finding(truegemm_finding* finding, int* found) {
-  return guarded([&]() -> Status {
-    if (found == nullptr) return invalid("found is NULL");
-    *found = 0;
-    if (finding == nullptr) return invalid("finding is NULL");
-    const size_t size = finding->struct_size;
-    if (size < tg::kFirstFindingSize) {
-      return invalid("finding.struct_size is {}; start from truegemm_default_finding()", size);
-    }
-    std::optional<truegemm_finding> oldest = Runtime::get().ledger().mailbox().take();
-    if (!oldest) return {};
-    oldest->struct_size = size;
-    std::memcpy(finding, &*oldest, std::min(size, sizeof *oldest));
-    *found = 1;
-    return {};
+  return guarded([&] {
+    return tg::write_finding(finding, found,
+                             [] { return Runtime::get().ledger().mailbox().take(); });
   });
 }
 

@@ -64,6 +64,14 @@ truegemm_status truegemm_set_deterministic(int deterministic) {
   });
 }
 
+truegemm_status truegemm_get_deterministic(int* deterministic) {
+  return guarded([&]() -> Status {
+    if (deterministic == nullptr) return tg::invalid("deterministic is NULL");
+    *deterministic = tg::current_leaning(Runtime::get().settings()).process->deterministic ? 1 : 0;
+    return {};
+  });
+}
+
 truegemm_status truegemm_set_tuning(const truegemm_tuning* tuning) {
   return guarded([&]() -> Status {
     const auto given =

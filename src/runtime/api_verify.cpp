@@ -1,18 +1,13 @@
 // The part of the C API that judges a product which something else has computed.
-#include "check/host/judge.h"
+#include "check/host/audit.h"
 #include "platform/process.h"
 #include "platform/threads.h"
-#include "runtime/describe.h"
+#include "runtime/api_structs.h"
 #include "runtime/guarded.h"
 #include "runtime/runtime.h"
 
 namespace tg {
 namespace {
-
-// These structs' sizes in the version that brought truegemm_verify.
-constexpr size_t kProblemSize = 248;
-constexpr size_t kArgumentsSize = 176;
-constexpr size_t kFindingSize = 584;
 
 std::string message_for(const Fault& fault, const Problem& p) {
   const char* part = fault.imaginary ? "the imaginary part of " : "the real part of ";
@@ -38,21 +33,21 @@ truegemm_finding finding_for(const Fault& fault, const Problem& p) {
   return finding;
 }
 
-Result<Gemm> read_product(const truegemm_problem* problem, const truegemm_arguments* arguments) {
-  const auto given = read_struct<kProblemSize>(problem, truegemm_default_problem(), "problem");
-  TG_TRY(given);
-  Result<Problem> p = describe(*given);
+MaybeFinding verify(const truegemm_problem* problem, const truegemm_arguments* arguments) {
+  Result<Problem> p = read_problem(problem);
   TG_TRY(p);
-  const auto data =
-      read_struct<kArgumentsSize>(arguments, truegemm_default_arguments(), "arguments");
-  TG_TRY(data);
   const Memory computed_in = std::exchange(p->memory, Memory::host);
-  Result<Call> call = describe(*p, *data);
+  Result<Call> call = read_call(*p, arguments);
   TG_TRY(call);
-  if (data->c == data->d && call->gemm.operands.beta.may_be_nonzero())
+  Gemm& gemm = call->gemm;
+  if (gemm.operands.c == gemm.operands.d && gemm.operands.beta.may_be_nonzero())
     return invalid("arguments.c is d; it must be a copy of C from before the product");
-  call->gemm.problem.memory = computed_in;
-  return call->gemm;
+  gemm.problem.memory = computed_in;
+
+  const auto threads = static_cast<int>(Runtime::get().settings().threads);
+  const Unobserved unobserved;  // The error model assumes default rounding.
+  const std::optional<Fault> fault = audit(gemm, threads > 0 ? threads : default_thread_count());
+  return fault ? std::optional(finding_for(*fault, gemm.problem)) : std::nullopt;
 }
 
 }  // namespace
@@ -61,25 +56,7 @@ Result<Gemm> read_product(const truegemm_problem* problem, const truegemm_argume
 truegemm_status truegemm_verify(const truegemm_problem* problem,
                                 const truegemm_arguments* arguments, truegemm_finding* finding,
                                 int* found) {
-  return tg::guarded([&]() -> tg::Status {
-    if (found == nullptr) return tg::invalid("found is NULL");
-    *found = 0;
-    if (finding == nullptr) return tg::invalid("finding is NULL");
-    const size_t size = finding->struct_size;
-    if (size < tg::kFindingSize)
-      return tg::invalid("finding.struct_size is {}; start from truegemm_default_finding()", size);
-    const auto gemm = tg::read_product(problem, arguments);
-    TG_TRY(gemm);
-    const auto threads = static_cast<int>(tg::Runtime::get().settings().threads);
-    // The error model assumes default rounding.
-    const tg::Unobserved unobserved;
-    const auto fault =
-        tg::judge_every_element(*gemm, threads > 0 ? threads : tg::default_thread_count());
-    if (!fault) return {};
-    truegemm_finding made = tg::finding_for(*fault, gemm->problem);
-    made.struct_size = size;
-    std::memcpy(finding, &made, std::min(size, sizeof made));
-    *found = 1;
-    return {};
+  return tg::guarded([&] {
+    return tg::write_finding(finding, found, [&] { return tg::verify(problem, arguments); });
   });
 }

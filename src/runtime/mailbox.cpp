@@ -21,6 +21,10 @@ void Mailbox::post(const Finding& finding) {
   out.row = finding.fault.at.row;
   out.column = finding.fault.at.col;
   finding_text(finding, nullptr).copy(out.message, sizeof out.message - 1);
+  finding.label.copy(out.label, sizeof out.label - 1);
+  finding.layer.copy(out.layer, sizeof out.layer - 1);
+  if (finding.capture.size() < sizeof out.capture)
+    finding.capture.copy(out.capture, sizeof out.capture);
   callback_ != nullptr ? callback_(&out, user_) : waiting_.push_back(out);
 }
 

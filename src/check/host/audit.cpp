@@ -1,4 +1,4 @@
-#include "check/host/judge.h"
+#include "check/host/audit.h"
 
 #include <atomic>
 #include <mutex>
@@ -12,9 +12,9 @@
 namespace tg {
 namespace {
 
-class Judge {
+class Auditor {
  public:
-  explicit Judge(const Gemm& gemm) : gemm_(gemm), model_(gemm.problem) {}
+  explicit Auditor(const Gemm& gemm) : gemm_(gemm), model_(gemm.problem) {}
 
   void examine_row(int64_t batch, int64_t row) {
     if (!gemm_.range(Axis::m, batch).holds(row)) return;
@@ -54,19 +54,19 @@ class Judge {
 
 }  // namespace
 
-std::optional<Fault> judge_every_element(const Gemm& gemm, int threads) {
+std::optional<Fault> audit(const Gemm& gemm, int threads) {
   constexpr double kFlopsForAThread = 1e6;
   const Problem& p = gemm.problem;
   if (p.empty()) return std::nullopt;
-  Judge judge(gemm);
+  Auditor auditor(gemm);
   std::atomic<int64_t> next = 0;
   if (p.flops() < kFlopsForAThread) threads = 1;
   ThreadPool::get().grow_to(threads);
   ThreadPool::get().run(threads, [&] {
     for (int64_t row = next++; row < p.batch * p.m; row = next++)
-      judge.examine_row(row / p.m, row % p.m);
+      auditor.examine_row(row / p.m, row % p.m);
   });
-  if (judge.fault().elements > 0) return judge.fault();
+  if (auditor.fault().elements > 0) return auditor.fault();
 
   // The bound is too wide to show a long sum's precision. A batch shares one, so one member votes.
   // On the host the votes know nothing of a narrow reduction.

@@ -9,6 +9,6 @@ namespace tg {
 
 // The operands are in host memory, and problem.memory says whose arithmetic to allow for. Returns
 // the first wrong element with the count of all of them, or else a suspect precision.
-std::optional<Fault> judge_every_element(const Gemm& gemm, int threads);
+std::optional<Fault> audit(const Gemm& gemm, int threads);
 
 }  // namespace tg
