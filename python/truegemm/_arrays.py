@@ -86,8 +86,11 @@ class PyTorch(Library):
         return torch.empty(shape, dtype=getattr(torch, dtype), device=beside.device)
 
     def export(self, array: Any) -> object:
+        torch = sys.modules["torch"]
+        # Older versions export no FP8, so its bits go as integers.
+        bits = array.view(torch.uint8) if array.element_size() == 1 else array
         # Unlike __dlpack__, this orders no streams, and works whichever GPU is current.
-        return sys.modules["torch"].utils.dlpack.to_dlpack(array.detach())
+        return torch.utils.dlpack.to_dlpack(bits.detach())
 
     def on_host(self, array: Any) -> Any:
         return array.detach().cpu().resolve_conj().resolve_neg().contiguous()

@@ -5,12 +5,39 @@ import sys
 import textwrap
 from pathlib import Path
 
+import numpy as np
 from conftest import execute
 
 import truegemm
 
 FOLDER = Path(truegemm.__file__).parent
 COMMAND = FOLDER / "bin/truegemm"
+RANDOM = np.random.default_rng(0)
+
+MODEL = """
+        import torch
+        from torch import nn
+
+        class Root(nn.Module):
+            "NaN below 0, and with a NaN gradient at 0."
+            def forward(self, x):
+                return x.sqrt() * x
+
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.blocks = nn.Sequential(nn.Linear(32, 32), nn.ReLU(inplace=True), Root())
+                self.head = nn.Linear(32, 8)
+            def forward(self, x):
+                return {"logits": self.head(self.blocks(x))}
+
+        torch.manual_seed(0)
+        net, x = Net(), torch.randn(16, 32)
+"""
+
+
+def integers(*shape, dtype="float32"):
+    return RANDOM.integers(-2, 3, shape).astype(dtype)
 
 
 def python(source, *before, env=None, cwd=None):
@@ -30,3 +57,8 @@ def run(folder, *options):
 def findings_in(folder, *fields):
     report = json.loads(execute(COMMAND, "report", folder, "--json").stdout)
     return [tuple(finding.get(field) for field in fields) for finding in report["findings"]]
+
+
+def placed(done):
+    """The lines that place a NaN between two layers."""
+    return [line for line in done.stderr.splitlines() if line.startswith("truegemm: a NaN")]

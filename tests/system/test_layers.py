@@ -3,36 +3,12 @@
 import importlib.util
 
 import pytest
-from package import findings_in, python, run
+from package import MODEL, findings_in, placed, python, run
 
 needs_pytorch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="no PyTorch")
 
-MODEL = """
-        import torch
-        from torch import nn
-
-        class Root(nn.Module):
-            "NaN below 0, and with a NaN gradient at 0."
-            def forward(self, x):
-                return x.sqrt() * x
-
-        class Net(nn.Module):
-            def __init__(self):
-                super().__init__()
-                self.blocks = nn.Sequential(nn.Linear(32, 32), nn.ReLU(inplace=True), Root())
-                self.head = nn.Linear(32, 8)
-            def forward(self, x):
-                return {"logits": self.head(self.blocks(x))}
-
-        torch.manual_seed(0)
-        net, x = Net(), torch.randn(16, 32)
-"""
 WITHOUT_RELU = "        net.blocks[1] = nn.Identity()\n"
 STEP = "        net(x)['logits'].sum().backward()\n"
-
-
-def placed(done):
-    return [line for line in done.stderr.splitlines() if line.startswith("truegemm: a NaN")]
 
 
 @needs_pytorch

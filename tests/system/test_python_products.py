@@ -8,14 +8,9 @@ import tracemalloc
 import ml_dtypes
 import numpy as np
 import pytest
+from package import RANDOM, integers
 
 import truegemm
-
-RANDOM = np.random.default_rng(0)
-
-
-def integers(*shape, dtype="float32"):
-    return RANDOM.integers(-2, 3, shape).astype(dtype)
 
 
 def normal(*shape, dtype="float32"):
