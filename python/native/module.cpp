@@ -59,7 +59,8 @@ nb::object decoded(const char* text) {
 
 nb::tuple to_tuple(const truegemm_finding& f) {
   return nb::make_tuple(f.kind, f.origin, f.call, f.m, f.n, f.k, f.batch_index, f.row, f.column,
-                        decoded(f.message), decoded(f.label), decoded(f.layer), nb::bytes(f.capture));
+                        decoded(f.message), decoded(f.label), decoded(f.layer),
+                        nb::bytes(f.capture));
 }
 
 void multiply(const Product& product, uintptr_t stream, const std::optional<Tensor>& workspace) {

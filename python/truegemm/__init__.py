@@ -1,5 +1,8 @@
 """Fast, checked and explainable matrix multiplies. docs/python.md is the manual."""
 
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
+
 from truegemm._capture import Capture, load_capture
 from truegemm._controls import Tuning, backend, deterministic, get_tuning, precision, set_tuning
 from truegemm._findings import Finding, findings, label, watch
@@ -23,3 +26,10 @@ __all__ = [
     "set_tuning",
     "watch",
 ]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    # So that `import truegemm` is enough for truegemm.torch, yet does not import PyTorch.
+    if name == "torch":
+        return _import_module("truegemm.torch")
+    raise AttributeError(f"module 'truegemm' has no attribute {name!r}")

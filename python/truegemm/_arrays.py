@@ -18,6 +18,12 @@ def type_name(dtype: object) -> str:
     return str(dtype).removeprefix("torch.")
 
 
+def _exportable(array: Any) -> Any:
+    """NumPy's DLPack knows nothing of ml_dtypes' types, so their bits go as integers."""
+    user_defined = 2
+    return array.view(f"u{array.itemsize}") if array.dtype.isbuiltin == user_defined else array
+
+
 class Library(ABC):
     @abstractmethod
     def gpu(self, name: str, array: Any) -> int | None:
@@ -56,8 +62,7 @@ class NumPy(Library):
         return sys.modules["numpy"].empty(shape, dtype)
 
     def export(self, array: Any) -> object:
-        # NumPy's DLPack knows nothing of ml_dtypes' types, so their bits go as integers.
-        return array if array.dtype.isbuiltin != 2 else array.view(f"u{array.itemsize}")
+        return _exportable(array)
 
     def on_host(self, array: Any) -> Any:
         return sys.modules["numpy"].require(array, requirements="CAE")
@@ -129,7 +134,7 @@ class CuPy(Library):
 
     def export(self, array: Any) -> object:
         with sys.modules["cupy"].cuda.Device(array.device.id):
-            return array.__dlpack__(stream=-1)
+            return _exportable(array).__dlpack__(stream=-1)
 
     def on_host(self, array: Any) -> Any:
         return array.get(order="C")

@@ -40,12 +40,14 @@ def precision(level: Literal["highest", "high", "medium"]) -> Iterator[None]:
 @contextmanager
 def deterministic(enabled: bool = True) -> Iterator[None]:
     """Chooses only what gives the same bits on every run, in the whole process."""
-    before = native.get_deterministic()
+    if native.get_deterministic() == bool(enabled):
+        yield  # Setting it again would have every problem planned anew.
+        return
     native.set_deterministic(bool(enabled))
     try:
         yield
     finally:
-        native.set_deterministic(before)
+        native.set_deterministic(not enabled)
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ namespace {
 
 std::string message_for(const Fault& fault, const Problem& p) {
   const char* part = fault.imaginary ? "the imaginary part of " : "the real part of ";
-  const std::string element = text(
-      "{}D[{}, {}] is {:.9g} and should be {:.9g}{}", is_complex(p.d.type) ? part : "",
-      fault.at.row, fault.at.col, fault.got, fault.expected,
-      is_finite(fault.bound) ? text(", give or take {:.2g}", fault.bound) : "");
+  const std::string element =
+      text("{}D[{}, {}] is {:.9g} and should be {:.9g}{}", is_complex(p.d.type) ? part : "",
+           fault.at.row, fault.at.col, fault.got, fault.expected,
+           is_finite(fault.bound) ? text(", give or take {:.2g}", fault.bound) : "");
   return fault.kind == Kind::wrong_result
              ? text("{}; in all, {}", element, counted(fault.elements, "wrong element"))
              : element + "; it is as if TF32 or 16 bits had been used";

@@ -7,6 +7,8 @@ namespace tg {
 namespace {
 
 std::atomic<const Preferences*> changed = nullptr;
+// A change back takes these again, so that a scope in a loop finds its decisions already made.
+std::atomic<const Preferences*> previous = nullptr;
 
 thread_local struct {
   std::array<const Backend*, 64> backends;
@@ -24,12 +26,17 @@ Leaning current_leaning(const Settings& settings) {
 }
 
 void change_preferences(const Settings& settings, const std::function<void(Preferences&)>& change) {
-  auto* next = new Preferences;
   const Preferences* seen = changed;
+  const Preferences* now = nullptr;
+  const Preferences* next = nullptr;
   do {
-    *next = seen != nullptr ? *seen : *current_leaning(settings).process;
-    change(*next);
+    now = seen != nullptr ? seen : current_leaning(settings).process;
+    Preferences wanted = *now;
+    change(wanted);
+    next = previous;
+    if (next == nullptr || *next != wanted || wanted == *now) next = new Preferences(wanted);
   } while (!changed.compare_exchange_weak(seen, next));
+  previous = *next != *now ? now : nullptr;
 }
 
 Status push_backend(const Backend& backend) {

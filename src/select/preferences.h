@@ -12,6 +12,8 @@ struct Preferences {
   std::string preferred;
   std::string disabled;  // Names, with commas between them.
   bool deterministic = false;
+
+  bool operator==(const Preferences&) const = default;
 };
 
 // Those of the process, and the backend that a scope on this thread prefers to them.

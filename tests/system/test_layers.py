@@ -14,7 +14,7 @@ STEP = "        net(x)['logits'].sum().backward()\n"
 @needs_pytorch
 @pytest.mark.parametrize("door", ["option", "call", "both"])
 def test_a_nan_born_outside_a_product_is_placed(tmp_path, door):
-    call = "        import truegemm.torch; truegemm.torch.name_layers(net, 'net')\n"
+    call = "        import truegemm; truegemm.torch.name_layers(net, 'net')\n"
     done = python(
         MODEL + WITHOUT_RELU + call * (door != "option") + STEP * 2,
         *run(tmp_path, *["--layers"] * (door != "call")),

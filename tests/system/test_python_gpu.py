@@ -5,6 +5,7 @@ import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+import ml_dtypes
 import numpy as np
 import pytest
 from conftest import CAPABILITY, needs_gpu
@@ -41,7 +42,10 @@ def transfers(request):
             lambda x: x.float().cpu().numpy(),
         )
     if request.param == "cupy":
-        return lambda x, dtype: library.asarray(x.astype(dtype)), lambda x: x.get().astype("f4")
+        return (
+            lambda x, dtype: library.asarray(x.astype(getattr(ml_dtypes, dtype, dtype))),
+            lambda x: x.get().astype("f4"),
+        )
     if library.default_backend() != "gpu":
         pytest.skip("JAX has no GPU plugin")
     return lambda x, dtype: library.numpy.asarray(x, dtype), lambda x: np.asarray(x, "f4")

@@ -230,7 +230,7 @@ def test_jax(dtype):
     assert isinstance(results[0], jax.Array)
     assert_same(np.asarray(results[0] + results[1]), np.asarray(3 * a @ b))
     dots = [truegemm.matmul(row, b[:, 0]) for row in a[0]]
-    assert_same(np.asarray(dots), np.asarray(a[0] @ b[:, 0]))
+    assert_same(np.asarray(jax.numpy.stack(dots)), np.asarray(a[0] @ b[:, 0]))
     truegemm.assert_matmul(a, b, a @ b)
     with pytest.raises(TypeError, match="cannot be out"):
         truegemm.matmul(a, b, out=results[0])

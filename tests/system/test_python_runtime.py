@@ -79,6 +79,21 @@ def test_the_tuner_obeys_its_controls_and_a_deterministic_scope(tmp_path):
         assert [(row["m"], row["n"]) for row in csv.DictReader(rows)] == [("8", "16")]
 
 
+def test_a_scope_in_a_loop_has_a_problem_routed_once(tmp_path):
+    done = python(
+        START
+        + """
+        for _ in range(5):
+            with truegemm.deterministic(), truegemm.deterministic():
+                a @ b
+            a @ b
+        """,
+        *run(tmp_path, "--fast"),
+        env={"TRUEGEMM_EXPLAIN": 1},
+    )
+    assert done.stderr.count("16x8x24") == 2, done.stderr
+
+
 @pytest.mark.parametrize("installation", ["the same", "another"])
 def test_it_shares_the_runtime_of_intercepted_calls(tmp_path, installation):
     words = run(tmp_path / "out", "--fast")
@@ -94,12 +109,16 @@ def test_it_shares_the_runtime_of_intercepted_calls(tmp_path, installation):
         truegemm.matmul(b.T, bad.T)
         with truegemm.backend("reference"):
             bad[:4] @ b
-        show("call", "origin", "row", "column")
+        show("call", "origin", "row", "column", "label")
         assert len(truegemm.findings(clear=True)) == 3 and truegemm.findings() == []
         """,
         *words,
     )
-    assert json.loads(done.stdout) == [[1, "A", 3, 0], [2, "B", 0, 3], [3, "A", 3, 0]]
+    assert json.loads(done.stdout) == [
+        [1, "A", 3, 0, "step 12"],
+        [2, "B", 0, 3, None],
+        [3, "A", 3, 0, None],
+    ]
     found = findings_in(tmp_path / "out", "label", "library")
     assert [label for label, _ in found] == ["step 12", None, None]
     assert ["reference" in library for _, library in found] == [False, False, True]
@@ -211,16 +230,18 @@ def test_watch_reaches_pytorch_and_scipy():
 
 @pytest.mark.parametrize("dtype", ["float32", "complex128", "bfloat16"])
 def test_a_capture_comes_back_as_arrays(tmp_path, dtype):
-    python(
+    done = python(
         START
         + f"""
         import ml_dtypes
-        x, y, bias = (each.astype("{dtype}") for each in (np.stack([a, bad]), np.stack([b, b]), b[0]))
-        truegemm.matmul(x, y, bias=bias)
+        x, y = (np.stack(pair).astype("{dtype}") for pair in ([a, bad], [b, b]))
+        truegemm.matmul(x, y, bias=y[0, 0])
+        print(truegemm.findings()[0].capture)
         """,
         *run(tmp_path),
     )
     [(path,)] = findings_in(tmp_path, "capture")
+    assert done.stdout == f"{tmp_path / path}\n"
     capture = truegemm.load_capture(tmp_path / path)
     a, b, d, bias = (capture.tensors[name] for name in ("A", "B", "D", "bias"))
     assert (a.dtype.name, a.shape, d[0, 0, 0]) == (dtype, (2, 16, 24), 25)
@@ -242,7 +263,11 @@ def test_a_capture_comes_back_as_arrays(tmp_path, dtype):
 
 
 def test_the_wheels_command_hands_nothing_of_pythons_to_the_program(tmp_path):
-    program = [shutil.which("sh"), "-c", 'echo "[$LC_CTYPE]"; grep SigIgn /proc/self/status; exit 7']
+    program = [
+        shutil.which("sh"),
+        "-c",
+        'echo "[$LC_CTYPE]"; grep SigIgn /proc/self/status; exit 7',
+    ]
     command = [sys.executable, "-m", "truegemm", "run", "--out", tmp_path, "--", *program]
     done = execute("env", "-i", f"PYTHONPATH={FOLDER.parent}", *command)
     locale, _, ignored = done.stdout.split()

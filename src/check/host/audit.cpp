@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <vector>
 
 #include "backends/reference/reference.h"
 #include "check/host/confirm.h"
@@ -71,7 +72,9 @@ std::optional<Fault> audit(const Gemm& gemm, int threads) {
   // The bound is too wide to show a long sum's precision. A batch shares one, so one member votes.
   // On the host the votes know nothing of a narrow reduction.
   if (p.narrow_reduction || p.grouped != Axis::none) return std::nullopt;
-  return confirm_sample(member_of(gemm, 0), 0).fault;
+  std::vector<int64_t> rows(std::min<int64_t>(p.m, PrecisionVotes::kMost));
+  for (int64_t i = 0; i < std::ssize(rows); ++i) rows[i] = i * p.m / std::ssize(rows);
+  return confirm_rows(member_of(gemm, 0), rows).fault;
 }
 
 }  // namespace tg

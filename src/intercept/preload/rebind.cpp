@@ -74,8 +74,7 @@ class ImportTable {
   }
 
   int rebind(const char* name, ElfW(Addr) slot) const {
-    if (std::strcmp(name, "dlsym") == 0)
-      return write(slot, reinterpret_cast<void*>(&hooked_dlsym));
+    if (std::strcmp(name, "dlsym") == 0) return write(slot, reinterpret_cast<void*>(&hooked_dlsym));
     const int symbol = symbol_named(name);
     void* function = symbol >= 0 ? bound_function(name, *at<void*>(slot)) : nullptr;
     if (function == nullptr || is_ours(function)) return 0;
