@@ -1,17 +1,19 @@
 """The exported API only grows. tests/fixtures/abi-1.c is what it must keep."""
 
+import re
+
 import pytest
 from conftest import BUILD, ROOT, execute
 
 HEADER = (ROOT / "include/truegemm/truegemm.h").read_text()
+PROMISES = ROOT / "tests/fixtures/abi-1.c"
 LIBRARY = BUILD / "lib/libtruegemm.so"
 
 
 def build_against(folder, header=HEADER, library=LIBRARY):
     (folder / "truegemm").mkdir()
     (folder / "truegemm/truegemm.h").write_text(header)
-    source = ROOT / "tests/fixtures/abi-1.c"
-    return execute("cc", "-I", folder, source, library, "-o", folder / "program")
+    return execute("cc", "-I", folder, PROMISES, library, "-o", folder / "program")
 
 
 def changed(old, new):
@@ -23,6 +25,13 @@ def test_the_api_keeps_what_its_soname_promises(tmp_path):
     assert "[libtruegemm.so.1]" in execute("readelf", "--dynamic", LIBRARY).stdout
     built = build_against(tmp_path)
     assert built.returncode == 0, built.stderr
+
+
+def test_every_function_and_constant_is_promised():
+    declared = set(re.findall(r"(TRUEGEMM_\w+) = ", HEADER))
+    declared |= set(re.findall(r"^(?!static|typedef)\w[\w *]* (truegemm_\w+)\(", HEADER, re.M))
+    promised = re.findall(r"^(?:CONSTANT|FUNCTION)\((\w+),", PROMISES.read_text(), re.M)
+    assert declared == set(promised)
 
 
 @pytest.mark.parametrize(

@@ -273,3 +273,14 @@ def test_the_wheels_command_hands_nothing_of_pythons_to_the_program(tmp_path):
     locale, _, ignored = done.stdout.split()
     assert (done.returncode, locale) == (7, "[]")
     assert int(ignored, 16) & (1 << signal.SIGPIPE - 1 | 1 << signal.SIGXFSZ - 1) == 0
+
+
+def test_the_manuals_examples_hold(tmp_path):
+    page = (ROOT / "docs/python.md").read_text()
+    (tmp_path / "examples.txt").write_text("\n".join(re.findall(r"```pycon\n(.*?)```", page, re.S)))
+    source = """
+        import doctest
+        failed, tried = doctest.testfile("examples.txt", False, optionflags=doctest.ELLIPSIS)
+        print(failed == 0 and tried > 10)
+    """
+    assert python(source, cwd=tmp_path).stdout == "True\n"

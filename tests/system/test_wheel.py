@@ -1,0 +1,36 @@
+"""The wheel that scripts/wheel has left in dist/, installed as a new user would."""
+
+import sys
+
+import pytest
+from conftest import ROOT, execute
+
+pytestmark = pytest.mark.skipif(
+    not any(ROOT.glob("dist/*.whl")), reason="scripts/wheel has not been run"
+)
+
+SCRIPT = """
+import numpy as np, truegemm
+a, b = np.ones((16, 24)), np.ones((24, 8))
+print(truegemm.matmul(a, b)[0, 0])
+a[3, 5] = np.nan
+a @ b
+print([(finding.call, finding.kind) for finding in truegemm.findings()])
+"""
+
+
+def test_it_reports_a_planted_nan_from_a_new_environment(tmp_path):
+    # A space must not cut LD_PRELOAD in two.
+    programs = tmp_path / "new environment/bin"
+    assert execute(sys.executable, "-m", "venv", programs.parent).returncode == 0
+    pip = [programs / "python", "-m", "pip", "install", "--only-binary=:all:"]
+    for arguments in (["numpy", "ml_dtypes"], ["--no-index", "-f", ROOT / "dist", "truegemm"]):
+        done = execute(*pip, *arguments)
+        assert done.returncode == 0, done.stderr
+
+    (tmp_path / "script.py").write_text(SCRIPT)
+    command = ["truegemm", "run", "--layers", "--", "python", "script.py"]
+    done = execute("env", "-i", f"PATH={programs}", *command, cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (0, "24.0\n[(2, 'nan')]\n"), done.stderr
+    assert "call 2 gave NaN, brought in by A: dgemm 16x8x24 at " in done.stderr
+    assert "script.py:6" in done.stderr
