@@ -3,6 +3,7 @@
 #include <cmath>
 #include <thread>
 
+#include "core/element.h"
 #include "support/trial.h"
 
 // Counts this thread's allocations.
@@ -263,6 +264,49 @@ TEST_F(Api, EveryTypeWorksWithEveryBatchAndEpilogue) {
     EXPECT_TRUE(trial.matches_reference([&] { return as_status(matmul()); }));
   }
   EXPECT_TRUE(take_findings().empty());
+}
+
+TEST_F(Api, VerifyingPassesEveryRightProductAndFindsOneWrongElement) {
+  Dice dice(51);
+  truegemm_finding finding = truegemm_default_finding();
+  int found = 0;
+  const auto verify = [&] { return truegemm_verify(&problem, &arguments, &finding, &found); };
+  for (int i = 0; i < 300 && !HasFailure(); ++i) {
+    Spec spec = dice.anything(40);
+    SCOPED_TRACE(spec.describe());
+    spec.in_place = false;
+    const std::optional<Position> at = dice.stored_position_in(spec);
+    if (spec.fill != Fill::full || !at) continue;
+    Trial trial(host(), spec);
+    const Gemm& gemm = trial.gemm();
+    problem = api_problem(gemm.problem);
+    arguments = api_arguments(gemm.operands);
+    ASSERT_EQ(matmul(), TRUEGEMM_OK);
+    ASSERT_EQ(verify(), TRUEGEMM_OK);
+    EXPECT_EQ(found, 0) << finding.message;
+
+    const double right = number_at(gemm.problem.d, gemm.operands.d, *at).re;
+    void* element = const_cast<void*>(address_of(gemm.problem.d, gemm.operands.d, *at));
+    store_number(gemm.problem.d.type, element, 0, {right > 0 ? -64.0 : 64.0});
+    ASSERT_EQ(verify(), TRUEGEMM_OK);
+    EXPECT_EQ(std::tuple(found, finding.batch_index, finding.row, finding.column),
+              std::tuple(1, at->batch, at->row, at->col));
+  }
+}
+
+TEST_F(Api, VerifyingRefusesALostCAndFitsAnOlderFinding) {
+  constexpr size_t kFirstSize = offsetof(truegemm_finding, label);
+  truegemm_finding finding = truegemm_default_finding();
+  finding.struct_size = kFirstSize;
+  finding.label[0] = 'x';
+  int found = 0;
+  ASSERT_EQ(truegemm_verify(&problem, &arguments, &finding, &found), TRUEGEMM_OK);
+  EXPECT_EQ(std::tuple(found, finding.struct_size, finding.label[0]),
+            std::tuple(1, kFirstSize, 'x'));
+  arguments.beta = 1;
+  arguments.c = arguments.d;
+  EXPECT_EQ(truegemm_verify(&problem, &arguments, &finding, &found), TRUEGEMM_INVALID_ARGUMENT);
+  EXPECT_NE(std::string(truegemm_last_error()).find("a copy of C"), std::string::npos);
 }
 
 TEST_F(Api, WhatNoBackendHasIsNamed) {
