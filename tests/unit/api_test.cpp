@@ -3,7 +3,7 @@
 #include <cmath>
 #include <thread>
 
-#include "core/element.h"
+#include "core/formula.h"
 #include "support/trial.h"
 
 // Counts this thread's allocations.
@@ -286,7 +286,7 @@ TEST_F(Api, VerifyingPassesEveryRightProductAndFindsOneWrongElement) {
     EXPECT_EQ(found, 0) << finding.message;
 
     const double right = number_at(gemm.problem.d, gemm.operands.d, *at).re;
-    void* element = const_cast<void*>(address_of(gemm.problem.d, gemm.operands.d, *at));
+    void* element = address_of(gemm.problem.d, gemm.operands.d, *at);
     store_number(gemm.problem.d.type, element, 0, {right > 0 ? -64.0 : 64.0});
     ASSERT_EQ(verify(), TRUEGEMM_OK);
     EXPECT_EQ(std::tuple(found, finding.batch_index, finding.row, finding.column),
