@@ -37,6 +37,7 @@ foreach(header hwy/highway.h fmt/core.h CLI/CLI.hpp nlohmann/json.hpp)
   endif()
   list(APPEND header_dirs ${TRUEGEMM_DIR_${name}})
 endforeach()
+list(REMOVE_DUPLICATES header_dirs)
 
 add_library(truegemm_options INTERFACE)
 target_include_directories(truegemm_options INTERFACE src include)

@@ -8,6 +8,16 @@ endif()
 install(FILES python/startup/sitecustomize.py DESTINATION ${CMAKE_INSTALL_LIBDIR}/truegemm/startup)
 install(FILES python/truegemm/_layers.py DESTINATION ${CMAKE_INSTALL_LIBDIR}/truegemm)
 
+# The notices of the libraries whose headers are compiled in, as Debian keeps them.
+foreach(package libhwy-dev libfmt-dev libcli11-dev nlohmann-json3-dev)
+  foreach(folder IN LISTS header_dirs)
+    if(EXISTS ${folder}/../share/doc/${package}/copyright)
+      install(FILES ${folder}/../share/doc/${package}/copyright RENAME ${package}
+              DESTINATION ${CMAKE_INSTALL_DOCDIR}/third-party)
+    endif()
+  endforeach()
+endforeach()
+
 if(SKBUILD)
   # A wheel cannot hold a link, and a copy under another name would be a second runtime.
   install(TARGETS truegemm LIBRARY NAMELINK_SKIP)

@@ -15,6 +15,8 @@ set_target_properties(
 
 if(SKBUILD)
   install(TARGETS truegemm_python DESTINATION .)
+  file(GLOB notice ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
+  install(FILES ${notice} RENAME nanobind DESTINATION ${CMAKE_INSTALL_DOCDIR}/third-party)
   return()
 endif()
 

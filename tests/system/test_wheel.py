@@ -1,13 +1,14 @@
 """The wheel that scripts/wheel has left in dist/, installed as a new user would."""
 
+import re
 import sys
+import zipfile
 
 import pytest
 from conftest import ROOT, execute
 
-pytestmark = pytest.mark.skipif(
-    not any(ROOT.glob("dist/*.whl")), reason="scripts/wheel has not been run"
-)
+WHEELS = sorted(ROOT.glob("dist/*.whl"))
+pytestmark = pytest.mark.skipif(not WHEELS, reason="scripts/wheel has not been run")
 
 SCRIPT = """
 import numpy as np, truegemm
@@ -34,3 +35,12 @@ def test_it_reports_a_planted_nan_from_a_new_environment(tmp_path):
     assert (done.returncode, done.stdout) == (0, "24.0\n[(2, 'nan')]\n"), done.stderr
     assert "call 2 gave NaN, brought in by A: dgemm 16x8x24 at " in done.stderr
     assert "script.py:6" in done.stderr
+
+
+def test_it_has_the_kernels_and_searches_no_folder_but_its_own(tmp_path):
+    zipfile.ZipFile(WHEELS[-1]).extractall(tmp_path)
+    package = tmp_path / "truegemm"
+    assert (package / "lib/libtruegemm_cuda.so").is_file()
+    assert len(list(package.glob("share/doc/truegemm/third-party/*"))) == 5
+    dynamic = execute("readelf", "--dynamic", package / "bin/truegemm", *package.rglob("*.so*"))
+    assert re.findall(r"PATH\).*\[(.*)\]", dynamic.stdout) == ["$ORIGIN/lib"]
