@@ -79,7 +79,7 @@ need_nvcc() {
   [[ -z $(find_nvcc) ]] || return 0
   note "Installing NVIDIA's compiler into build/venv"
   # 13.0, because a later compiler's PTX needs a later driver.
-  need_python_packages 'cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]==13.0.*'
+  need_python_packages 'cuda-toolkit[nvcc,cccl,cudart,crt,nvvm,nvtx]==13.0.*'
 }
 
 has_gpu() { nvidia-smi -L 2>/dev/null | grep -q '^GPU'; }

@@ -54,9 +54,12 @@ def run(folder, *options):
     return [COMMAND, "run", "--out", folder, *options, "--"]
 
 
+def report_of(folder):
+    return json.loads(execute(COMMAND, "report", folder, "--json").stdout)
+
+
 def findings_in(folder, *fields):
-    report = json.loads(execute(COMMAND, "report", folder, "--json").stdout)
-    return [tuple(finding.get(field) for field in fields) for finding in report["findings"]]
+    return [tuple(map(finding.get, fields)) for finding in report_of(folder)["findings"]]
 
 
 def placed(done):

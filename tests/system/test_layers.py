@@ -3,7 +3,7 @@
 import importlib.util
 
 import pytest
-from package import MODEL, findings_in, placed, python, run
+from package import MODEL, findings_in, placed, python, report_of, run
 
 needs_pytorch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="no PyTorch")
 
@@ -29,6 +29,16 @@ def test_a_nan_born_outside_a_product_is_placed(tmp_path, door):
         (f"{net}.head (backward)",),
         (f"{net}.blocks.0 (backward)",),
     ]
+
+
+@needs_pytorch
+def test_the_profile_has_a_row_for_each_layer_and_pass(tmp_path):
+    python(MODEL + STEP, *run(tmp_path, "--layers"))
+    assert {row["layer"] for row in report_of(tmp_path)["profile"]} == {
+        f"Net.{layer}{direction}"
+        for layer in ("blocks.0", "head")
+        for direction in ("", " (backward)")
+    }
 
 
 @needs_pytorch

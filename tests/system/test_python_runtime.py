@@ -209,6 +209,29 @@ def test_watch_rebinds_any_import_table_and_leaves_it_as_protected(tmp_path, rel
     assert done.stdout == "['nan']\n"
 
 
+def test_watch_may_begin_while_other_threads_multiply_and_import():
+    source = """
+        import threading, numpy as np, truegemm
+        a, stop, right = np.ones((8, 8)), threading.Event(), []
+        def multiply():
+            results = {(a @ a).sum()}
+            while not stop.is_set():
+                results.add((a @ a).sum())
+            right.append(results == {512})
+        def load():
+            import numpy.fft, numpy.random
+        jobs = multiply, multiply, load, truegemm.watch
+        threads = [threading.Thread(target=job) for job in jobs]
+        for thread in threads: thread.start()
+        truegemm.watch()
+        (a * np.nan) @ a
+        stop.set()
+        for thread in threads: thread.join()
+        print(right, [finding.kind for finding in truegemm.findings()])
+    """
+    assert python(source).stdout == "[True, True] ['nan']\n"
+
+
 def test_watch_reaches_pytorch_and_scipy():
     pytest.importorskip("torch")
     pytest.importorskip("scipy")

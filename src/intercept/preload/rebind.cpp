@@ -11,6 +11,7 @@
 #include <span>
 
 #include "intercept/preload/dlsym.h"
+#include "intercept/preload/fork_delay.h"
 #include "intercept/preload/resolve.h"
 #include "intercept/preload/thunks.h"
 #include "platform/real_dlsym.h"
@@ -124,6 +125,7 @@ class ImportTable {
 bool is_rebinding() { return rebound_objects > 0; }
 
 int rebind_imports() {
+  const ForkDelay delay;
   if (is_preloaded()) return 0;
   int error = 0;
   LoadedObject object;
