@@ -1,7 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
-project(truegemm VERSION 0.1.0 LANGUAGES C CXX)
+project(truegemm VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Fast, checked and explainable matrix multiplies for unmodified programs")
 
-option(TRUEGEMM_CUDA "Build the GPU kernels, if nvcc is found" ON)
+option(TRUEGEMM_CUDA "Build the GPU kernels, if nvcc 13 or later is found" ON)
+option(TRUEGEMM_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(TRUEGEMM_TESTS "Offer the `tests` target" ${PROJECT_IS_TOP_LEVEL})
 option(TRUEGEMM_WERROR "Treat warnings as errors" OFF)
 
@@ -13,12 +15,29 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
+# Not lib64 or Debian's folder, which depend on a prefix that may be given only at install time.
+set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where the libraries go, under the prefix")
+include(GNUInstallDirs)
+
 # Headers only: none of these libraries is linked.
 foreach(header hwy/highway.h fmt/core.h CLI/CLI.hpp nlohmann/json.hpp)
   string(MAKE_C_IDENTIFIER ${header} name)
-  find_path(TRUEGEMM_DIR_${name} ${header} REQUIRED)
+  find_path(TRUEGEMM_DIR_${name} ${header})
+  # pip's users expect a build to fetch what it needs, and these are not on PyPI.
+  if(SKBUILD AND NOT TRUEGEMM_DIR_${name})
+    set(fetched ${PROJECT_BINARY_DIR}/headers)
+    if(NOT EXISTS ${fetched}/usr)
+      execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/headers ${fetched})
+    endif()
+    find_path(TRUEGEMM_DIR_${name} ${header} PATHS ${fetched}/usr/include)
+  endif()
+  if(NOT TRUEGEMM_DIR_${name})
+    message(FATAL_ERROR "${header} is missing. On Debian or Ubuntu, install libhwy-dev, "
+                        "libfmt-dev, libcli11-dev and nlohmann-json3-dev.")
+  endif()
   list(APPEND header_dirs ${TRUEGEMM_DIR_${name}})
 endforeach()
+list(REMOVE_DUPLICATES header_dirs)
 
 add_library(truegemm_options INTERFACE)
 target_include_directories(truegemm_options INTERFACE src include)
@@ -30,8 +49,16 @@ target_compile_options(
 # The libraries live in other people's processes, so they bring no C++ runtime for others to see.
 target_link_options(truegemm_options INTERFACE -static-libstdc++ -static-libgcc LINKER:--as-needed)
 
+function(is_cuda_13_or_later verdict nvcc)
+  execute_process(COMMAND ${nvcc} --version OUTPUT_VARIABLE version)
+  if(NOT version MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 13)
+    set(${verdict} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+
 if(TRUEGEMM_CUDA)
-  find_program(TRUEGEMM_NVCC nvcc)
+  find_program(TRUEGEMM_NVCC nvcc PATHS $ENV{CUDA_HOME}/bin /usr/local/cuda/bin
+               VALIDATOR is_cuda_13_or_later)
 endif()
 if(TRUEGEMM_CUDA AND TRUEGEMM_NVCC)
   include(cmake/Kernels.cmake)
@@ -41,6 +68,10 @@ endif()
 
 include(cmake/Simd.cmake)
 add_subdirectory(src)
+if(TRUEGEMM_PYTHON)
+  add_subdirectory(python)
+endif()
+include(cmake/Install.cmake)
 
 if(TRUEGEMM_TESTS)
   enable_testing()
