@@ -11,7 +11,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 LOSS_TOLERANCE = 0.01
-MODES = {"fast": ["--fast"], "watched": [], "budget": ["--budget", "1%"], "repair": ["--repair"]}
+TRUEGEMM = str(ROOT / "build/bin/truegemm")
+MODES = {
+    "fast": ["--fast"],
+    "unchecked": ["--fast", "--no-check"],
+    "watched": [],
+    "budget": ["--budget", "1%"],
+    "repair": ["--repair"],
+}
 
 
 @dataclass
@@ -34,6 +41,13 @@ def take_turn(process: subprocess.Popen[str]) -> Training:
     return Training(**json.loads(process.stdout.readline()))
 
 
+def advised_gain_ms(out: str) -> float:
+    """What the profile of that run expects of --fast."""
+    report = json.loads(subprocess.check_output([TRUEGEMM, "report", out, "--json"]))
+    advice = [row["advice"] for row in report["profile"] if row["advice"]]
+    return 1000 * float(sum(a["saves_seconds"] for a in advice if a["kind"] == "misaligned"))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", choices=["gpt2", "llama"])
@@ -44,8 +58,9 @@ def main() -> int:
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as out:
-        run = [str(ROOT / "build/bin/truegemm"), "run", "--out", out]
-        prefixes = {"plain": [], **{mode: [*run, *MODES[mode], "--"] for mode in args.modes}}
+        prefixes: dict[str, list[str]] = {"plain": []}
+        for mode in args.modes:
+            prefixes[mode] = [TRUEGEMM, "run", "--out", f"{out}/{mode}", *MODES[mode], "--"]
         processes = {name: start(args.model, prefix) for name, prefix in prefixes.items()}
         # The first round waits for them all to load, and is not timed.
         rounds = [
@@ -54,6 +69,10 @@ def main() -> int:
         ]
         for process in processes.values():
             process.communicate()
+        if "watched" in args.modes:
+            steps = sum(len(each["watched"].losses) for each in rounds)
+            gain_ms = advised_gain_ms(f"{out}/watched") / steps
+            print(f"the profile expects --fast to save {gain_ms:.1f} ms a step")
 
     print(rounds[0]["plain"].gpu)
     step_ms = {
