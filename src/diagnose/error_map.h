@@ -5,7 +5,7 @@
 
 namespace tg::diagnose {
 
-// It shows the box that the check found.
+// From its capture, or else the box that the check found.
 std::string error_map(const Finding& finding);
 
 }  // namespace tg::diagnose

@@ -158,6 +158,9 @@ def test_the_page_in_a_browser(work):
     page = Page(execute(*browser, *offline, "--dump-dom", path.as_uri()).stdout)
     assert "call 2 gave a wrong result" in page.text
     assert HOSTILE in page.text
+    assert "64 bad elements" in page.text
+    marks = [own for _, own in page.tags if own.get("class") == "wrong"]
+    assert ({mark["x"] for mark in marks}, marks[0]["y"], len(marks)) == ({"0"}, "100", 8)
     assert [page.count(*each) for each in [("svg", "map"), ("circle", "point")]] == [1, 1]
     assert {own["id"] for _, own in page.tags if "id" in own} == {"profile", "roofline", "ranks"}
     assert [tag for tag, own in page.tags if tag == "script" or {"src", "href"} & set(own)] == []
