@@ -189,7 +189,9 @@ class Sweep {
     Setup setup = conclusion_.subject.setup;
     setup.threads = row.threads;
     const double start = seconds_now();
-    const Facts facts = lab_.run(setup, experiments, std::max(deadline - start, 1.0));
+    constexpr double kOverrunSeconds = 5;
+    const Facts facts =
+        lab_.run(setup, experiments, std::max(deadline - start, 0.0) + kOverrunSeconds);
     start_up_ = seconds_now() - start;
     for (Cell* cell : due) {
       cell->credit -= cell->experiment->seconds;

@@ -105,9 +105,9 @@ class TestDiagnose:
 
     def test_a_crash_and_a_hang_are_results(self, work):
         capture = planted(work, {"FAULT": "block"}, "sgemm", "2, 2")
-        for fault, count in (("crash", "crashes"), ("hang", "hangs")):
+        for fault, count, limit in (("crash", "crashes", 20), ("hang", "hangs", 0.1)):
             found = verdict(
-                *("diagnose", capture, "--blas", FAULTY_BLAS, "--timeout", 0.1, "--seconds", 1),
+                *("diagnose", capture, "--blas", FAULTY_BLAS, "--timeout", limit, "--seconds", 1),
                 env={"FAULT": fault},
             )
             assert found["verdict"] == "library_bug"
