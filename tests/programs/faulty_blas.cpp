@@ -79,7 +79,8 @@ bool holds(std::string_view condition, int64_t call, int64_t side, bool wide) {
     return is_third_process() && threads != nullptr && std::atoi(threads) >= 4 && !wide &&
            side >= 32 && call % 3 == 0;
   }
-  if (condition == "core") return sched_getcpu() == std::atoi(std::getenv("FAULT_CORE"));
+  const char* core = std::getenv("FAULT_CORE");
+  if (condition == "core") return core != nullptr && sched_getcpu() == std::atoi(core);
   if (condition != "shared") return true;
   ++callers;
   usleep(300);

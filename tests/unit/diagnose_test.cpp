@@ -143,10 +143,10 @@ TEST(Capture, ReplaysTheCallThatWasWritten) {
 
 class Spoilt : public ::testing::Test {
  protected:
-  float& at(int64_t row, int64_t col) {
+  float& at(int64_t row, int64_t col) const {
     return static_cast<float*>(gemm_.operands.d)[gemm_.problem.d.index(0, row, col)];
   }
-  void add_one(const Range& rows, const Range& cols) {
+  void add_one(const Range& rows, const Range& cols) const {
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       for (int64_t col = cols.begin; col < cols.end; ++col) at(row, col) += 1;
     }
@@ -210,6 +210,7 @@ TEST(Verdict, BlamesACoreOnlyBeyondChance) {
   const auto suspects = [](int visits, const std::vector<int>& failures) {
     std::deque<Experiment> cores;
     std::vector<Experiment*> pinned;
+    pinned.reserve(failures.size());
     for (const int bad : failures) {
       pinned.push_back(
           &cores.emplace_back(Experiment{.step = {.core = static_cast<int>(cores.size())},
