@@ -26,7 +26,7 @@ def test_it_reports_a_planted_nan_from_a_new_environment(tmp_path):
     assert execute(sys.executable, "-m", "venv", programs.parent).returncode == 0
     pip = [programs / "python", "-m", "pip", "install", "--only-binary=:all:"]
     for arguments in (["numpy", "ml_dtypes"], ["--no-index", "-f", ROOT / "dist", "truegemm"]):
-        done = execute(*pip, *arguments)
+        done = execute(*pip, *arguments, env={"PYTHONPATH": ""})
         assert done.returncode == 0, done.stderr
 
     (tmp_path / "script.py").write_text(SCRIPT)
