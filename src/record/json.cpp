@@ -187,12 +187,20 @@ template <typename Read>
 auto parse(std::string_view line, Read read) -> Result<decltype(read(Json()))> {
   // Nothing of ours nests deeper, and copying a value recurses.
   constexpr int kDeepest = 8;
-  const auto limit_depth = [](int depth, Json::parse_event_t, Json&) {
+  std::string key;
+  const auto guard = [&key](int depth, Json::parse_event_t event, Json& value) {
     if (depth > kDeepest) throw std::invalid_argument("it nests too deeply");
+    if (event == Json::parse_event_t::key) value.get_to(key);
+    if (!value.is_number() || key == "got" || key == "expected" || key == "bound") return true;
+    // Casting such a number to an integer is undefined, and so is a sum that overflows.
+    const double most = key.ends_with("_ns") ? 0x1p63 : 0x1p48;
+    if (value.is_number_float() ? !(value >= 0 && value < 0x1p31)
+                                : std::abs(value.get<double>()) >= most)
+      throw std::invalid_argument(text("its {} is out of range", printable(key.substr(0, 40))));
     return true;
   };
   try {
-    const Json json = Json::parse(line, limit_depth);
+    const Json json = Json::parse(line, guard);
     if (const int format = json.value("format", kRunFormat); format != kRunFormat) {
       return unsupported("it has format {}, and this truegemm reads format {}", format, kRunFormat);
     }

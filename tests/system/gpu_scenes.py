@@ -13,6 +13,7 @@ import torch
 import torch.nn.functional as F
 
 PROCESS = ctypes.CDLL(None)
+CUBLAS = ctypes.CDLL("libcublas.so.13")
 CUDA_TYPES = {torch.float32: 0, torch.float16: 2, torch.bfloat16: 14}
 LETTERS = {torch.float32: "S", torch.float64: "D", torch.complex64: "C", torch.complex128: "Z"}
 NAN, INF = float("nan"), float("inf")
@@ -32,8 +33,17 @@ def cublas(name, *arguments):
 
     handle = ctypes.c_void_p(torch.cuda.current_blas_handle())
     if os.environ.get("FAULT") == "half_accumulator":
-        ctypes.CDLL("libcublas.so.13").cublasSetMathMode(handle, 16)  # No reduction in f16.
-    assert getattr(PROCESS, name)(handle, *map(word, arguments)) == 0, name
+        CUBLAS.cublasSetMathMode(handle, 16)  # No reduction in f16.
+    # A faulty library that is preloaded comes first.
+    function = getattr(PROCESS, name, None) or getattr(CUBLAS, name)
+    assert function(handle, *map(word, arguments)) == 0, name
+
+
+def unwatched(name):
+    """By dlvsym, which truegemm leaves alone."""
+    PROCESS.dlvsym.restype = ctypes.c_void_p
+    address = PROCESS.dlvsym(ctypes.c_void_p(CUBLAS._handle), name, b"libcublas.so.13")
+    return ctypes.CFUNCTYPE(ctypes.c_int)(address)
 
 
 def faulty_call(fault, dtype, m, n, k, batch=1, beta=0.0, alpha=2.0, kind="wrong_result"):
@@ -240,7 +250,7 @@ def beside_waiting():
     torch.cuda.synchronize()
 
     # cuBLAS loads its own kernels at their first use, so it meets them unwatched beforehand.
-    real = ctypes.CDLL("libcublas.so.13")
+    CUBLAS.unwatched = unwatched(b"cublasGemmEx")
     codes = {**CUDA_TYPES, torch.float64: 1, torch.complex64: 4, torch.complex128: 5}
 
     def multiply(function):
@@ -264,7 +274,6 @@ def beside_waiting():
                 -1,
             )
 
-    PROCESS.unwatched = real.cublasGemmEx
     with torch.cuda.stream(stream):
         normal(8, 8) @ normal(8, 8)
         multiply("unwatched")

@@ -1,6 +1,7 @@
 """Hashes, times and CUDA's own errors, under PyTorch on a GPU."""
 
 import json
+import re
 
 from conftest import GPU_PYTHON, TRUEGEMM, Workspace, execute, needs_gpu
 
@@ -45,7 +46,8 @@ def test_an_illegal_address_lists_the_calls_in_flight(work):
         torch.cuda.synchronize()
     """
     run = work.run(work.script(source, GPU_PYTHON), status=1)
-    assert "see truegemm explain 700" in run.stderr
+    # Which error it is depends on what lies at that address.
+    assert re.search(r"a kernel failed .* see truegemm explain 7\d\d\n", run.stderr), run.stderr
     assert "call 2: cublasSgemm" in run.stderr
     assert "A overruns its allocation" in run.stderr
     assert "call 1:" not in run.stderr
