@@ -16,7 +16,7 @@ constexpr std::string_view kHeader =
 Result<ProfileRow> parse_row(std::string_view line) {
   Cells in(line);
   TG_TRY(in.expect_format(kFormat));
-  const ProfileRow row{
+  ProfileRow row{
       {in.number() != 0, in.word(), in.word(), in.number(), in.number(), in.number(), in.number(),
        in.word(), in.one_of<Type>(kTypes, &TypeInfo::name), in.one_of<Compute>(kComputeNames),
        in.number() != 0, in.word(), in.word(), in.number(), in.number()},
