@@ -1,6 +1,5 @@
 #include "backends/cpu/cpu.h"
 
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,50 +14,11 @@
 #include "measure/workload.h"
 #include "platform/threads.h"
 #include "select/choose.h"
+#include "support/fenced.h"
 #include "support/trial.h"
 
 namespace tg::testing {
 namespace {
-
-// Every buffer ends at a page that cannot be touched.
-class Fenced final : public measure::Machine {
- public:
-  Result<measure::Buffer> allocate(size_t bytes) override {
-    const size_t size = round_up(bytes, kPage) + 2 * kPage;
-    auto* mapping = static_cast<char*>(
-        mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    mprotect(mapping + size - kPage, kPage, PROT_NONE);
-    mappings_.emplace_back(mapping, size);
-    return measure::Buffer(mapping + size - kPage - bytes, [](void*) {});
-  }
-  Fenced() = default;
-  Fenced(const Fenced&) = delete;
-  Fenced& operator=(const Fenced&) = delete;
-  ~Fenced() override {
-    for (const auto& [mapping, size] : mappings_) munmap(mapping, size);
-  }
-
-  Memory memory() const override { return Memory::host; }
-  std::string name() const override { return "fenced"; }
-  Status copy(void* to, const void* from, size_t bytes) override {
-    return testing::host().copy(to, from, bytes);
-  }
-  Status poison(void* data, size_t bytes) override { return testing::host().poison(data, bytes); }
-  Status fill_random(const measure::FillParams& fill) override {
-    return testing::host().fill_random(fill);
-  }
-  Result<std::vector<measure::Sample>> sample(const Gemm& gemm, int count) override {
-    return testing::host().sample(gemm, count);
-  }
-  Result<bool> all_finite(const Gemm& gemm) override { return testing::host().all_finite(gemm); }
-  Result<double> time(int count, const measure::Launcher& launch) override {
-    return testing::host().time(count, launch);
-  }
-
- private:
-  static constexpr size_t kPage = 65536;
-  std::vector<std::pair<char*, size_t>> mappings_;
-};
 
 // Small, long on one side, or long on two.
 Spec any_shape(Dice& dice, Type type) {
