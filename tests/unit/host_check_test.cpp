@@ -9,6 +9,7 @@
 #include "core/element.h"
 #include "measure/workload.h"
 #include "platform/cpu.h"
+#include "support/fenced.h"
 #include "support/trial.h"
 
 namespace tg::testing {
@@ -188,6 +189,27 @@ TEST(HostCheck, AMaskIsNoFindingAndHidesNoFault) {
                    trial, [] {}, 0)
                    .fault);
   EXPECT_TRUE(check(trial, [&] { add_to(gemm.problem.d, gemm.operands.d, {0, 3, 3}, 1); }).fault);
+}
+
+// Only the last row is masked, and its mirrored elements lie in all the rows before it.
+TEST(HostCheck, AMaskInATriangleIsCheckedWithinItsMemory) {
+  for (const Fill fill : {Fill::upper, Fill::lower}) {
+    for (const bool row_major : {false, true}) {
+      Spec spec = Spec::of(Type::f32, 100, 100, 10);
+      spec.beta = 1;
+      spec.fill = fill;
+      spec.d.row_major = row_major;
+      SCOPED_TRACE(spec.describe());
+      Fenced machine;
+      Trial trial(machine, spec);
+      const Gemm& gemm = trial.gemm();
+      trial.plant(gemm.problem.c, gemm.operands.c, {0, 99, 99}, -INFINITY);
+      const Verdict clean = check(trial);
+      EXPECT_TRUE(clean.coverage == Coverage::verified && !clean.fault);
+      const Position at = fill == Fill::upper ? Position{0, 5, 99} : Position{0, 99, 5};
+      EXPECT_TRUE(check(trial, [&] { add_to(gemm.problem.d, gemm.operands.d, at, 1); }).fault);
+    }
+  }
 }
 
 TEST(HostCheck, CannotAccuseOnceCIsLost) {

@@ -52,7 +52,8 @@ Prepared independent_plan(const Plan& suspect, const Problem& problem) {
 std::optional<std::vector<int64_t>> compare_rows(const Gemm& member, const Range& rows,
                                                  const Plan& suspect) {
   const Problem& p = member.problem;
-  if (is_complex(p.d.type)) return std::nullopt;
+  // A panel cut from a triangle would mirror about the wrong diagonal, and read past the end of C.
+  if (is_complex(p.d.type) || p.d.fill != Fill::full) return std::nullopt;
   const ErrorModel model(p);
   const int64_t height = std::clamp<int64_t>(kPanelElements / p.n, 1, rows.size());
   std::vector<double> memory(height * p.n);
