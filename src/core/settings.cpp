@@ -115,13 +115,17 @@ Status parse_into(std::string_view value, const Setting& /*setting*/, bool& fiel
   return {};
 }
 
+std::optional<int64_t> parse_hexadecimal(std::string_view digits) {
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number, 16);
+  return error == std::errc() && end == digits.end() ? std::optional(number) : std::nullopt;
+}
+
 Status parse_into(std::string_view value, const Setting& setting, int64_t& field) {
-  // The first keeps MiB and seconds far from overflow when they are scaled.
+  // A million keeps MiB and seconds far from overflow when they are scaled.
   const int64_t largest = setting.of_scanner ? INT64_MAX : 1'000'000;
-  std::optional<int64_t> number = parse_integer(value);
-  if (int64_t mask = 0; value.starts_with("0x") && value.size() > 2 &&
-                        std::from_chars(&value[2], value.end(), mask, 16).ptr == value.end())
-    number = mask;
+  const std::optional<int64_t> number =
+      value.starts_with("0x") ? parse_hexadecimal(value.substr(2)) : parse_integer(value);
   if (!number || *number < setting.least || *number > largest) {
     return invalid("expected a whole number from {} {}", setting.least,
                    setting.of_scanner ? "up" : text("to {}", largest));

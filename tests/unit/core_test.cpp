@@ -92,5 +92,13 @@ TEST(Settings, ParsesEachKindAndKeepsDefaultsForBadValues) {
                 "TRUEGEMM_NOCHECK is not a setting; did you mean TRUEGEMM_NO_CHECK?"}));
 }
 
+TEST(Settings, AHexadecimalNumberMustFit) {
+  const char* const environment[] = {"TRUEGEMM_LOG_MASK=0x21",
+                                     "TRUEGEMM_CAPTURES=0x10000000000000000", nullptr};
+  const auto [settings, warnings] = parse_settings(environment);
+  EXPECT_EQ(std::tuple(settings.log_mask, settings.captures, warnings.size()),
+            std::tuple(33, Settings().captures, 1U));
+}
+
 }  // namespace
 }  // namespace tg::testing
