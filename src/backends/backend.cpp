@@ -8,6 +8,7 @@
 #include "backends/hopper/hopper.h"
 #include "backends/onednn/onednn.h"
 #include "backends/reference/reference.h"
+#include "platform/string_pool.h"
 
 namespace tg {
 namespace {
@@ -41,23 +42,9 @@ std::string Identity::details() const {
 }
 
 const char* Plan::name_kernel() const {
-  // Lock-free, so that a fork cannot strand it. There are as many as there are kernels.
-  struct Name {
-    std::string text;
-    const Name* next;
-  };
-  static std::atomic<const Name*> names = nullptr;
-  const Identity own = identity();
-  const std::string name =
-      own.kernel.empty() ? own.library : text("{} ({})", own.library, own.kernel);
-  const Name* known = names.load();
-  while (known != nullptr && known->text != name) known = known->next;
-  if (known == nullptr) {
-    auto* added = new Name{name, names.load()};
-    while (!names.compare_exchange_weak(added->next, added)) continue;
-    known = added;
-  }
-  return kernel_name_ = known->text.c_str();
+  static constinit StringPool names;
+  const auto [library, kernel, threads] = identity();
+  return kernel_name_ = names.intern(kernel.empty() ? library : text("{} ({})", library, kernel));
 }
 
 Status require_no_side_outputs(const Problem& problem, std::string_view backend) {

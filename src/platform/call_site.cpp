@@ -11,6 +11,7 @@
 
 #include "core/text.h"
 #include "platform/library.h"
+#include "platform/string_pool.h"
 
 namespace tg {
 namespace {
@@ -38,27 +39,6 @@ const char* field(const void* object, int offset) {
   std::memcpy(&bits, static_cast<const char*>(object) + offset, sizeof bits);
   // 3.14 keeps tags in the low bits of a reference.
   return reinterpret_cast<const char*>(bits & ~uintptr_t{1});  // NOLINT(performance-no-int-to-ptr)
-}
-
-// Lock-free, so that a fork cannot strand it.
-const char* interned(const std::string& file) {
-  struct Name {
-    std::string text;
-    const Name* next;
-  };
-  constexpr int kMost = 4096;
-  static std::array<std::atomic<const Name*>, 64> lists;
-  static std::atomic<int> count = 0;
-  std::atomic<const Name*>& list = lists[std::hash<std::string>()(file) % lists.size()];
-  for (const Name* name = list.load(); name != nullptr; name = name->next) {
-    if (name->text == file) return name->text.c_str();
-  }
-  if (count >= kMost) return nullptr;
-  ++count;
-  auto* added = new Name{file, list.load()};
-  while (!list.compare_exchange_weak(added->next, added)) continue;
-  return added->text
-      .c_str();  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): the list holds it.
 }
 
 void append_utf8(std::string& to, uint32_t code) {
@@ -110,7 +90,10 @@ class Python {
     }
     if (chosen == nullptr) return {};
     const char* code = field(chosen, layout_->code_in_frame);
-    const char* file = interned(read(field(code, layout_->file_in_code)));
+    // Generated code can bring new names without end.
+    constexpr int kMostFiles = 4096;
+    static constinit StringPool files(kMostFiles);
+    const char* file = files.intern(read(field(code, layout_->file_in_code)));
     if (line_of_frame_ != nullptr) return {file, line_of_frame_(chosen)};
     return {file, line_at_(code, static_cast<int>(field(chosen, kInstructionInFrame311) - code -
                                                   kInstructionsInCode311))};
