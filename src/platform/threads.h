@@ -13,6 +13,9 @@ namespace tg {
 // What the usual variables ask for, but no more than the affinity and the cgroup's quota allow.
 int default_thread_count();
 
+// 0 asks for the default.
+inline int thread_count(int asked) { return asked > 0 ? asked : default_thread_count(); }
+
 // The CPUs that a process with this /proc/self/cgroup may keep busy, by the files under `root`.
 std::optional<int> cgroup_cpu_quota(std::string_view cgroups, const std::string& root);
 

@@ -74,7 +74,6 @@ Result<TuningEntry> entry_in(const std::vector<std::string>& cells) {
 }
 
 std::string kind_of(const Problem& p) {
-  constexpr std::array kActivations = {"", " relu", " gelu"};
   std::string kind;
   for (const Operand* operand : {&p.a, &p.b, &p.d}) {
     const bool misaligned = p.memory == Memory::device && !lines_aligned(*operand, p.batch);
@@ -84,7 +83,10 @@ std::string kind_of(const Problem& p) {
   kind += text("in {}", kComputeNames[static_cast<size_t>(p.compute)]);
   if (p.scale_a.present() || p.scale_b.present())
     kind += p.scale_a.row_stride + p.scale_b.col_stride != 0 ? " row-scales" : " scales";
-  return kind + (p.bias.present() ? " bias" : "") + kActivations[static_cast<size_t>(p.activation)];
+  if (p.bias.present()) kind += " bias";
+  if (p.activation != Activation::none)
+    kind += text(" {}", kActivationNames[static_cast<size_t>(p.activation)]);
+  return kind;
 }
 
 }  // namespace
@@ -95,8 +97,7 @@ TuningKey TuningKey::of(const Problem& problem, const Limits& limits) {
       *new std::string(text("{} {}", cpu_name(), kIsaNames[static_cast<size_t>(best_isa())]));
   std::string device;
   if (p.memory == Memory::host) {
-    device = text("{} on {}", cpu,
-                  counted(limits.threads > 0 ? limits.threads : default_thread_count(), "thread"));
+    device = text("{} on {}", cpu, counted(thread_count(limits.threads), "thread"));
   } else {
     const GpuProperties& gpu = limits.gpu->properties();
     device = text(

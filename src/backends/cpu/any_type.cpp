@@ -135,14 +135,12 @@ Prepared prepare_any_type(Isa isa, const Problem& problem, const Limits& limits,
                           HostScratch& scratch) {
   TG_TRY(require_no_side_outputs(problem, "cpu"));
   const auto prepare_as = [&]<typename T>(T) -> Prepared {
-    auto plan = std::make_unique<AnyTypePlan<T>>(
-        isa, problem, limits.threads > 0 ? limits.threads : default_thread_count(), scratch);
+    auto plan =
+        std::make_unique<AnyTypePlan<T>>(isa, problem, thread_count(limits.threads), scratch);
     TG_TRY(plan->reserve());
     return plan;
   };
-  // f64 holds every sum of 32-bit integers.
-  return problem.compute == Compute::f64 || is_integer(problem.a.type) ? prepare_as(double{})
-                                                                       : prepare_as(float{});
+  return sum_type(problem) == Type::f64 ? prepare_as(double{}) : prepare_as(float{});
 }
 
 }  // namespace tg::cpu

@@ -120,7 +120,10 @@ void divide_for_threads(Blocking& blocking, const Problem& p, int64_t height) {
 
 }  // namespace
 
-Type sum_type(const Problem& p) { return p.compute == Compute::f64 ? Type::f64 : Type::f32; }
+Type sum_type(const Problem& p) {
+  // f64 holds every sum of 32-bit integers.
+  return p.compute == Compute::f64 || is_integer(p.a.type) ? Type::f64 : Type::f32;
+}
 
 Blocking make_blocking(const Problem& given, const Processor& processor, int solution,
                        bool uniform_order) {

@@ -57,7 +57,7 @@ class CpuPlan final : public Plan {
   CpuPlan(Isa isa, const Problem& problem, const Limits& limits)
       : isa_(isa), engine_{multiply_kernels<T>(isa), line_kernels<T>(isa), {}} {
     const Processor processor{engine_.multiply.lanes, engine_.multiply.most_vectors, l2_bytes(),
-                              limits.threads > 0 ? limits.threads : default_thread_count()};
+                              thread_count(limits.threads)};
     engine_.blocking =
         make_blocking(problem, processor, std::max(limits.solution, 0), limits.uniform_order);
     problem_ = engine_.blocking.swapped ? transposed(problem) : problem;

@@ -49,7 +49,7 @@ void finish_linear(const LineKernels<T>& kernels, const Gemm& gemm, const Patch&
   Gemm linear = gemm;
   linear.problem.activation = Activation::none;
   // A D whose patch is `sums`.
-  linear.problem.d = matrix(sizeof(T) == sizeof(double) ? Type::f64 : Type::f32, stride, false);
+  linear.problem.d = matrix(kTypeOf<T>, stride, false);
   linear.operands.d = sums - linear.problem.d.index(0, patch.rows.begin, patch.cols.begin);
   finish<T>(kernels, linear, patch, sums, stride, beta);
 }

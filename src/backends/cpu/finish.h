@@ -5,6 +5,10 @@
 
 namespace tg::cpu {
 
+// The type of sums that are held as T.
+template <typename T>
+inline constexpr Type kTypeOf = sizeof(T) == sizeof(double) ? Type::f64 : Type::f32;
+
 // A rectangle of one member of the batch.
 struct Patch {
   int64_t batch;

@@ -8,9 +8,6 @@ namespace tg::cpu {
 namespace {
 
 template <typename T>
-constexpr Type kTypeOf = sizeof(T) == sizeof(double) ? Type::f64 : Type::f32;
-
-template <typename T>
 class Task {
  public:
   Task(const Engine<T>& engine, const Gemm& gemm, const Patch& patch, char* scratch,

@@ -61,8 +61,7 @@ std::optional<std::vector<int64_t>> compare_rows(const Gemm& member, const Range
   for (int64_t first = rows.begin; first < rows.end; first += height) {
     const Gemm panel = part_of(member, 0, {first, std::min(first + height, rows.end)}, {0, p.n});
     Gemm second = panel;
-    second.problem.d = matrix(
-        p.compute == Compute::f64 || is_integer(p.a.type) ? Type::f64 : Type::f32, p.n, true);
+    second.problem.d = matrix(cpu::sum_type(p), p.n, true);
     second.operands.d = memory.data();
     const Prepared plan = independent_plan(suspect, second.problem);
     if (!plan.ok() || !(*plan)->run(second.operands, {}).ok()) return std::nullopt;
