@@ -13,6 +13,7 @@
 namespace tg {
 namespace {
 
+// Name, summary, on the host, on a GPU, solutions, prepare.
 constexpr Backend kBackends[] = {
     {"cublaslt", "NVIDIA's cuBLASLt", false, true, cublas::kSolutions, cublas::prepare},
     {"hopper", "our kernels for H100 and H200", false, true, hopper::kSolutions, hopper::prepare},

@@ -6,7 +6,6 @@
 #include "core/element.h"
 
 namespace tg::blas {
-
 namespace {
 
 PlainGemm shape_of(const Problem& p, int64_t m, int64_t n, int64_t k) {
@@ -14,14 +13,14 @@ PlainGemm shape_of(const Problem& p, int64_t m, int64_t n, int64_t k) {
   const auto leading = [](const Operand& operand, int64_t rows, int64_t cols) {
     return std::max(operand.leading_dimension(), operand.column_major() ? rows : cols);
   };
-  return {m,
-          n,
-          k,
-          !p.a.column_major(),
-          !p.b.column_major(),
-          leading(p.a, m, k),
-          leading(p.b, k, n),
-          leading(p.d, m, n)};
+  return {.m = m,
+          .n = n,
+          .k = k,
+          .trans_a = !p.a.column_major(),
+          .trans_b = !p.b.column_major(),
+          .lda = leading(p.a, m, k),
+          .ldb = leading(p.b, k, n),
+          .ldd = leading(p.d, m, n)};
 }
 
 }  // namespace

@@ -103,9 +103,22 @@ class AnyTypePlan final : public Plan {
     for (int64_t pass = 0; pass * (kSide / parts_) < terms.size(); ++pass) {
       const Range own = piece(terms, pass, kSide / parts_);
       widen(gemm, patch, own, height, a, b);
-      kernels_.multiply({height, patch.cols.size(), parts_ * own.size(), a,
-                         int64_t{vectors} * kernels_.lanes, kSide, b, 1, kSide, sums, kSide, sums,
-                         kSide, 1, pass > 0 ? T{1} : T{0}, vectors, 0, 0});
+      kernels_.multiply({.m = height,
+                         .n = patch.cols.size(),
+                         .k = parts_ * own.size(),
+                         .a = a,
+                         .a_strip_stride = int64_t{vectors} * kernels_.lanes,
+                         .a_term_stride = kSide,
+                         .b = b,
+                         .b_term_stride = 1,
+                         .b_col_stride = kSide,
+                         .c = sums,
+                         .c_stride = kSide,
+                         .d = sums,
+                         .d_stride = kSide,
+                         .alpha = 1,
+                         .beta = pass > 0 ? T{1} : T{0},
+                         .vectors = vectors});
     }
     for (int64_t j = 0; j < patch.cols.size(); ++j) {
       for (int64_t i = 0; i < patch.rows.size(); ++i) {

@@ -101,24 +101,22 @@ class CpuPlan final : public Plan {
     const Problem& p = problem_;
     const int vectors = engine_.blocking.vectors;
     const int64_t height = int64_t{vectors} * engine_.multiply.lanes;
-    Block<T> block{sizes.m,
-                   sizes.n,
-                   sizes.k,
-                   static_cast<const T*>(a),
-                   height,
-                   p.a.col_stride,
-                   static_cast<const T*>(b),
-                   p.b.row_stride,
-                   p.b.col_stride,
-                   static_cast<const T*>(c),
-                   p.c.col_stride,
-                   static_cast<T*>(d),
-                   p.d.col_stride,
-                   static_cast<T>(operands.alpha.value),
-                   static_cast<T>(operands.beta.value),
-                   vectors,
-                   0,
-                   0};
+    Block<T> block{.m = sizes.m,
+                   .n = sizes.n,
+                   .k = sizes.k,
+                   .a = static_cast<const T*>(a),
+                   .a_strip_stride = height,
+                   .a_term_stride = p.a.col_stride,
+                   .b = static_cast<const T*>(b),
+                   .b_term_stride = p.b.row_stride,
+                   .b_col_stride = p.b.col_stride,
+                   .c = static_cast<const T*>(c),
+                   .c_stride = p.c.col_stride,
+                   .d = static_cast<T*>(d),
+                   .d_stride = p.d.col_stride,
+                   .alpha = static_cast<T>(operands.alpha.value),
+                   .beta = static_cast<T>(operands.beta.value),
+                   .vectors = vectors};
     alignas(64) T packed[kStackBytes / sizeof(T)];
     if (engine_.blocking.packs_a) {
       // As one tall strip, which serves as strips of any height.

@@ -10,6 +10,8 @@
 namespace tg::cublas {
 namespace {
 
+constexpr int32_t kDefaultAlgorithm = -1;  // CUBLAS_GEMM_DEFAULT
+
 // One for each context, kept: destroying a handle waits for the device.
 struct Session {
   Classic functions;
@@ -63,8 +65,8 @@ class ClassicPlan final : public Plan {
     Handle handle = session_.handle;
     constexpr const char* kDoing = "setting up a launch";
     const std::lock_guard lock(session_.mutex);
-    // In this order, since a new stream resets the workspace. With none, it takes no pool of its
-    // own.
+    // In this order, since a new stream resets the workspace. Setting an empty one keeps cuBLAS
+    // from using a pool of its own.
     TG_TRY(check(call.set_stream(handle, queue.stream), kDoing));
     TG_TRY(check(call.set_workspace(handle, workspace_bytes_ > 0 ? queue.workspace : nullptr,
                                     workspace_bytes_),
@@ -82,16 +84,16 @@ class ClassicPlan final : public Plan {
     const int32_t in = data_type_of(p.a.type);
     const int32_t out = data_type_of(p.d.type);
     const int32_t compute = compute_type_of(p.compute);
-    return check(
-        p.d.indirect
-            ? call.gemm_batched(handle, operation_of(p.a), operation_of(p.b), m, n, k,
-                                scalars.alpha, operands.a, in, lda, operands.b, in, ldb,
-                                scalars.beta, operands.d, out, ldd, batch, compute, -1)
-            : call.gemm_strided(handle, operation_of(p.a), operation_of(p.b), m, n, k,
-                                scalars.alpha, operands.a, in, lda, p.a.batch_stride, operands.b,
-                                in, ldb, p.b.batch_stride, scalars.beta, operands.d, out, ldd,
-                                p.d.batch_stride, batch, compute, -1),
-        "multiplying");
+    return check(p.d.indirect ? call.gemm_batched(handle, operation_of(p.a), operation_of(p.b), m,
+                                                  n, k, scalars.alpha, operands.a, in, lda,
+                                                  operands.b, in, ldb, scalars.beta, operands.d,
+                                                  out, ldd, batch, compute, kDefaultAlgorithm)
+                              : call.gemm_strided(
+                                    handle, operation_of(p.a), operation_of(p.b), m, n, k,
+                                    scalars.alpha, operands.a, in, lda, p.a.batch_stride,
+                                    operands.b, in, ldb, p.b.batch_stride, scalars.beta, operands.d,
+                                    out, ldd, p.d.batch_stride, batch, compute, kDefaultAlgorithm),
+                 "multiplying");
   }
 
   Identity identity() const override {

@@ -66,11 +66,11 @@ class LtPlan final : public Plan {
     TG_TRY(handle);
     handle_ = *handle;
     TG_TRY(describe_matmul(limits));
-    TG_TRY(describe_layout(layouts_[0], problem_.a, problem_.m, problem_.k));
-    TG_TRY(describe_layout(layouts_[1], problem_.b, problem_.k, problem_.n));
+    TG_TRY(describe_layout(layouts_[kA], problem_.a, problem_.m, problem_.k));
+    TG_TRY(describe_layout(layouts_[kB], problem_.b, problem_.k, problem_.n));
     if (!problem_.c.column_major()) return unsupported("cuBLASLt needs C and D in one order");
-    TG_TRY(describe_layout(layouts_[2], problem_.c, problem_.m, problem_.n));
-    TG_TRY(describe_layout(layouts_[3], problem_.d, problem_.m, problem_.n));
+    TG_TRY(describe_layout(layouts_[kC], problem_.c, problem_.m, problem_.n));
+    TG_TRY(describe_layout(layouts_[kD], problem_.d, problem_.m, problem_.n));
     return choose_algorithm(limits);
   }
 
@@ -92,10 +92,11 @@ class LtPlan final : public Plan {
     TG_TRY(set(lt_.set_matmul, matmul_, kPointerMode, scalars.mode));
     TG_TRY(set_pointers(operands));
     return check(
-        lt_.matmul(handle_, matmul_.get(), scalars.alpha, operands.a, layouts_[0].get(), operands.b,
-                   layouts_[1].get(), scalars.beta, stands_in ? operands.d : operands.c,
-                   layouts_[stands_in ? 3 : 2].get(), operands.d, layouts_[3].get(),
-                   &choice_.algorithm, queue.workspace, queue.workspace_bytes, queue.stream),
+        lt_.matmul(handle_, matmul_.get(), scalars.alpha, operands.a, layouts_[kA].get(),
+                   operands.b, layouts_[kB].get(), scalars.beta,
+                   stands_in ? operands.d : operands.c, layouts_[stands_in ? kD : kC].get(),
+                   operands.d, layouts_[kD].get(), &choice_.algorithm, queue.workspace,
+                   queue.workspace_bytes, queue.stream),
         "multiplying; are the pointers as aligned as the problem says?");
   }
 
@@ -103,6 +104,8 @@ class LtPlan final : public Plan {
   size_t workspace_bytes() const override { return choice_.workspace; }
 
  private:
+  enum Layout : size_t { kA, kB, kC, kD };
+
   Status set_pointers(const Operands& operands) const {
     const Problem& p = problem_;
     const std::tuple<bool, int, const void*> pointers[] = {
@@ -189,8 +192,8 @@ class LtPlan final : public Plan {
     std::array<Heuristic, kSolutions> found{};
     const int wanted = std::clamp(limits.solution + 1, 1, kSolutions);
     int count = 0;
-    TG_TRY(check(lt_.heuristics(handle_, matmul_.get(), layouts_[0].get(), layouts_[1].get(),
-                                layouts_[2].get(), layouts_[3].get(), preference.get(), wanted,
+    TG_TRY(check(lt_.heuristics(handle_, matmul_.get(), layouts_[kA].get(), layouts_[kB].get(),
+                                layouts_[kC].get(), layouts_[kD].get(), preference.get(), wanted,
                                 found.data(), &count),
                  "choosing an algorithm"));
     if (count < wanted) return unsupported("cuBLASLt has {} for it", counted(count, "algorithm"));
@@ -207,7 +210,7 @@ class LtPlan final : public Plan {
   Problem problem_;  // With D column-major.
   Handle handle_ = nullptr;
   Owned matmul_{nullptr, lt_.destroy_matmul};
-  std::array<Owned, 4> layouts_{no_layout(), no_layout(), no_layout(), no_layout()};  // A, B, C, D
+  std::array<Owned, 4> layouts_{no_layout(), no_layout(), no_layout(), no_layout()};
   Heuristic choice_{};
   mutable std::mutex mutex_;
 };

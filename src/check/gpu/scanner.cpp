@@ -182,14 +182,14 @@ GpuScanner::Progress GpuScanner::progress(const Slot& slot) const {
   const auto largest = [&](Matrix matrix) {
     return std::bit_cast<double>(uint64_t{read(report.largest[matrix])} << 32);
   };
-  return {progress.scans,
-          read(report.faults),
-          read(report.repairs),
-          read(report.suspects),
-          read(report.partial) != 0,
-          read(report.needed_c) != 0,
-          read(report.changed) != 0,
-          {largest(kMatrixA), largest(kMatrixB), largest(kMatrixD)}};
+  return {.scans = progress.scans,
+          .faults = read(report.faults),
+          .repairs = read(report.repairs),
+          .suspects = read(report.suspects),
+          .partial = read(report.partial) != 0,
+          .needed_c = read(report.needed_c) != 0,
+          .changed = read(report.changed) != 0,
+          .largest = {largest(kMatrixA), largest(kMatrixB), largest(kMatrixD)}};
 }
 
 Fault GpuScanner::fault(const Slot& slot, const Problem& problem) const {
