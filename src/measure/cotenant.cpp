@@ -1,6 +1,7 @@
 #include "measure/cotenant.h"
 
 #include <chrono>
+#include <thread>
 
 #include "platform/process.h"
 

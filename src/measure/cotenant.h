@@ -5,7 +5,6 @@
 #pragma once
 
 #include <atomic>
-#include <thread>
 
 #include "measure/machine.h"
 

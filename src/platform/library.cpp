@@ -5,9 +5,8 @@
 
 #include <filesystem>
 
-#include "platform/real_dlsym.h"
-
 #include "platform/fork_mutex.h"
+#include "platform/real_dlsym.h"
 
 namespace tg {
 namespace {

@@ -4,7 +4,6 @@
 #include <array>
 #include <atomic>
 #include <deque>
-#include <memory>
 #include <mutex>
 
 #include "select/preferences.h"

@@ -1,7 +1,5 @@
 #include "select/tuning.h"
 
-#include <algorithm>
-
 #include "platform/log.h"
 
 namespace tg {

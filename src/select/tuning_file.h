@@ -1,7 +1,6 @@
 // The tuner's results, as a CSV file that only grows. docs/formats.md describes it.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,7 +35,6 @@ class TuningFile {
   // A missing file is an empty one. What cannot be used is described in notes().
   explicit TuningFile(std::string path);
 
-  const std::string& path() const { return path_; }
   const std::vector<std::string>& notes() const { return notes_; }
 
   bool empty() const { return entries_.empty(); }

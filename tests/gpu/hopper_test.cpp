@@ -1,6 +1,5 @@
 #include "backends/hopper/hopper.h"
 
-#include <algorithm>
 #include "bench/case.h"
 #include "gpu/on_gpu.h"
 #include "measure/workload.h"

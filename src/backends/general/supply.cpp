@@ -24,10 +24,8 @@ Problem without_epilogue(Problem p) {
 
 class SuppliedPlan final : public Plan {
  public:
-  explicit SuppliedPlan(const Problem& problem) : problem_(problem) {}
-
-  Status prepare(Prepared (*prepare_bare)(const Problem&, const Limits&), Limits limits) {
-    const Problem& p = problem_;
+  Status prepare(Prepared (*prepare_bare)(const Problem&, const Limits&), const Problem& p,
+                 Limits limits) {
     Operand sums = p.d;
     // A narrow D would round the sums before the epilogue had them, and is rounded only once.
     if (size_of(part_type(p.d.type)) < 4 && (has_epilogue(p) || p.c.type != p.d.type)) {
@@ -75,7 +73,6 @@ class SuppliedPlan final : public Plan {
   bool passes_over_d() const override { return finish_ != nullptr; }
 
  private:
-  Problem problem_;
   size_t sums_bytes_ = 0;  // At the start of the workspace.
   std::unique_ptr<Plan> copy_;
   std::unique_ptr<Plan> multiply_;
@@ -93,8 +90,8 @@ Prepared prepare_with_epilogue(Prepared (*prepare)(const Problem&, const Limits&
     if (whole.ok() || lacks_nothing || problem.extras.any()) return whole;
   }
   if (problem.extras.any()) return require_ordinary(problem, "the library");
-  auto plan = std::make_unique<SuppliedPlan>(problem);
-  TG_TRY(plan->prepare(prepare, limits));
+  auto plan = std::make_unique<SuppliedPlan>();
+  TG_TRY(plan->prepare(prepare, problem, limits));
   return plan;
 }
 

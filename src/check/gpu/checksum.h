@@ -2,8 +2,6 @@
 // core/probe.h. A backend with fused checks supplies x (A B) instead, and D is not read again.
 #pragma once
 
-#include <optional>
-
 #include "check/gpu/weigh_params.h"
 #include "platform/gpu.h"
 

@@ -1,7 +1,5 @@
 #include "select/adapt/alternatives.h"
 
-#include <algorithm>
-
 namespace tg::adapt {
 namespace {
 
