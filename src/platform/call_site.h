@@ -7,8 +7,8 @@
 namespace tg {
 
 struct PythonLine {
-  const char* file =
-      nullptr;  // Null if the thread runs no Python. It lasts as long as the process.
+  // Null if the thread runs no Python. It lasts as long as the process.
+  const char* file = nullptr;
   int line = 0;
 };
 

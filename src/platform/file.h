@@ -14,9 +14,10 @@ Result<std::string> read_file(const std::string& path, size_t most_bytes);
 // Readers see the old contents or the new, never a part.
 Status replace_file(const std::string& path, std::string_view bytes);
 
-// The same for contents that `produce` writes piece by piece. Both return false on failure.
 enum class Readers { any, owner };
 using Write = std::function<bool(std::string_view)>;
+
+// The same for contents that come in pieces. `produce` and the Write return false on failure.
 Status replace_file(const std::string& path, Readers readers,
                     const std::function<bool(const Write&)>& produce);
 

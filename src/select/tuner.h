@@ -10,7 +10,7 @@ struct Candidate {
   int solution = -1;
   std::shared_ptr<const Plan> plan;  // Null leaves a call to the program's library.
   std::string why;
-  bool pinned = false;
+  bool pinned = false;  // As Choice::pinned.
 };
 
 // For each candidate. One too slow for this still gets its check and one timed call.
@@ -22,8 +22,8 @@ struct TuningBudget {
 struct Tuned {
   size_t winner = 0;
   double ns = 0;
-  double default_ns = 0;  // 0 if the default was wrong.
-  std::vector<std::pair<size_t, std::string>> wrong;
+  double default_ns = 0;                              // 0 if the default was wrong.
+  std::vector<std::pair<size_t, std::string>> wrong;  // A candidate's index, and its fault.
 };
 
 // The first candidate is the default, and wins unless it is wrong or another beats it by more than

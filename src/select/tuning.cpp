@@ -12,7 +12,6 @@ std::shared_ptr<const Plan> try_prepare(const Question& question, std::string_vi
                                         int solution) {
   Limits limits = question.limits;
   limits.solution = solution;
-
   const Result<Choice> choice = choose(question.problem, limits, backend);
   return choice.ok() ? choice->plan : nullptr;
 }

@@ -12,8 +12,8 @@ namespace {
 
 struct VendorInfo {
   std::string_view name;
-  std::string_view mark;  // A function that only it has.
-  std::string_view files;
+  std::string_view mark;   // A function that those after it in the table lack.
+  std::string_view files;  // With colons between them.
 };
 
 // Indexed by Vendor.

@@ -94,12 +94,12 @@ class Task {
     block.n = cols.size();
     if (blocking_.path != Path::packed) return;
     // With one strip nothing hides a whole tile's wait, so that prefetches along its own columns.
-
     block.b_ahead = patch_.rows.size() <= height_ && terms.size() > 4 * blocking_.ahead
                         ? blocking_.ahead
                         : engine_.multiply.columns_for(blocking_.vectors) * b.col_stride;
   }
 
+  // Points the block at its C and at where its sums go. Passes after the `first` add to those.
   void aim(int64_t col, bool first, Block<T>& block) const {
     const int64_t row = patch_.rows.begin;
     block.d = blocking_.buffered ? sums_ + (col - patch_.cols.begin) * blocking_.rows

@@ -28,8 +28,8 @@ constexpr double kPartialNsPerColumn = 4.4;
 constexpr double kLaunchNs = 2350;
 constexpr double kClusterNs = 298;
 constexpr double kFixupNs = 1160;
-constexpr double kLateFixupNs =
-    1240;  // Behind the widest tiles, which leave it no room to wait in.
+// Behind the widest tiles, which leave it no room to wait in.
+constexpr double kLateFixupNs = 1240;
 constexpr double kFixupNsPerPart = 113;
 constexpr double kFixupBytesPerNs = 2700;
 constexpr double kMemoryBytesPerNs = 3880;

@@ -50,7 +50,6 @@ void split_last_wave(Schedule& schedule, Split split, int64_t workers, int64_t s
   schedule.whole_tiles -= left;
   schedule.split_tiles = static_cast<int>(left);
   schedule.gang = static_cast<int>(gang);
-
   schedule.shares = static_cast<int>(shares);
 }
 

@@ -36,8 +36,10 @@ class Selector {
     bool pinned;
 
     bool operator==(const Key&) const = default;
+    // Its hash: the type serves as its own hasher.
     size_t operator()(const Key& key) const;
   };
+  // The plans that race for one key.
   struct Field {
     std::vector<std::shared_ptr<const Plan>> plans;  // Null is the original.
     Race race;
