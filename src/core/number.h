@@ -37,6 +37,7 @@ struct Complex {
 
 using Number = Complex<double>;
 
+// NOLINTNEXTLINE(misc-redundant-expression): it is NaN for a NaN or an Inf.
 TG_HOST_DEVICE constexpr bool is_finite(double value) { return value - value == 0; }
 TG_HOST_DEVICE constexpr bool is_finite(const Number& value) {
   return is_finite(value.re) && is_finite(value.im);

@@ -1,5 +1,6 @@
 // The part of cuBLAS's and cuBLASLt's ABI that we use, the same in versions 12 and 13.
-// tests/unit/vendor_abi_test.cpp holds it against NVIDIA's headers.
+// tests/unit/vendor_abi_test.cpp holds it against NVIDIA's headers, but for Classic's functions,
+// which those overload.
 #pragma once
 
 #include <cstddef>

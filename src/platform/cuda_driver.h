@@ -22,7 +22,6 @@ using Stream = void*;
 
 inline constexpr int kOldestDriver = 13000;
 inline constexpr Error kOutOfMemory = 2;
-inline constexpr Error kNotReady = 600;
 
 inline constexpr int kDeviceSmCount = 16;
 inline constexpr int kDeviceMemoryKhz = 36;

@@ -129,7 +129,7 @@ Result<fs::path> make_run_folder(const std::string& out, const std::string& run_
     return invalid("the run id '{}' is not a plain folder name", run_id);
   }
   std::error_code error;
-  const fs::path folder = fs::absolute(out, error) / run_id;
+  fs::path folder = fs::absolute(out, error) / run_id;
   if (!error) fs::create_directories(folder, error);
   if (error) return invalid("cannot make {}: {}", folder.string(), error.message());
   if (!fs::exists(folder / kHeaderName, error)) {

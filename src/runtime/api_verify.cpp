@@ -20,19 +20,6 @@ std::string message_for(const Fault& fault, const Problem& p) {
              : element + "; it is as if TF32 or 16 bits had been used";
 }
 
-truegemm_finding finding_for(const Fault& fault, const Problem& p) {
-  truegemm_finding finding = truegemm_default_finding();
-  finding.kind = static_cast<truegemm_kind>(fault.kind);
-  finding.m = p.m;
-  finding.n = p.n;
-  finding.k = p.k;
-  finding.batch_index = fault.at.batch;
-  finding.row = fault.at.row;
-  finding.column = fault.at.col;
-  message_for(fault, p).copy(finding.message, sizeof finding.message - 1);
-  return finding;
-}
-
 MaybeFinding verify(const truegemm_problem* problem, const truegemm_arguments* arguments) {
   Result<Problem> p = read_problem(problem);
   TG_TRY(p);
@@ -46,8 +33,10 @@ MaybeFinding verify(const truegemm_problem* problem, const truegemm_arguments* a
 
   const auto threads = static_cast<int>(Runtime::get().settings().threads);
   const Unobserved unobserved;  // The error model assumes default rounding.
-  const std::optional<Fault> fault = audit(gemm, threads > 0 ? threads : default_thread_count());
-  return fault ? std::optional(finding_for(*fault, gemm.problem)) : std::nullopt;
+  const std::optional<Fault> fault = audit(gemm, thread_count(threads));
+  if (!fault) return std::optional<truegemm_finding>();
+  return std::optional(
+      public_form({.fault = *fault, .m = p->m, .n = p->n, .k = p->k}, message_for(*fault, *p)));
 }
 
 }  // namespace

@@ -4,12 +4,7 @@
 
 namespace tg {
 
-void Mailbox::post(const Finding& finding) {
-  // The earliest are the ones that explain the rest.
-  constexpr size_t kMostWaiting = 1024;
-  const std::lock_guard lock(mutex_);
-  if (callback_ == nullptr && waiting_.size() == kMostWaiting) return;
-
+truegemm_finding public_form(const Finding& finding, const std::string& message) {
   truegemm_finding out = truegemm_default_finding();
   out.kind = static_cast<truegemm_kind>(finding.fault.kind);
   out.origin = static_cast<truegemm_origin>(finding.fault.origin);
@@ -20,11 +15,21 @@ void Mailbox::post(const Finding& finding) {
   out.batch_index = finding.fault.at.batch;
   out.row = finding.fault.at.row;
   out.column = finding.fault.at.col;
-  finding_text(finding, nullptr).copy(out.message, sizeof out.message - 1);
+  message.copy(out.message, sizeof out.message - 1);
   finding.label.copy(out.label, sizeof out.label - 1);
   finding.layer.copy(out.layer, sizeof out.layer - 1);
   if (finding.capture.size() < sizeof out.capture)
     finding.capture.copy(out.capture, sizeof out.capture);
+  return out;
+}
+
+void Mailbox::post(const Finding& finding) {
+  // The earliest are the ones that explain the rest.
+  constexpr size_t kMostWaiting = 1024;
+  const std::lock_guard lock(mutex_);
+  if (callback_ == nullptr && waiting_.size() == kMostWaiting) return;
+
+  const truegemm_finding out = public_form(finding, finding_text(finding, nullptr));
   callback_ != nullptr ? callback_(&out, user_) : waiting_.push_back(out);
 }
 

@@ -11,6 +11,9 @@
 
 namespace tg {
 
+// As the C API has it.
+truegemm_finding public_form(const Finding& finding, const std::string& message);
+
 class Mailbox {
  public:
   void post(const Finding& finding);

@@ -2,7 +2,8 @@
 //
 //   describe -> choose -> prepare -> run -> check     and later, off the call path:  record
 //
-// The doors describe, and ledger.h records; the rest is here.
+// The doors describe, and ledger.h records; the rest is here. gpu_contexts.cpp has what is done
+// once for a context, and not for each call.
 #pragma once
 
 #include <atomic>

@@ -31,6 +31,7 @@ const Candidate& Router::Decision::answer() const {
 }
 
 const Candidate& Router::route(const Request& request) {
+  // NOLINTNEXTLINE(misc-misplaced-const)
   const auto& [problem, sm_count_target, native, stream, leaning] = request;
   const Decision* found = nullptr;
   place_of(request, found);

@@ -42,7 +42,6 @@ TEST(VendorAbi, Driver) {
   SAME(cuda::kDeviceSharedBytesOptIn, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   SAME(cuda::kFunctionStaticSharedBytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
   SAME(cuda::kFunctionDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
-  SAME(cuda::kNotReady, CUDA_ERROR_NOT_READY);
   SAME(cuda::kPointerRangeStart, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR);
   SAME(cuda::kPointerRangeSize, CU_POINTER_ATTRIBUTE_RANGE_SIZE);
   SAME(cuda::kCaptureGlobal, CU_STREAM_CAPTURE_MODE_GLOBAL);

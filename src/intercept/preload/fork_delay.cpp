@@ -10,6 +10,7 @@ namespace {
 
 std::atomic<int> forking = 0;
 std::atomic<int> delaying = 0;
+thread_local int depth __attribute__((tls_model("initial-exec"))) = 0;
 
 // With a limit, since a thread that forks may hold the loader's lock, which the other waits for.
 bool wait_for_none(const std::atomic<int>& threads) {
@@ -34,6 +35,7 @@ void before_fork() {
 }  // namespace
 
 ForkDelay::ForkDelay() {
+  if (depth++ > 0) return;
   for (bool patient = true; ++delaying, patient && forking > 0; patient = wait_for_none(forking))
     --delaying;
 }
@@ -41,6 +43,7 @@ ForkDelay::ForkDelay() {
 // A fork that has waited will not run the handlers of what was loaded meanwhile, so that must not
 // start before the fork is over.
 ForkDelay::~ForkDelay() {
+  if (--depth > 0) return;
   --delaying;
   wait_for_none(forking);
 }

@@ -39,7 +39,8 @@ class Meter {
   uint32_t epoch_ = 0;
   uint32_t polls_ = 0;
   int last_reading_ = 0;
-  double credit_ns_;  // The GPU time that separate probes have earned.
+  // The GPU time that separate probes have earned.
+  double credit_ns_;  // NOLINT(modernize-use-default-member-init): meter.cpp has the cost.
   // For each count of free SMs, how many pairs fitted when it was last seen; 0 if it was not.
   std::array<int, SmMarks::kSlots + 1> pairs_{};
 };
