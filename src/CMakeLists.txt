@@ -42,7 +42,7 @@ target_compile_options(truegemm_preload PRIVATE -fno-exceptions -fno-rtti -O2 -f
 target_link_libraries(truegemm_preload PRIVATE truegemm_options ${CMAKE_DL_LIBS})
 target_link_options(truegemm_preload PRIVATE LINKER:--no-undefined)
 
-file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cpp diagnose/*.cpp)
+file(GLOB_RECURSE bench_sources CONFIGURE_DEPENDS bench/*.cpp diagnose/*.cpp)
 add_library(truegemm_bench STATIC ${bench_sources})
 target_link_libraries(truegemm_bench PUBLIC truegemm_internal)
 

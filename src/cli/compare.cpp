@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "cli/diagnosis_commands.h"
-#include "diagnose/input.h"
-#include "diagnose/presentation.h"
+#include "diagnose/files/input.h"
+#include "diagnose/output/presentation.h"
 
 namespace tg::cli {
 namespace {

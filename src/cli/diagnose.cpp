@@ -1,9 +1,9 @@
 #include <filesystem>
 
 #include "cli/diagnosis_commands.h"
-#include "diagnose/bug_report.h"
-#include "diagnose/presentation.h"
-#include "diagnose/replay.h"
+#include "diagnose/output/bug_report.h"
+#include "diagnose/output/presentation.h"
+#include "diagnose/verdict/replay.h"
 #include "platform/log.h"
 
 namespace tg::cli {

@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "diagnose/divergence.h"
+#include "diagnose/report/divergence.h"
 #include "platform/log.h"
 #include "record/json.h"
 #include "record/run_folder.h"

@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "cli/diagnosis_commands.h"
-#include "diagnose/bug_report.h"
-#include "diagnose/installed.h"
-#include "diagnose/presentation.h"
-#include "diagnose/sweep.h"
+#include "diagnose/output/bug_report.h"
+#include "diagnose/output/presentation.h"
+#include "diagnose/trial/installed.h"
+#include "diagnose/verdict/sweep.h"
 #include "platform/log.h"
 
 namespace tg::cli {

@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "diagnose/vendor_errors.h"
+#include "diagnose/explain/vendor_errors.h"
 
 namespace tg::cli {
 

@@ -18,19 +18,31 @@ LAYERS = [
     ["diagnose"],
     ["cli"],
 ]
-LAYER_OF = {folder: height for height, folders in enumerate(LAYERS) for folder in folders}
+DIAGNOSE_LAYERS = [
+    ["judge", "explain"],
+    ["files"],
+    ["trial", "report"],
+    ["verdict"],
+    ["output"],
+]
 LIBC = r"libc|libm|libdl|libpthread|ld-linux.*"
 
 
-def test_includes_point_one_way():
+@pytest.mark.parametrize(
+    ("parent", "layers"), [("", LAYERS), ("diagnose/", DIAGNOSE_LAYERS)], ids=["src", "diagnose"]
+)
+def test_includes_point_one_way(parent, layers):
+    root = ROOT / "src" / parent
+    layer_of = {folder: height for height, folders in enumerate(layers) for folder in folders}
+    assert {path.name for path in root.iterdir()} - {"CMakeLists.txt"} == set(layer_of)
     edges = {
-        (path.relative_to(ROOT / "src").parts[0], included, path.name)
-        for path in (ROOT / "src").glob("*/**/*.*")
-        for included in re.findall(r'#include "(\w+)/', path.read_text())
+        (path.relative_to(root).parts[0], included, path.name)
+        for path in root.glob("*/**/*.*")
+        for included in re.findall(rf'#include "{parent}(\w+)/', path.read_text())
     }
-    assert len(edges) > 100
+    assert len(edges) > 10 * len(layers)
     assert [
-        edge for edge in edges if edge[0] != edge[1] and LAYER_OF[edge[1]] >= LAYER_OF[edge[0]]
+        edge for edge in edges if edge[0] != edge[1] and layer_of[edge[1]] >= layer_of[edge[0]]
     ] == []
 
 

@@ -1,0 +1,127 @@
+#include "diagnose/files/array.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace tg::diagnose {
+namespace {
+
+constexpr std::pair<std::string_view, Type> kNumpyTypes[] = {
+    {"f8", Type::f64}, {"f4", Type::f32}, {"f2", Type::f16}, {"c16", Type::c128},
+    {"c8", Type::c64}, {"i1", Type::i8},  {"i4", Type::i32}};
+
+// The header is a Python dictionary. This is what follows one of its keys, up to a character of
+// `ends`.
+Result<std::string_view> field_of(std::string_view header, std::string_view key,
+                                  std::string_view ends) {
+  const size_t colon = header.find(':', header.find(key));
+  const size_t end = header.find_first_of(ends, colon);
+  if (end == std::string_view::npos) return invalid("its header has no '{}'", key);
+  return trimmed(header.substr(colon + 1, end - colon - 1));
+}
+
+Result<Shape> shape_in(std::string_view header) {
+  const Result<std::string_view> field = field_of(header, "shape", ")");
+  TG_TRY(field);
+  if (!field->starts_with('(')) return invalid("its shape is not a tuple");
+  std::vector<std::string> words = split(field->substr(1), ',');
+  if (!words.empty() && trimmed(words.back()).empty()) words.pop_back();
+  Shape shape;
+  for (const std::string& word : words) {
+    const std::optional<int64_t> size = parse_integer(trimmed(word));
+    if (!size) return invalid("its shape holds something other than a size");
+    shape.push_back(*size);
+  }
+  return shape;
+}
+
+// `code` is "f4", say.
+Result<Type> type_of(std::string_view code, Type raw) {
+  for (const auto& [name, type] : kNumpyTypes) {
+    if (code == name) return type;
+  }
+  if (code != "V2" && code != "V1" && code != "f1") {
+    return unsupported(
+        "its type is '{}'; save it as float16, 32 or 64, complex64 or 128, int8 or int32",
+        printable(code.substr(0, 20)));
+  }
+  if (raw != Type::none && size_of(raw) == code[1] - '0') return raw;
+  return invalid("it holds raw {}-byte values; say what they are with --type {}", code[1],
+                 code[1] == '2' ? "bf16" : "e4m3 or e5m2");
+}
+
+// From the order in which the first axis runs fastest.
+void copy_from_fortran_order(const char* from, Array& array) {
+  const int size = size_of(array.type);
+  for (int64_t source = 0; source < array.elements(); ++source) {
+    int64_t target = 0;
+    int64_t rest = source;
+    for (const int64_t length : array.shape) {
+      target = target * length + rest % length;
+      rest /= length;
+    }
+    std::memcpy(&array.bytes[target * size], from + source * size, size);
+  }
+}
+
+}  // namespace
+
+Result<int64_t> bytes_needed(const Shape& shape, Type type) {
+  if (shape.size() > Array::kMostAxes) return invalid("it has {} axes", shape.size());
+  int64_t elements = 1;
+  for (const int64_t size : shape) {
+    if (size < 0) return invalid("its shape {} has a negative size", to_text(shape));
+    if (size > Array::kMostElements / elements)
+      return invalid("its shape {} is too large: the limit is 2^30 elements", to_text(shape));
+    elements *= std::max<int64_t>(size, 1);
+  }
+  return std::ranges::count(shape, 0) > 0 ? 0 : elements * size_of(type);
+}
+
+std::string to_text(const Shape& shape) {
+  std::string sizes;
+  for (const int64_t size : shape) sizes += text("{}{}", sizes.empty() ? "" : ", ", size);
+  return text("({})", sizes);
+}
+
+Result<Array> parse_npy(std::string_view bytes, Type raw) {
+  if (!bytes.starts_with("\x93NUMPY")) return invalid("it is not a .npy file");
+  if (bytes.size() < 12) return invalid("it is cut short, inside its header");
+  const int version = static_cast<uint8_t>(bytes[6]);
+  if (version < 1 || version > 3) return unsupported("it has .npy version {}", version);
+  const size_t start = version == 1 ? 10 : 12;
+  uint32_t length = 0;
+  std::memcpy(&length, &bytes[8], start - 8);
+  if (length > 1 << 16) return invalid("its header claims {} bytes, which is too large", length);
+  if (length > bytes.size() - start) return invalid("it is cut short, inside its header");
+  const std::string_view header = bytes.substr(start, length);
+  const std::string_view data = bytes.substr(start + length);
+
+  const Result<std::string_view> descr = field_of(header, "descr", ",}");
+  TG_TRY(descr);
+  if (descr->size() < 4 || descr->starts_with('['))
+    return unsupported("it holds records, not numbers");
+  const Result<Type> type = type_of(descr->substr(2, descr->size() - 3), raw);
+  TG_TRY(type);
+  const Result<std::string_view> fortran = field_of(header, "fortran_order", ",}");
+  TG_TRY(fortran);
+  if (*fortran != "True" && *fortran != "False")
+    return invalid("its fortran_order is neither True nor False");
+  const Result<Shape> shape = shape_in(header);
+  TG_TRY(shape);
+  const Result<int64_t> needed = bytes_needed(*shape, *type);
+  TG_TRY(needed);
+  if (const auto held = static_cast<int64_t>(data.size()); held != *needed) {
+    return invalid("it is {}: its shape {} needs {} bytes, and it holds {}",
+                   held < *needed ? "cut short" : "too long", to_text(*shape), *needed, held);
+  }
+
+  Array array{*type, *shape, {data.begin(), data.end()}};
+  if (*fortran == "True") copy_from_fortran_order(data.data(), array);
+  const int part = size_of(part_type(*type));
+  for (auto at = array.bytes.begin(); (*descr)[1] == '>' && at != array.bytes.end(); at += part)
+    std::reverse(at, at + part);
+  return array;
+}
+
+}  // namespace tg::diagnose

@@ -1,0 +1,224 @@
+#include "diagnose/files/capture_file.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/formula.h"
+#include "diagnose/files/input.h"
+#include "diagnose/files/json_input.h"
+#include "diagnose/files/safetensors.h"
+#include "platform/cublas_abi.h"
+#include "record/capture.h"
+#include "record/json.h"
+
+namespace tg::diagnose {
+namespace {
+
+// Beyond any real call. A replay has limits of its own.
+constexpr int64_t kLargestSize = int64_t{1} << 40;
+
+void require(bool holds, const char* otherwise) {
+  if (!holds) throw std::invalid_argument(otherwise);
+}
+
+template <typename Names, typename Name = std::identity>
+auto index_in(const Names& names, const JsonInput& json, Name name_of = {}) {
+  const auto wanted = json.get<std::string>();
+  const auto found = std::ranges::find(names, wanted, name_of);
+  if (found == names.end()) throw std::invalid_argument(text("'{}' is not known", wanted));
+  return found - names.begin();
+}
+
+int64_t size_in(const JsonInput& json) {
+  const int64_t size = integer_in(json);
+  require(size >= 0 && size <= kLargestSize, "a size is negative or too large");
+  return size;
+}
+
+double real_in(const JsonInput& json) {
+  if (json == "inf") return INFINITY;
+  if (json == "-inf") return -INFINITY;
+  return json == "nan" ? NAN : json.get<double>();
+}
+
+Number number_in(const JsonInput& json) { return {real_in(json.at(0)), real_in(json.at(1))}; }
+
+Range range_in(const JsonInput& json, int64_t size) {
+  const Range range{size_in(json.at(0)), size_in(json.at(1))};
+  require(range.size() >= 0 && range.end <= size, "a kept range lies outside the call");
+  return range;
+}
+
+Operand operand_in(const JsonInput& json) {
+  const Operand operand{static_cast<Type>(index_in(kTypes, json.at("type"), &TypeInfo::name)),
+                        integer_in(json.at("row_stride")),
+                        integer_in(json.at("column_stride")),
+                        integer_in(json.at("batch_stride")),
+                        static_cast<int>(std::bit_floor<uint64_t>(
+                            clamped<int64_t>(size_in(json.at("alignment")), 1, 256))),
+                        json.at("pointer_array").get<bool>(),
+                        json.at("conjugate").get<bool>(),
+                        static_cast<Fill>(index_in(kFillNames, json.at("stored"))),
+                        json.at("hermitian").get<bool>()};
+  require(operand.present(), "a layout has no type");
+  return operand;
+}
+
+// The backends and the reference take these for granted.
+void require_a_real_call(const Problem& p) {
+  require(p.a.present() && p.b.present() && p.d.present(), "A, B or D has no layout");
+  require(p.of_one_field(), "it mixes real and complex matrices");
+  const bool integer = p.a.type == Type::i8 && p.b.type == Type::i8;
+  require(integer || !(is_integer(p.a.type) || is_integer(p.b.type) || is_integer(p.d.type) ||
+                       p.compute == Compute::i32),
+          "an integer product needs both A and B in i8");
+  require(
+      p.a.fill == Fill::full && p.b.fill == Fill::full && (p.d.fill == Fill::full || p.m == p.n),
+      "only a square D can be a triangle");
+  require(p.bias.row_stride == 0 || p.bias.col_stride == 0, "its bias is not a vector");
+  require(p.scale_a.type == Type::f32 || !p.scale_a.present(), "A's scale is not f32");
+  require(p.scale_b.type == Type::f32 || !p.scale_b.present(), "B's scale is not f32");
+  require(p.scale_a.col_stride == 0 && p.scale_b.row_stride == 0, "a scale runs the wrong way");
+}
+
+Problem problem_in(const JsonInput& call) {
+  Problem p{size_in(call.at("m")), size_in(call.at("n")), size_in(call.at("k")),
+            size_in(call.at("batch"))};
+  p.memory = static_cast<Memory>(index_in(std::array{"host", "device"}, call.at("memory")));
+  p.activation = static_cast<Activation>(index_in(kActivationNames, call.at("activation")));
+  p.compute = static_cast<Compute>(index_in(kComputeNames, call.at("compute")));
+  p.narrow_reduction = call.at("narrow_reduction").get<bool>();
+  p.grouped = static_cast<Axis>(index_in(kAxisNames, call.at("grouped")));
+  const JsonInput& layouts = call.at("layouts");
+  for (int tensor = 0; tensor < Excerpt::kTensors; ++tensor) {
+    if (layouts.contains(kTensorNames[tensor]))
+      p.*kOperandOf[tensor] = operand_in(layouts.at(kTensorNames[tensor]));
+  }
+  if (!p.c.present()) p.c = p.d;
+  require_a_real_call(p);
+  p.scalar_type = cublas::scalar_type_of(p);
+  return p;
+}
+
+void read_call(const JsonInput& call, Captured& captured) {
+  const Problem& called = captured.called = problem_in(call);
+  const Range batches = range_in(call.at("batches"), called.batch);
+  const Range rows = range_in(call.at("rows"), called.m);
+  const Range cols = range_in(call.at("columns"), called.n);
+  captured.first = {batches.begin, rows.begin, cols.begin};
+
+  Recipe& recipe = captured.kept.recipe;
+  recipe = {called, number_in(call.at("alpha")), number_in(call.at("beta")),
+            static_cast<float>(real_in(call.at("output_scale")))};
+  Problem& p = recipe.problem;
+  p.m = rows.size();
+  p.n = cols.size();
+  p.k = range_in(call.at("terms"), called.k).size();
+  p.batch = batches.size();
+  p.grouped = Axis::none;
+  p.extras.scale_d = recipe.output_scale != 1;
+  require(!p.empty(), "it kept nothing of D");
+  for (int tensor = 0; tensor < Excerpt::kTensors; ++tensor) {
+    Operand& operand = p.*kOperandOf[tensor];
+    if (!operand.present()) continue;
+    const auto [high, wide] = sides_of(p, tensor);
+    const Result<int64_t> bytes = bytes_needed({p.batch, high, wide}, operand.type);
+    require(bytes.ok(), "a tensor is too large");
+    if (tensor <= Excerpt::kD) {
+      operand = matrix(operand.type, std::max<int64_t>(wide, 1), true, high * wide);
+    } else {
+      operand = {operand.type, operand.row_stride != 0 ? 1 : 0, operand.col_stride != 0 ? 1 : 0,
+                 high * wide};
+    }
+  }
+  // The other triangle is only this one's mirror.
+  if (captured.whole()) {
+    p.d.fill = called.d.fill;
+    p.d.hermitian = called.d.hermitian && called.d.fill != Fill::full;
+  }
+}
+
+Status read_tensor(const Safetensors& file, int tensor, Captured& captured) {
+  const Recipe& recipe = captured.kept.recipe;
+  const Problem& p = recipe.problem;
+  const Type type = (p.*kOperandOf[tensor]).type;
+  const std::string name = kTensorNames[tensor];
+  const bool unread = tensor <= Excerpt::kB && (recipe.alpha.zero() || p.k == 0);
+  if (type == Type::none || unread || (tensor == Excerpt::kC && !file.tensors.contains(name)))
+    return {};
+  Result<Array> array = file.array(name);
+  TG_TRY(array);
+  const auto [rows, cols] = sides_of(p, tensor);
+  Shape shape = {rows, cols};
+  if (captured.called.batch > 1) shape.insert(shape.begin(), p.batch);
+  if (is_complex(type)) shape.push_back(2);
+  if (array->shape != shape || array->type != part_type(type)) {
+    return invalid("tensor {} is {} {}, and its call needs {} {}", name, info(array->type).name,
+                   to_text(array->shape), info(part_type(type)).name, to_text(shape));
+  }
+  captured.kept.tensors[tensor] = std::move(array->bytes);
+  return {};
+}
+
+void read_environment(const JsonInput& json, Captured& captured) {
+  captured.cpu = printable(json.at("cpu").get<std::string>());
+  json.at("libraries").get_to(captured.libraries);
+  json.at("variables").get_to(captured.variables);
+}
+
+}  // namespace
+
+bool Captured::whole() const {
+  const Problem& p = kept.recipe.problem;
+  return p.m == called.m && p.n == called.n && p.k == called.k && p.batch == called.batch;
+}
+
+Number Captured::value(int tensor, const Position& at) const {
+  if (kept.tensors[tensor].empty()) return {};
+  const Problem& p = kept.recipe.problem;
+  const auto [rows, cols] = sides_of(p, tensor);
+  const auto wrapped = [](int64_t index, int64_t size) {
+    return index >= 0 && index < size ? index : (index % size + size) % size;
+  };
+  return number_at(p.*kOperandOf[tensor], kept.tensors[tensor].data(),
+                   {wrapped(at.batch - first.batch, p.batch),
+                    wrapped(at.row - (tensor == Excerpt::kB ? 0 : first.row), rows),
+                    wrapped(at.col - (tensor == Excerpt::kA ? 0 : first.col), cols)});
+}
+
+Result<Captured> parse_capture(std::string_view bytes) {
+  Result<Safetensors> file = Safetensors::parse(bytes);
+  TG_TRY(file);
+  std::map<std::string, std::string>& metadata = file->metadata;
+  if (!metadata.contains("truegemm") || !metadata.contains("call"))
+    return invalid("it is a safetensors file, but not a capture; `truegemm compare` judges arrays");
+  if (parse_integer(metadata["format"]) != kCaptureFormat) {
+    return unsupported("it has format {}, and this truegemm reads format {}",
+                       printable(metadata["format"].substr(0, 20)), kCaptureFormat);
+  }
+  Captured captured;
+  const Result<Finding> finding = parse_finding(metadata["finding"]);
+  if (!finding.ok()) return damaged("finding", std::invalid_argument(finding.status().message()));
+  captured.finding = *finding;
+  for (const auto& [part, read] :
+       {std::pair{"call", &read_call}, {"environment", &read_environment}}) {
+    try {
+      read(parse_json(metadata[part]), captured);
+    } catch (const std::exception& error) {
+      return damaged(part, error);
+    }
+  }
+  for (int tensor = 0; tensor < Excerpt::kTensors; ++tensor)
+    TG_TRY(read_tensor(*file, tensor, captured));
+  return captured;
+}
+
+Result<Captured> read_capture(const std::string& path) {
+  const Result<MappedFile> file = MappedFile::open(path);
+  TG_TRY(file);
+  Result<Captured> captured = parse_capture(file->bytes());
+  if (!captured.ok()) return failure_in(path, captured.status());
+  return captured;
+}
+
+}  // namespace tg::diagnose

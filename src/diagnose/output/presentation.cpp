@@ -1,0 +1,129 @@
+#include "diagnose/output/presentation.h"
+
+#include <algorithm>
+
+namespace tg::diagnose {
+namespace {
+
+std::string section(std::string_view title, const std::vector<std::string>& lines) {
+  std::string words = lines.empty() ? "" : text("\n{}\n", title);
+  for (const std::string& line : lines) words += text("  - {}\n", printable(line));
+  return words;
+}
+
+std::string facts_text(const Facts& facts) {
+  std::string words;
+  for (const char* name : {"path", "python", "configuration", "kernel", "device"}) {
+    if (!facts[name].empty() && facts[name] != facts["library"])
+      words += text("  {:<14} {}\n", name, printable(facts[name]));
+  }
+  return words;
+}
+
+std::string conclusion_text(const Conclusion& c) {
+  std::string words = text("{}: {}\n", name(c.cause), printable(c.summary));
+  words += section("Evidence", c.evidence) + section("Notes", c.notes) +
+           section("Not proven", c.unproven);
+  if (!c.workarounds.empty()) words += "\nWorkarounds, each of them tried\n";
+  for (const Workaround& workaround : c.workarounds) {
+    words += text("  - {}: {}\n", workaround.advice, workaround.trial);
+    if (!workaround.command.empty()) words += text("    {}\n", printable(workaround.command));
+  }
+  return c.report.empty() ? words : words + text("\nBug report: {}\n", printable(c.report));
+}
+
+std::string row_text(const Experiment& cell) {
+  const Score& s = cell.subject;
+  return text("  {:>7}  {:<36} {:>11} {:>9} {:>8} {:>9.2g} {:>8}  {}\n",
+              cell.threads > 0 ? text("{}", cell.threads) : "-", cell.name,
+              text("{}/{}", s.bad_trials, s.trials),
+              text("{}/{}", s.bad_processes.size(), s.processes.size()),
+              cell.step.is_product() ? percent_text(s.largest_share) : "-", s.largest_error,
+              s.outputs.size(),
+              cell.control.trials > 0 ? text("{}/{}, {:.2g}", cell.control.bad_trials,
+                                             cell.control.trials, cell.control.largest_error)
+                                      : "-");
+}
+
+// The cores that were right share a row.
+std::string envelope_text(const std::deque<Experiment>& cells) {
+  std::string rows;
+  Experiment cores{.threads = 1};
+  int count = 0;
+  for (const Experiment& cell : cells) {
+    if (cell.subject.trials == 0) continue;
+    if (cell.step.core < 0 || cell.bad()) {
+      rows += row_text(cell);
+      continue;
+    }
+    cores.subject.add(cell.subject);
+    cores.control.add(cell.control);
+    cores.name = text("{}, pinned: {}", split(cell.name, ',')[0], counted(++count, "core"));
+  }
+  if (count > 0) rows += row_text(cores);
+  if (rows.empty()) return "";
+  return text("  {:>7}  {:<36} {:>11} {:>9} {:>8} {:>9} {:>8}  {}\n{}\n", "threads", "call",
+              "bad trials", "processes", "corrupt", "max error", "distinct",
+              "control: bad trials, max error", rows);
+}
+
+}  // namespace
+
+Cause Checkup::cause() const {
+  Cause worst = Cause::clean;
+  for (const Conclusion& conclusion : conclusions) worst = std::max(worst, conclusion.cause);
+  return worst;
+}
+
+std::string to_text(const Finding& finding, const Conclusion& conclusion) {
+  std::string words = printable(
+      text("call {}, {}: {} {} in {}{}", finding.call, name(finding.fault.kind), finding.routine,
+           shape_text(finding.m, finding.n, finding.k, finding.batch), finding.library,
+           finding.library_details.empty() ? "" : text(" ({})", finding.library_details)));
+  if (!conclusion.subject.facts.named.empty()) {
+    words += text("\nreplayed in {}\n{}", name_of(conclusion.subject),
+                  facts_text(conclusion.subject.facts));
+  } else {
+    words += '\n';
+  }
+  words += '\n' + conclusion_text(conclusion);
+  words.pop_back();
+  return words;
+}
+
+std::string to_text(const Checkup& checkup) {
+  std::string words;
+  for (const Conclusion& c : checkup.conclusions) {
+    words += text("== {}\n{}\n{}{}\n", name_of(c.subject), facts_text(c.subject.facts),
+                  envelope_text(c.sweep), conclusion_text(c));
+  }
+  for (const std::string& line : checkup.absent) words += text("not tried: {}\n", printable(line));
+  return words + text("verdict: {}", name(checkup.cause()));
+}
+
+std::string to_text(const std::vector<Judged>& results) {
+  std::string words;
+  for (const Judged& judged : results) {
+    words += text("{}: {}\n  {}\n  tolerance: {}\n", printable(judged.name),
+                  judged.assessment.bad() ? "WRONG" : "right", to_text(judged.assessment),
+                  judged.tolerance);
+    if (judged.passes_as) {
+      words += text("  it would pass with --compute {}\n",
+                    kComputeNames[static_cast<size_t>(*judged.passes_as)]);
+    }
+    if (judged.unjudged > 0) {
+      words += text("  not judged: {} with a NaN or an Inf among the inputs\n",
+                    counted(judged.unjudged, "element"));
+    }
+  }
+  if (results.size() == 2) {
+    const bool first = results[0].assessment.bad();
+    if (first != results[1].assessment.bad())
+      return words + text("{} is the wrong one", printable(results[first ? 0 : 1].name));
+    return words + (first ? "both are wrong" : "both are right: any difference is rounding");
+  }
+  words.pop_back();
+  return words;
+}
+
+}  // namespace tg::diagnose

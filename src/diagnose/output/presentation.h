@@ -1,0 +1,27 @@
+// What `diagnose`, `doctor` and `compare` print. docs/diagnose.md describes the JSON.
+#pragma once
+
+#include "core/finding.h"
+#include "diagnose/verdict/comparison.h"
+#include "diagnose/verdict/verdict.h"
+
+namespace tg::diagnose {
+
+inline constexpr int kDiagnosisFormat = 1;
+
+struct Checkup {
+  Cause cause() const;
+
+  std::vector<Conclusion> conclusions;
+  std::vector<std::string> absent;
+};
+
+std::string to_text(const Finding& finding, const Conclusion& conclusion);
+std::string to_text(const Checkup& checkup);
+std::string to_text(const std::vector<Judged>& results);
+
+std::string to_json(const Conclusion& conclusion);
+std::string to_json(const Checkup& checkup);
+std::string to_json(const std::vector<Judged>& results);
+
+}  // namespace tg::diagnose

@@ -1,0 +1,76 @@
+#include "diagnose/report/advice.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "diagnose/report/roofline.h"
+#include "platform/process.h"
+
+namespace tg::diagnose {
+namespace {
+
+// Of the roof, which is that of the best shape in a short burst.
+constexpr double kAttainable = 0.8;
+constexpr double kSmallCallNs = 50'000;
+constexpr int64_t kLeastBatch = 8;
+
+bool could_use_tf32(const ProfiledProblem& p) {
+  return p.on_gpu && p.type == Type::f32 && p.compute == Compute::f32;
+}
+
+bool is_running(const Report& report) {
+  const std::string here = host_name();
+  return std::ranges::any_of(report.processes, [&](const ProcessId& process) {
+    return process.host == here && process.pid > 0 && process.pid <= INT32_MAX &&
+           kill(static_cast<pid_t>(process.pid), 0) == 0;
+  });
+}
+
+}  // namespace
+
+std::optional<Advice> advise(const ProfileRow& row, const std::optional<Roof>& tf32) {
+  const ProfiledProblem& p = row.problem;
+  // Only a gain of a quarter or more stands out from what the roof cannot know.
+  const auto gain = [&](const Roof& roof) {
+    const double saved = row.mean_ns() - roof.least_ns(p) / kAttainable;
+    return saved > row.mean_ns() / 4 ? saved * static_cast<double>(row.calls) : 0;
+  };
+  const double at_roof = gain(*row.roof);
+  const bool ours = p.kernel.starts_with("truegemm");
+  const bool small = row.mean_ns() < kSmallCallNs;
+  if (p.misaligned && size_of(p.type) <= 2 && !ours && !small && at_roof > 0)
+    return Advice{"misaligned", "run --fast, or pad each size to a multiple of 16 bytes", at_roof};
+  if (tf32 && !small && gain(*tf32) > 2 * at_roof) {
+    return Advice{"tf32_off",
+                  "if 10 bits of each input will do, torch.set_float32_matmul_precision('high')",
+                  gain(*tf32)};
+  }
+  const bool in_a_loop = row.calls - row.repeats <= row.calls / kLeastBatch;
+  if (p.batch == 1 && small && in_a_loop && at_roof > 0)
+    return Advice{"should_be_batched", "if the calls are independent, make them as one", at_roof};
+  if (!small && !ours && row.roof_share() < 0.5 && p.routine.find("emv") == std::string::npos &&
+      p.routine.find("rk") == std::string::npos)
+    return Advice{"tune", "truegemm tune --from this run, then run --fast; at best", at_roof};
+  return std::nullopt;
+}
+
+void assess_profile(Report& report) {
+  Roofline roofline(!is_running(report));
+  for (ProfileRow& row : report.profile) {
+    const Result<Roof> roof = roofline.roof(row.problem, row.problem.compute);
+    if (!roof.ok()) {
+      report.no_roof = roof.status().message();
+      continue;
+    }
+    row.roof = *roof;
+    if (row.mean_ns() == 0) continue;
+    std::optional<Roof> tf32;
+    if (could_use_tf32(row.problem)) {
+      if (const Result<Roof> faster = roofline.roof(row.problem, Compute::tf32); faster.ok())
+        tf32 = *faster;
+    }
+    row.advice = advise(row, tf32);
+  }
+}
+
+}  // namespace tg::diagnose

@@ -1,0 +1,94 @@
+#include "diagnose/report/plots.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "diagnose/report/profile_text.h"
+
+namespace tg::diagnose {
+namespace {
+
+// Whole decades, laid out between two coordinates.
+struct LogAxis {
+  double from, to;
+  int least = INT32_MAX;
+  int most = INT32_MIN;
+
+  void hold(double value) {
+    least = std::min(least, static_cast<int>(std::floor(std::log10(value))));
+    most = std::max(most, static_cast<int>(std::floor(std::log10(value))) + 1);
+  }
+  double at(double value) const {
+    return from + (to - from) * (std::log10(value) - least) / (most - least);
+  }
+};
+
+std::string grid(const LogAxis& x, const LogAxis& y) {
+  constexpr std::string_view kTick =
+      R"(<path class="grid" d="M{:.0f} {:.0f}L{:.0f} {:.0f}"/><text x="{:.0f}" y="{:.0f}" text-anchor="{}">{:g}</text>)";
+  std::string svg;
+  for (int decade = x.least; decade <= x.most; ++decade) {
+    const double value = std::pow(10, decade);
+    svg += text(kTick, x.at(value), y.from, x.at(value), y.to, x.at(value), y.from + 16, "middle",
+                value);
+  }
+  for (int decade = y.least; decade <= y.most; ++decade) {
+    const double value = std::pow(10, decade);
+    svg += text(kTick, x.from, y.at(value), x.to, y.at(value), x.from - 6, y.at(value) + 4, "end",
+                value / 1000);
+  }
+  return svg +
+         text(R"(<text x="{:.0f}" y="{:.0f}" text-anchor="middle">operations for each byte</text>)"
+              R"(<text x="4" y="12">TFLOP/s</text>)",
+              (x.from + x.to) / 2, y.from + 32);
+}
+
+}  // namespace
+
+std::string escaped(std::string_view words) {
+  std::string html;
+  for (const char c : words) {
+    const bool special = std::string_view("&<>\"'").find(c) != std::string_view::npos;
+    html += special ? text("&#{};", static_cast<int>(c)) : std::string(1, c);
+  }
+  return html;
+}
+
+std::string roofline_plot(const std::vector<ProfileRow>& profile) {
+  constexpr size_t kMostPoints = 200;
+  LogAxis x{60, 1040};
+  LogAxis y{220, 24};
+  std::vector<const ProfileRow*> rows;
+  for (const ProfileRow& row : profile) {
+    if (row.roof_share() == 0 || rows.size() == kMostPoints) continue;
+    rows.push_back(&row);
+    x.hold(row.problem.intensity());
+    x.hold(row.roof->flops_per_ns / row.roof->bytes_per_ns);
+    y.hold(row.flops_per_ns());
+    y.hold(row.roof->flops_per_ns);
+  }
+  if (rows.empty()) return "";
+  std::set<std::string> roofs;
+  std::string points;
+  for (const ProfileRow* row : rows) {
+    const auto [flops, bytes] = *row->roof;
+    const double first = std::max(std::pow(10, x.least), std::pow(10, y.least) / bytes);
+    roofs.insert(text(
+        R"(<path class="roof" d="M{:.1f} {:.1f}L{:.1f} {:.1f}H{}"/><text x="{}" y="{:.1f}">{}</text>)",
+        x.at(first), y.at(first * bytes), x.at(flops / bytes), y.at(flops), x.to, x.to + 4,
+        y.at(flops) + 4, row->problem.type_name()));
+    // Its area shows its time.
+    points += text(
+        R"(<circle class="point{}" cx="{:.1f}" cy="{:.1f}" r="{:.1f}"><title>{}: {}</title></circle>)",
+        row->advice ? " advised" : "", x.at(row->problem.intensity()), y.at(row->flops_per_ns()),
+        3.5 + 8 * std::sqrt(row->total_ns() / rows[0]->total_ns()), escaped(row->problem.title()),
+        duration_text(row->total_ns()));
+  }
+  std::string svg =
+      R"(<svg id="roofline" viewBox="0 0 1080 258" role="img" aria-label="Roofline">)" + grid(x, y);
+  for (const std::string& roof : roofs) svg += roof;
+  return svg + points + "</svg>";
+}
+
+}  // namespace tg::diagnose

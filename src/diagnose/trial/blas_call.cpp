@@ -1,0 +1,158 @@
+#include "diagnose/trial/blas_call.h"
+
+#include <algorithm>
+
+#include "backends/blas/blas.h"
+#include "core/formula.h"
+
+namespace tg::diagnose {
+namespace {
+
+using Argument = BlasCall::Argument;
+
+// GEMM's 13, and the hidden lengths of two letters. A routine that takes fewer ignores the rest.
+using Words = std::array<const void*, 15>;
+
+bool is_swapped(const Problem& p, Routine routine) {
+  return routine != Routine::gemv && !p.d.column_major();
+}
+
+Argument op_of(const Operand& operand) {
+  if (operand.column_major()) return {Argument::letter, 'N'};
+  return {Argument::letter, operand.conjugate ? 'C' : 'T'};
+}
+
+Argument integer(int64_t value) { return {Argument::integer, value}; }
+
+// A single line's stride means nothing to us, but libraries check it.
+Argument ld_of(const Operand& operand, int64_t rows, int64_t cols) {
+  return integer(
+      std::max({operand.leading_dimension(), operand.column_major() ? rows : cols, int64_t{1}}));
+}
+
+class RoutinePlan final : public Plan {
+ public:
+  RoutinePlan(blas::Found found, const Problem& problem, BlasCall call, void* function, bool cblas)
+      : found_(std::move(found)),
+        problem_(problem),
+        call_(std::move(call)),
+        function_(function),
+        cblas_(cblas) {}
+
+  Status run(const Operands& operands, const Queue& /*queue*/) const override {
+    // herk reads only their real parts.
+    std::array<Number, 2> scalars;
+    store_number(problem_.d.type, scalars.data(), 0, number_of(operands.alpha, Type::none));
+    store_number(problem_.d.type, &scalars[1], 0, number_of(operands.beta, Type::none));
+    for (int64_t batch = 0; batch < problem_.batch; ++batch) {
+      const Operands member = member_of({problem_, operands}, batch).operands;
+      Words words;
+      words.fill(reinterpret_cast<const void*>(1));  // NOLINT(performance-no-int-to-ptr)
+      std::ranges::transform(call_.arguments, words.begin(), [&](const Argument& argument) {
+        // A letter or a 32-bit integer is the low end of the value.
+        const std::array<const void*, 7> places = {&argument.value, &argument.value, scalars.data(),
+                                                   &scalars[1],     member.a,        member.b,
+                                                   member.d};
+        return places[argument.kind];
+      });
+      if (cblas_) {
+        problem_.d.type == Type::f64 ? call_cblas<double>(words) : call_cblas<float>(words);
+      } else {
+        std::apply([this](auto... word) { call(word...); }, words);
+      }
+    }
+    return {};
+  }
+
+  Identity identity() const override { return blas::identify(found_.library, found_.spelling); }
+
+ private:
+  template <typename... Types>
+  void call(Types... arguments) const {
+    reinterpret_cast<void (*)(Types...)>(function_)(arguments...);
+  }
+
+  template <typename T>
+  void call_cblas(const Words& words) const {
+    constexpr int kColumnMajor = 102;
+    const auto value = [&](int i) { return call_.arguments[i].value; };
+    const auto op = [&](int i) { return value(i) == 'N' ? 111 : 112; };
+    const auto scalar = [&](int i) { return *static_cast<const T*>(words[i]); };
+    call(kColumnMajor, op(0), op(1), value(2), value(3), value(4), scalar(5), words[6], value(7),
+         words[8], value(9), scalar(10), words[11], value(12));
+  }
+
+  blas::Found found_;
+  Problem problem_;
+  BlasCall call_;
+  void* function_;
+  bool cblas_;
+};
+
+}  // namespace
+
+std::string routine_name(Routine routine, Type type) {
+  constexpr std::array<std::string_view, kTypes.size()> kLetters = {"", "d", "s", "", "",
+                                                                    "", "",  "z", "c"};
+  return text("{}{}", kLetters[static_cast<size_t>(type)],
+              kRoutineNames[static_cast<size_t>(routine)]);
+}
+
+void fit_conjugates(Problem& p, Routine routine) {
+  const bool swapped = is_swapped(p, routine);
+  if (swapped) transpose(p);
+  for (Operand* input : {&p.a, &p.b}) {
+    const bool wanted = routine == Routine::herk || (input->conjugate && routine != Routine::syrk);
+    input->conjugate = wanted && is_complex(input->type) && !input->column_major();
+  }
+  if (routine == Routine::gemv) p.b.conjugate = false;
+  if (swapped) transpose(p);
+}
+
+Result<BlasCall> BlasCall::of(const Problem& problem, Routine routine) {
+  const bool swapped = is_swapped(problem, routine);
+  const Problem p = swapped ? transposed(problem) : problem;
+  const Type type = p.d.type;
+  if (p.a.type != type || p.b.type != type || p.c.type != type || size_of(part_type(type)) < 4 ||
+      is_integer(type) || (p.compute == Compute::f64) != (part_type(type) == Type::f64))
+    return unsupported("BLAS has no routine for these types");
+  if (p.bias.present() || p.scale_a.present() || p.scale_b.present() || p.extras.any() ||
+      p.activation != Activation::none)
+    return unsupported("BLAS has no bias, scale or activation");
+
+  const Argument a{swapped ? Argument::b : Argument::a};
+  const Argument b{swapped ? Argument::a : Argument::b};
+  const Argument alpha{Argument::alpha};
+  const Argument beta{Argument::beta};
+  const Argument d{Argument::d};
+  const Argument lda = ld_of(p.a, p.m, p.k);
+  const Argument ldd = ld_of(p.d, p.m, p.n);
+  const auto [m, n, k] = std::array{integer(p.m), integer(p.n), integer(p.k)};
+  const std::string name = routine_name(routine, type);
+  if (routine == Routine::gemm) {
+    return BlasCall{
+        name,
+        {op_of(p.a), op_of(p.b), m, n, k, alpha, a, lda, b, ld_of(p.b, p.k, p.n), beta, d, ldd}};
+  }
+  if (routine == Routine::gemv) {
+    const bool plain = p.a.column_major();
+    return BlasCall{name,
+                    {op_of(p.a), plain ? m : k, plain ? k : m, alpha, a, lda, b,
+                     integer(p.b.row_stride), beta, d, integer(p.d.row_stride)}};
+  }
+  const Argument triangle{Argument::letter, p.d.fill == Fill::upper ? 'U' : 'L'};
+  return BlasCall{name, {triangle, op_of(p.a), n, k, alpha, a, lda, beta, d, ldd}};
+}
+
+Prepared prepare_routine(const blas::Found& found, const Problem& problem, Routine routine) {
+  const Result<BlasCall> call = BlasCall::of(problem, routine);
+  // The C API can give a library an epilogue, which the backend supplies.
+  if (!call.ok()) return blas::prepare_in(found, problem, {});
+  void* function = found.library.address_of(found.spelling.of(call->name + "_"));
+  const bool cblas = function == nullptr && routine == Routine::gemm && problem.real();
+  if (cblas) function = found.library.address_of(found.spelling.of("cblas_" + call->name));
+  if (function == nullptr) return unsupported("it has no {}", call->name);
+  return std::make_unique<RoutinePlan>(found, problem, *call, function, cblas);
+}
+
+}  // namespace tg::diagnose

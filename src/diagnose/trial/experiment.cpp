@@ -1,0 +1,54 @@
+#include "diagnose/trial/experiment.h"
+
+#include <algorithm>
+
+#include "diagnose/trial/blas_call.h"
+
+namespace tg::diagnose {
+
+void Score::add(const Score& other) {
+  trials += other.trials;
+  bad_trials += other.bad_trials;
+  crashes += other.crashes;
+  hangs += other.hangs;
+  processes.insert(other.processes.begin(), other.processes.end());
+  bad_processes.insert(other.bad_processes.begin(), other.bad_processes.end());
+  outputs.insert(other.outputs.begin(), other.outputs.end());
+  if (std::pair(other.worst.bad(), other.worst.excess) > std::pair(worst.bad(), worst.excess))
+    worst = other.worst;
+  largest_share = std::max(largest_share, other.largest_share);
+  largest_error = std::max(largest_error, other.largest_error);
+  fastest = std::min(fastest, other.fastest);
+  if (ending.empty()) ending = other.ending;
+}
+
+std::string to_text(const Score& score) {
+  const size_t count = score.processes.size();
+  const std::string processes = text("{} process{}", count, count == 1 ? "" : "es");
+  if (!score.bad()) return text("right in {} in {}", counted(score.trials, "trial"), processes);
+  return text("failed {} of {}, in {} of {}", score.bad_trials, counted(score.trials, "trial"),
+              score.bad_processes.size(), processes);
+}
+
+std::string failure_text(const Score& score) {
+  if (score.worst.bad()) return to_text(score.worst);
+  return text("the call {}: {}", score.crashes > 0 ? "crashed" : "hung", score.ending);
+}
+
+std::string name_of(const Subject& subject) {
+  const std::string library = printable(subject.facts["library"]);
+  return subject.setup.gpu >= 0 ? text("{} on GPU {}", library, subject.setup.gpu) : library;
+}
+
+std::string to_text(const Step& step) {
+  const Problem& p = step.recipe.problem;
+  const std::string_view type = p.compute == Compute::tf32 ? "tf32" : info(p.a.type).name;
+  std::string words =
+      p.memory == Memory::host ? routine_name(step.routine, p.d.type) : text("{} gemm", type);
+  words += " " + (step.is_product() ? shape_text(p.m, p.n, p.k, p.batch) : text("{}", p.m));
+  if (step.backend >= 0) words += text(" in {}", backends()[step.backend].name);
+  if (step.callers > 1) words += text(", {} callers", step.callers);
+  return step.core >= 0 ? words + text(", on core {}", step.core) : words;
+}
+
+}  // namespace tg::diagnose

@@ -1,0 +1,158 @@
+#include "diagnose/trial/installed.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "backends/blas/find_library.h"
+#include "diagnose/trial/child.h"
+#include "diagnose/trial/runtimes.h"
+#include "runtime/environment.h"
+
+namespace tg::diagnose {
+namespace {
+
+// Lists the files that the modules in its arguments map.
+constexpr const char* kPythonScript = R"(
+import importlib, os, sys
+sys.path = [folder for folder in sys.path if folder]
+for module in sys.argv[1:]:
+    try:
+        importlib.import_module(module)
+    except Exception:
+        pass
+files = dict.fromkeys(line[line.find(b"/"):] for line in open("/proc/self/maps", "rb"))
+os.write(3, b"mapped\n" + b"".join(file for file in files if b"/lib" in file))
+)";
+
+Result<std::vector<std::string>> files_of_python(const std::string& python, bool with_torch) {
+  constexpr double kImportSeconds = 120;
+  std::vector<std::string> command = {python, "-c", kPythonScript, "numpy", "scipy.linalg"};
+  if (with_torch) command.emplace_back("torch");
+  const Result<std::unique_ptr<Child>> child = Child::start(command, {}, "");
+  TG_TRY(child);
+  std::string listing;
+  (*child)->read(listing, 4 * kMiB, kImportSeconds);
+  if (listing.starts_with("mapped\n")) return split(listing, '\n');
+  return invalid("{} did not answer as a Python does: {}", printable(python),
+                 (*child)->ending_text());
+}
+
+bool is_blas_file(const std::string& path) {
+  const std::string file = path.substr(path.rfind('/') + 1);
+  return std::ranges::any_of(std::array{"libopenblas", "libscipy_openblas", "libblas.", "libblis",
+                                        "libmkl_rt", "libflexiblas.", "libcublas."},
+                             [&](const char* start) { return file.starts_with(start); });
+}
+
+// A bug report is read in another folder. A bare name is the dynamic linker's to find.
+std::string located(const std::string& library) {
+  std::error_code ignored;
+  if (library.find('/') == std::string::npos) return library;
+  return std::filesystem::absolute(library, ignored);
+}
+
+class Finder {
+ public:
+  Finder(Lab& lab, const Choice& choice) : lab_(lab), choice_(choice) {}
+
+  Result<Installed> find() {
+    for (const std::string& library : choice_.libraries) TG_TRY(add(library, true));
+    for (const std::string& python : choice_.pythons) TG_TRY(add_python(python, true));
+    if (!choice_.libraries.empty() || !choice_.pythons.empty()) return installed_;
+
+    for (const std::string& library : split(environment_settings().settings.libraries, ':')) {
+      if (!library.empty()) note(add(library, true));
+    }
+    note(add_python("python3", false));
+    using blas::Vendor;
+    for (const Vendor vendor : {Vendor::openblas, Vendor::blis, Vendor::mkl, Vendor::other}) {
+      for (const std::string& file : blas::usual_files(vendor)) std::ignore = add(file, false);
+    }
+    note(add_gpus({.backend = "cublas"}));
+    return installed_;
+  }
+
+ private:
+  void note(const Status& status) {
+    if (!status.ok()) installed_.absent.push_back(status.message());
+  }
+
+  // Debian's libblas.so.3, for one, is another name of a library that is there already.
+  bool is_known(const Facts& facts) const {
+    return std::ranges::any_of(installed_.subjects, [&](const Subject& known) {
+      return known.facts["library"] == facts["library"] &&
+             known.facts["configuration"] == facts["configuration"];
+    });
+  }
+
+  Status add(const std::string& library, bool even_if_known) {
+    Setup setup{.library = located(library)};
+    for (const std::string& other : choice_.beside) setup.runtimes.push_back(located(other));
+    Facts facts = lab_.inspect(setup);
+    if (!facts.failure.empty())
+      return invalid("cannot use {}: {}", printable(library), facts.failure);
+    if (!facts["missing"].empty()) return invalid("cannot load {}", printable(facts["missing"]));
+    if (facts["memory"] == "device")
+      return add_gpus({.library = setup.library, .backend = facts["backend"]});
+    if (even_if_known || !is_known(facts)) installed_.subjects.push_back({setup, std::move(facts)});
+    return {};
+  }
+
+  Status add_gpus(Setup setup) {
+    const std::vector<GpuProperties> gpus = usable_gpus();
+    if (gpus.empty()) return unsupported("no GPU can be used: {}", cuda::load_driver().message());
+    setup.gpu = gpus[0].ordinal;
+    Facts facts = lab_.inspect(setup);
+    if (!facts.failure.empty()) return unsupported("cuBLAS cannot be used: {}", facts.failure);
+    for (const GpuProperties& gpu : gpus) {
+      setup.gpu = gpu.ordinal;
+      facts.named["device"] = gpu.name;
+      facts.named["address"] = gpu.address;
+      installed_.subjects.push_back({setup, facts});
+    }
+    return {};
+  }
+
+  // Importing PyTorch takes seconds, so that is only for one that was chosen.
+  Status add_python(const std::string& python, bool chosen) {
+    const Result<std::vector<std::string>> files = files_of_python(python, chosen);
+    TG_TRY(files);
+    if (std::ranges::none_of(*files, is_blas_file))
+      return invalid("{} has no NumPy, or one with no shared BLAS", printable(python));
+    const size_t before = installed_.subjects.size();
+    for (const std::string& file : *files) {
+      if (!is_blas_file(file)) continue;
+      const size_t first = installed_.subjects.size();
+      // Two builds that are to be compared may describe themselves alike.
+      note(add(file, chosen && first == before));
+      for (size_t i = first; i < installed_.subjects.size(); ++i) {
+        Facts& facts = installed_.subjects[i].facts;
+        facts.named["python"] = python;
+        facts.runtimes = runtimes_among(*files);
+      }
+    }
+    return {};
+  }
+
+  Lab& lab_;
+  const Choice& choice_;
+  Installed installed_;
+};
+
+}  // namespace
+
+Result<Installed> find_installed(Lab& lab, const Choice& choice) {
+  return Finder(lab, choice).find();
+}
+
+std::vector<GpuProperties> usable_gpus() {
+  int count = 0;
+  if (cuda::load_driver().ok()) cuda::driver().device_count(&count);
+  std::vector<GpuProperties> gpus;
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    if (const Result<GpuProperties> gpu = gpu_properties(ordinal); gpu.ok()) gpus.push_back(*gpu);
+  }
+  return gpus;
+}
+
+}  // namespace tg::diagnose

@@ -1,0 +1,256 @@
+#include "diagnose/verdict/replay.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/formula.h"
+#include "diagnose/judge/judge.h"
+#include "diagnose/trial/blas_call.h"
+#include "diagnose/trial/runtimes.h"
+#include "diagnose/trial/vendors.h"
+#include "diagnose/verdict/investigation.h"
+#include "diagnose/verdict/non_finite.h"
+
+namespace tg::diagnose {
+namespace {
+
+// Three 4096 x 4096 matrices, which take about 1 GiB and a few seconds to judge.
+constexpr double kMostElements = 3 * 0x1p24;
+constexpr int64_t kMostThreads = 1024;
+
+double elements_of(const std::array<int64_t, 4>& sizes) {
+  const auto [m, n, k, batch] = sizes;
+  const auto area = [](int64_t x, int64_t y) {
+    return static_cast<double>(x) * static_cast<double>(y);
+  };
+  return static_cast<double>(batch) * (area(m, k) + area(k, n) + area(m, n));
+}
+
+// One stride becomes 1. Of a padding too large to allocate, only what sets the alignment is kept.
+Operand layout_like(Operand called, const Sides& was, const Sides& now, int64_t batch) {
+  const bool by_columns = called.column_major();
+  const int64_t lines = batch * std::max<int64_t>(by_columns ? now.cols : now.rows, 1);
+  int64_t padding = std::max<int64_t>(
+      std::abs(called.leading_dimension()) - (by_columns ? was.rows : was.cols), 0);
+  if (padding > static_cast<int64_t>(kMostElements) / lines) padding %= 16;
+  const Operand plain =
+      matrix(called.type, (by_columns ? now.rows : now.cols) + padding, !by_columns);
+  called.row_stride = by_columns ? 1 : std::max<int64_t>(plain.row_stride, 2);
+  called.col_stride = plain.col_stride;
+  called.alignment = std::max(called.alignment, size_of(part_type(called.type)));
+  called.indirect = false;
+  return called;
+}
+
+// The library's own count, or else what its variables or the machine gave it.
+int recorded_threads(const Captured& captured) {
+  const std::vector<std::string> words = split(captured.finding.library_details, ' ');
+  std::optional<int64_t> threads;
+  if (words.size() > 1 && words.back().starts_with("thread"))
+    threads = parse_integer(words[words.size() - 2]);
+  for (const char* name : kThreadVariables) {
+    if (!threads && captured.variables.contains(name))
+      threads = parse_integer(captured.variables.at(name));
+  }
+  return static_cast<int>(
+      std::clamp<int64_t>(threads.value_or(std::ssize(usable_cores())), 1, kMostThreads));
+}
+
+// Our own copy of the kind of runtime that a capture names. The system's is looked for first, as
+// conda's libgomp is an alias of LLVM's runtime and behaves otherwise.
+std::string own_runtime(const std::string& recorded) {
+  const char* name = runtime_at(recorded);
+  for (const char* folder :
+       {"/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64"}) {
+    std::string path = text("{}/{}", folder, name);
+    if (access(path.c_str(), R_OK) == 0) return path;
+  }
+  return name;
+}
+
+// Leaves out those that the library brings itself.
+void add_runtimes(const Captured& captured, Subject& subject) {
+  std::set<std::string> kinds;
+  for (const std::string& path : subject.facts.runtimes) kinds.insert(runtime_at(path));
+  for (const std::string& path : runtimes_among(captured.libraries)) {
+    if (kinds.insert(runtime_at(path)).second) subject.setup.runtimes.push_back(own_runtime(path));
+  }
+}
+
+// The recorded version, on the recorded GPU, or else the nearest to that.
+Result<Subject> choose_subject(Lab& lab, const Captured& captured, const Choice& choice) {
+  const Finding& finding = captured.finding;
+  const bool on_gpu = captured.called.memory == Memory::device;
+  const bool chosen = !choice.libraries.empty() || !choice.pythons.empty();
+  const std::vector<std::string> words = split(finding.library + " ", ' ');
+  const bool ours = !chosen && words[0] == "truegemm" && backend_index(words[1]) >= 0;
+  if (ours && !on_gpu) return Subject{{.backend = words[1]}};
+
+  Choice wanted = choice;
+  for (const std::string& file : blas::usual_files(blas::Vendor::onednn)) {
+    if (!chosen && words[0] == "oneDNN" && lab.inspect({file}).failure.empty())
+      wanted.libraries = {file};
+  }
+  const Result<Installed> installed = find_installed(lab, wanted);
+  if (chosen) TG_TRY(installed);
+  const auto fit = [&](const Subject& subject) {
+    const Facts& facts = subject.facts;
+    if ((subject.setup.gpu >= 0) != on_gpu) return 0;
+    const bool loaded = std::ranges::count(captured.libraries, facts["path"]) > 0;
+    if (!chosen && !ours && facts.vendor() != words[0] && facts["library"] != finding.library)
+      return 0;
+    return 1 + (facts["library"] == finding.library ? 4 : 0) + (loaded ? 2 : 0) +
+           (facts["address"] == finding.device ? 1 : 0);
+  };
+  Subject best;
+  for (const Subject& subject : installed.ok() ? installed->subjects : std::vector<Subject>()) {
+    if (best.facts.named.empty() ? fit(subject) > 0 : fit(subject) > fit(best)) best = subject;
+  }
+  if (best.facts.named.empty()) {
+    if (chosen)
+      return invalid("the call ran on a {}, and that library does not", on_gpu ? "GPU" : "CPU");
+    return unsupported("{} is not installed here{}", printable(finding.library),
+                       on_gpu ? ", or there is no GPU" : "");
+  }
+  if (ours) best.setup.backend = words[1];
+  if (!ours && on_gpu && finding.routine.find("Lt") != std::string::npos)
+    best.setup.backend = "cublaslt";
+  return best;
+}
+
+// Loads it as the program had it, and says where that falls short.
+void restore_conditions(Lab& lab, const Captured& captured, Conclusion& conclusion) {
+  auto& [setup, facts] = conclusion.subject;
+  std::vector<std::string>& unproven = conclusion.unproven;
+  const bool same_cpu = captured.cpu == cpu_name();
+  setup.variables = safe_variables(captured.variables, same_cpu);
+  if (setup.gpu < 0) {
+    setup.threads = recorded_threads(captured);
+    facts.runtimes = lab.inspect(setup).runtimes;
+    add_runtimes(captured, conclusion.subject);
+  }
+  const Facts loaded = lab.inspect(setup);
+  for (const auto& [name, value] : loaded.named) facts.named[name] = value;
+  if (!setup.variables.empty())
+    conclusion.evidence.push_back("replayed with the recorded " + assignments(setup.variables));
+
+  if (facts["library"] != captured.finding.library) {
+    unproven.push_back(text("the call ran in {}, and the replay in {}",
+                            printable(captured.finding.library), printable(facts["library"])));
+  }
+  if (!same_cpu && setup.gpu < 0)
+    unproven.push_back(text("the call ran on {}, and the replay on {}", captured.cpu, cpu_name()));
+  if (setup.gpu >= 0) {
+    unproven.emplace_back("the replay left the choice of algorithm to the library");
+    if (facts["address"] != captured.finding.device)
+      unproven.emplace_back("the replay ran on another GPU than the call");
+  }
+  if (!facts["missing"].empty()) {
+    unproven.push_back(text("{} was loaded then, and is not installed here; --beside can name it",
+                            printable(facts["missing"])));
+  }
+  std::vector<std::string> left_out;
+  for (const auto& [name, value] : captured.variables) {
+    const char* ours = std::getenv(name.c_str());
+    const bool moot = name.starts_with("TRUEGEMM_") || name.starts_with("LD_") ||
+                      name.ends_with("_NUM_THREADS") || (ours != nullptr && value == ours);
+    if (!moot && !setup.variables.contains(name)) left_out.push_back(printable(name.substr(0, 60)));
+  }
+  if (!left_out.empty()) {
+    unproven.push_back(text("these recorded variables were not set; export any that you trust: {}",
+                            shell_line(left_out)));
+  }
+}
+
+// Returns whether D is wrong. Without its C, the finding must be believed.
+Result<bool> judge_the_capture(const Captured& captured, Conclusion& conclusion) {
+  const Gemm gemm = captured.kept.gemm();
+  if (lost_c(gemm)) {
+    conclusion.unproven.emplace_back(
+        "the call overwrote its C, so the captured D cannot be judged");
+    return !is_non_finite(captured.finding.fault.kind);
+  }
+  const Result<Judge> judge = Judge::of(gemm);
+  TG_TRY(judge);
+  Assessment a = judge->assess(gemm);
+  if (!a.bad()) return false;
+  const auto [batch, row, col] = captured.first;
+  a.worst = {a.worst.batch + batch, a.worst.row + row, a.worst.col + col};
+  for (const auto& [range, first] : {std::pair{&a.batches, batch}, {&a.rows, row}, {&a.cols, col}})
+    *range = {range->begin + first, range->end + first};
+  conclusion.evidence.push_back("in the capture, " + to_text(a));
+  return true;
+}
+
+}  // namespace
+
+Step step_for(const Captured& captured) {
+  const Problem& called = captured.called;
+  Step step{.recipe = captured.kept.recipe, .captured = true, .repeats = 64, .fewest = 4};
+  Problem& p = step.recipe.problem;
+  std::array<int64_t, 4> sizes = {called.m, called.n, called.k, called.batch};
+  if (called.grouped != Axis::none) sizes = {p.m, p.n, p.k, p.batch};
+  while (elements_of(sizes) > kMostElements)
+    (sizes[3] > 1 ? sizes[3] : *std::max_element(sizes.begin(), sizes.end())) /= 2;
+  std::tie(p.m, p.n, p.k, p.batch) = std::tuple_cat(sizes);
+
+  // On a GPU every routine is replayed as a GEMM.
+  const bool on_host = p.memory == Memory::host;
+  if (on_host && called.d.fill != Fill::full && p.m == p.n)
+    step.routine = called.d.hermitian ? Routine::herk : Routine::syrk;
+  if (on_host && p.n == 1 && captured.finding.routine.ends_with("gemv"))
+    step.routine = Routine::gemv;
+  for (const int tensor : {Excerpt::kA, Excerpt::kB, Excerpt::kD}) {
+    Operand& operand = p.*kOperandOf[tensor];
+    operand = layout_like(called.*kOperandOf[tensor], sides_of(called, tensor), sides_of(p, tensor),
+                          p.batch);
+  }
+  if (step.routine != Routine::syrk && step.routine != Routine::herk) p.d.fill = Fill::full;
+  p.a.hermitian = p.b.hermitian = p.d.conjugate = false;
+  p.d.hermitian = step.routine == Routine::herk;
+  p.c = p.d;
+  p.c.type = called.c.type;
+  p.c.alignment = std::max(p.c.alignment, size_of(p.c.type));
+  p = resized(p, sizes);
+  fit_conjugates(p, step.routine);
+  return step;
+}
+
+Result<Conclusion> diagnose_capture(Lab& lab, const Captured& captured, const std::string& path,
+                                    const Choice& choice, double seconds) {
+  Conclusion conclusion;
+  const Result<bool> wrong = judge_the_capture(captured, conclusion);
+  TG_TRY(wrong);
+  if (!captured.whole())
+    conclusion.unproven.emplace_back(
+        "the capture holds only the part of the call around the fault");
+  // Our votes on precision are not the ones that the check took.
+  if (!*wrong && captured.finding.fault.kind != Kind::precision_suspect) {
+    explain_non_finite(captured, conclusion);
+    return conclusion;
+  }
+
+  const Result<Subject> subject = choose_subject(lab, captured, choice);
+  if (subject.status().code() == Code::invalid_argument) return subject.status();
+  if (!subject.ok()) {
+    conclusion.cause = Cause::not_reproduced;
+    conclusion.summary =
+        text("the call was not replayed: {}. If you trust a copy, name it with --blas",
+             subject.status().message());
+    return conclusion;
+  }
+  conclusion.subject = *subject;
+  conclusion.subject.setup.capture = path;
+  restore_conditions(lab, captured, conclusion);
+  const Step step = step_for(captured);
+  const Problem& p = step.recipe.problem;
+  if (p.flops() < captured.called.flops())
+    conclusion.unproven.push_back("the replay is only of " + shape_text(p.m, p.n, p.k, p.batch));
+  investigate(lab, {.step = step}, seconds, conclusion);
+  conclusion.notes = notes_on(conclusion.subject.facts, cpu_name(), best_isa());
+  return conclusion;
+}
+
+}  // namespace tg::diagnose

@@ -1,0 +1,275 @@
+#include "diagnose/verdict/sweep.h"
+
+#include <algorithm>
+#include <random>
+
+#include "backends/backend.h"
+#include "bench/case.h"
+#include "diagnose/trial/child.h"
+#include "diagnose/trial/vendors.h"
+#include "diagnose/verdict/investigation.h"
+
+namespace tg::diagnose {
+namespace {
+
+struct Size {
+  int64_t m, n, k;
+  double weight;   // Its share of the time.
+  int fewest = 2;  // Calls in a process. Even a bad one may get most of them right.
+};
+
+// Ragged ones have tails. Known races start at 1024, where a library first uses all its threads.
+constexpr Size kSizes[] = {{67, 61, 71, 1, 8},       {256, 256, 256, 3, 6}, {515, 509, 521, 4, 4},
+                           {1024, 1024, 1024, 8, 4}, {2048, 2048, 2048, 6}, {4096, 4096, 4096, 4}};
+constexpr Size kGpuSizes[] = {{67, 61, 71, 1}, {512, 512, 512, 2}, {2048, 2048, 2048, 4}};
+
+// A cheap cell gets a process in each.
+constexpr double kRounds = 24;
+
+struct Cell {
+  Experiment* experiment;
+  double weight;
+  const Cell* smaller;  // Of its kind, which predicts its time.
+  double credit = 0;    // Seconds that it may spend.
+
+  // A fault may show in few processes, so each process takes a cell that costs next to nothing.
+  bool trifling() const {
+    const Step& step = experiment->step;
+    return step.recipe.problem.m == kSizes[0].m && step.fewest * experiment->subject.fastest < 0.05;
+  }
+
+  double predicted() const {
+    if (experiment->visits > 0) return experiment->seconds;
+    if (smaller == nullptr) return 0;
+    const auto flops = [](const Cell& cell) {
+      return cell.experiment->step.recipe.problem.flops();
+    };
+    const Experiment& known = *smaller->experiment;
+    if (known.subject.trials == 0) return INFINITY;
+    // Making and judging the data grow more slowly.
+    const double ratio = flops(*this) / flops(*smaller);
+    const double calls =
+        known.subject.fastest + (known.control.trials > 0 ? known.control.fastest : 0);
+    return experiment->step.fewest * calls * ratio + 1e-7 * std::pow(flops(*this) / 2, 2.0 / 3);
+  }
+};
+
+// The cells that one process can take.
+struct Row {
+  int threads;
+  std::deque<Cell> cells;
+};
+
+class Sweep {
+ public:
+  Sweep(Lab& lab, Conclusion& conclusion) : lab_(lab), conclusion_(conclusion) {
+    conclusion.subject.setup.gpu >= 0 ? lay_out_for_gpu() : lay_out_for_cpu();
+  }
+
+  // Each round gives every cell its share of credit, so a large one runs when it has saved enough.
+  void run(double seconds, const Progress& progress) {
+    const double start = seconds_now();
+    double told = start;
+    std::vector<Row*> order;
+    for (Row& row : rows_) order.push_back(&row);
+    std::minstd_rand engine;
+    for (bool any_open = true; any_open && seconds_now() < start + seconds;) {
+      const double round = std::max(seconds / kRounds, 2 * start_up_ * std::ssize(rows_));
+      any_open = give_credit(round);
+      // In a fixed order, a fault in every third process could miss one row for ever.
+      std::ranges::shuffle(order, engine);
+      for (Row* row : order) visit(*row, start + seconds);
+      if (seconds_now() < told + std::max(seconds / 20, 2.0)) continue;
+      told = seconds_now();
+      const Score sum = total();
+      progress(text("{}: {:.0f} of {:.0f} s, {} bad in {}", name_of(conclusion_.subject),
+                    told - start, seconds, sum.bad_trials, counted(sum.trials, "trial")));
+    }
+  }
+
+  Score total() const {
+    Score sum;
+    for (const Experiment& cell : conclusion_.sweep) sum.add(cell.subject);
+    return sum;
+  }
+
+ private:
+  const Cell* add(const Step& step, double weight, const Cell* smaller = nullptr) {
+    Row& row = rows_.back();
+    conclusion_.sweep.push_back({to_text(step), step, row.threads});
+    return &row.cells.emplace_back(Cell{&conclusion_.sweep.back(), weight, smaller});
+  }
+
+  static Step step_of(Type type, const Size& size, Routine routine = Routine::gemm) {
+    return {.recipe = {plain_problem(type, size.m, size.n, size.k, Memory::host)},
+            .routine = routine};
+  }
+
+  void lay_out_for_cpu() {
+    const std::vector<int> cores = usable_cores();
+    const std::vector<int> counts = thread_counts(static_cast<int>(cores.size()));
+    for (const int threads : counts) {
+      rows_.push_back({threads});
+      // Races show soonest with the most threads.
+      const double share = threads == counts.back() ? std::ssize(counts) - 1 : 1;
+      for (const Type type : {Type::f32, Type::f64}) {
+        const Cell* smaller = nullptr;
+        for (const Size& size : kSizes) {
+          Step step = step_of(type, size);
+          step.fewest = size.fewest;
+          smaller = add(step, share * size.weight, smaller);
+        }
+        for (const Routine routine : {Routine::gesv, Routine::potrf})
+          add(step_of(type, kSizes[1], routine), share / 2);
+      }
+      Step shared = step_of(Type::f32, kSizes[1]);
+      shared.callers = 4;
+      if (threads <= 2) add(shared, 2);
+      for (size_t i = 0; i < cores.size() && threads == 1; ++i) {
+        Step pinned = step_of(Type::f32, kSizes[1]);
+        pinned.core = cores[i];
+        add(pinned, 8.0 / std::max<double>(std::ssize(cores), 4));
+      }
+    }
+  }
+
+  void lay_out_for_gpu() {
+    rows_.push_back({0});
+    const auto add_sizes = [this](bench::Case kind, int backend) {
+      const Cell* smaller = nullptr;
+      for (const auto& [m, n, k, weight, fewest] : kGpuSizes) {
+        if (is_fp8(kind.type) && k % 16 != 0) continue;
+        std::tie(kind.m, kind.n, kind.k) = std::tie(m, n, k);
+        smaller =
+            add({.recipe = {kind.problem(Memory::device)}, .backend = backend}, weight, smaller);
+      }
+    };
+    for (const Type type : {Type::f32, Type::bf16, Type::f16, Type::f64})
+      add_sizes({.type = type}, -1);
+    const int lt = backend_index("cublaslt");
+    add_sizes({.compute = Compute::tf32}, lt);
+    add_sizes({.type = Type::bf16, .bias = true}, lt);
+    add_sizes({.trans_a = true, .type = Type::e4m3}, lt);
+    const bench::Case square{.m = 512, .n = 512, .k = 512, .type = Type::bf16};
+    add({.recipe = {square.problem(Memory::device)}, .callers = 4}, 2);
+  }
+
+  // Returns whether any cell can still run.
+  bool give_credit(double seconds) {
+    std::vector<Cell*> open;
+    double weights = 0;
+    for (Row& row : rows_) {
+      for (Cell& cell : row.cells) {
+        if (!cell.experiment->skipped.empty() || !is_finite(cell.predicted())) continue;
+        open.push_back(&cell);
+        weights += cell.weight;
+      }
+    }
+    for (Cell* cell : open) {
+      const double share = seconds * cell->weight / weights;
+      cell->credit += share;
+      cell->experiment->step.seconds = std::min(share / 2, 1.0);
+    }
+    return !open.empty();
+  }
+
+  void visit(Row& row, double deadline) {
+    std::vector<Cell*> due;
+    std::vector<Experiment*> experiments;
+    for (Cell& cell : row.cells) {
+      const double predicted = cell.predicted();
+      // The smallest of each kind runs once, whatever the time.
+      const bool affordable =
+          cell.trifling() || predicted <= std::min(cell.credit, deadline - seconds_now());
+      if (!cell.experiment->skipped.empty() || !(affordable || predicted == 0)) continue;
+      due.push_back(&cell);
+      experiments.push_back(cell.experiment);
+    }
+    if (due.empty()) return;
+    Setup setup = conclusion_.subject.setup;
+    setup.threads = row.threads;
+    const double start = seconds_now();
+    constexpr double kOverrunSeconds = 5;
+    const Facts facts =
+        lab_.run(setup, experiments, std::max(deadline - start, 0.0) + kOverrunSeconds);
+    start_up_ = seconds_now() - start;
+    for (Cell* cell : due) {
+      cell->credit -= cell->experiment->seconds;
+      start_up_ -= cell->experiment->seconds;
+    }
+    std::vector<std::string>& runtimes = conclusion_.subject.facts.runtimes;
+    if (facts.runtimes.size() > runtimes.size()) runtimes = facts.runtimes;
+  }
+
+  Lab& lab_;
+  Conclusion& conclusion_;
+  std::deque<Row> rows_;
+  double start_up_ = 0;  // Of the last process.
+};
+
+void note_gaps(Conclusion& conclusion) {
+  std::map<std::string, int> reasons;
+  for (const Experiment& cell : conclusion.sweep) {
+    if (cell.subject.trials > 0) continue;
+    ++reasons[cell.skipped.empty() ? "they need more --seconds" : cell.skipped];
+  }
+  for (const auto& [reason, cells] : reasons)
+    conclusion.unproven.push_back(text("{} not tried: {}", counted(cells, "cell"), reason));
+}
+
+void note_speed(Conclusion& conclusion) {
+  constexpr double kSlow = 4;
+  const Experiment* largest = nullptr;
+  for (const Experiment& cell : conclusion.sweep) {
+    const bool plain = cell.threads == 1 && cell.step.callers == 1 && cell.step.core < 0;
+    if (plain && cell.step.recipe.problem.d.type == Type::f32 && cell.control.trials > 0)
+      largest = &cell;
+  }
+  if (largest == nullptr || !is_finite(largest->subject.fastest)) return;
+  if (const double ratio = largest->subject.fastest / largest->control.fastest; ratio > kSlow) {
+    conclusion.notes.push_back(
+        text("it is slow: {} takes {:.0f} times as long as in the control", largest->name, ratio));
+  }
+}
+
+// The one that costs least to see failing again.
+const Experiment* readiest_failure(const std::deque<Experiment>& cells) {
+  const auto cost = [](const Experiment& e) {
+    const bool roundabout = !e.step.is_product() || e.step.callers > 1;
+    return std::pair(roundabout, e.step.recipe.problem.flops() * (e.visits + 1) / e.bad_visits);
+  };
+  const Experiment* best = nullptr;
+  for (const Experiment& cell : cells) {
+    if (cell.bad() && (best == nullptr || cost(cell) < cost(*best))) best = &cell;
+  }
+  return best;
+}
+
+}  // namespace
+
+Conclusion examine(Lab& lab, const Subject& subject, double seconds, const Progress& progress) {
+  Conclusion conclusion{subject};
+  Sweep sweep(lab, conclusion);
+  sweep.run(seconds, progress);
+  conclusion.notes = notes_on(conclusion.subject.facts, cpu_name(), best_isa());
+  note_speed(conclusion);
+  note_gaps(conclusion);
+  if (const Experiment* failure = readiest_failure(conclusion.sweep)) {
+    progress(text("{} failed {}; looking for the cause", name_of(subject), failure->name));
+    conclusion.subject.setup.threads = failure->threads;
+    Experiment first = *failure;
+    first.step.seconds = Step().seconds;
+    investigate(lab, first, std::max(seconds, 30.0), conclusion);
+    return conclusion;
+  }
+  const Score total = sweep.total();
+  conclusion.summary = total.trials > 0 ? text("{} was {}", name_of(subject), to_text(total))
+                                        : text("{} could not be tried", name_of(subject));
+  if (total.trials > 0) {
+    conclusion.unproven.emplace_back(
+        "a clean cell of N trials or processes rules out only a fault in more than about 3 in N");
+  }
+  return conclusion;
+}
+
+}  // namespace tg::diagnose

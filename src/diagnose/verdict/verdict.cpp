@@ -1,0 +1,53 @@
+#include "diagnose/verdict/verdict.h"
+
+namespace tg::diagnose {
+
+int64_t draws_needed(int64_t failures, int64_t draws, double chance) {
+  // As if one more had been clean, so that a short run of failures does not read as a certainty.
+  const double rate =
+      static_cast<double>(std::max<int64_t>(failures, 1)) / static_cast<double>(draws + 1);
+  return rate < 1 ? static_cast<int64_t>(std::ceil(std::log(chance) / std::log1p(-rate))) : 1;
+}
+
+std::vector<int> suspect_cores(std::span<Experiment* const> pinned) {
+  constexpr double kChance = 1e-3;
+  std::vector<int> failing;
+  double cores = 0;
+  double visits = 0;
+  double their_visits = 0;
+  double failures = 0;
+  for (const Experiment* core : pinned) {
+    cores += core->subject.trials > 0 ? 1 : 0;
+    visits += core->visits;
+    if (core->bad_visits == 0) continue;
+    failing.push_back(core->step.core);
+    their_visits += core->visits;
+    failures += core->bad_visits;
+  }
+  const auto count = static_cast<double>(failing.size());
+  if (failing.empty() || 2 * count > cores) return {};
+  // That every failure falls on some set of cores of this size.
+  const double sets =
+      std::lgamma(cores + 1) - std::lgamma(count + 1) - std::lgamma(cores - count + 1);
+  if (sets + failures * std::log(their_visits / visits) > std::log(kChance)) return {};
+  return failing;
+}
+
+std::string core_list(const std::vector<int>& cores) {
+  std::string list;
+  for (size_t first = 0, last = 0; first < cores.size(); first = ++last) {
+    while (last + 1 < cores.size() && cores[last + 1] == cores[last] + 1) ++last;
+    list += text("{}{}", list.empty() ? "" : ",", cores[first]);
+    if (last > first) list += text("-{}", cores[last]);
+  }
+  return list;
+}
+
+std::string assignments(const Variables& variables) {
+  std::string line;
+  for (const auto& [variable, value] : variables)
+    line += text("{}{}={}", line.empty() ? "" : " ", variable, shell_word(value));
+  return line;
+}
+
+}  // namespace tg::diagnose
