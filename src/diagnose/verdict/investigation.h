@@ -1,7 +1,4 @@
 // From one failing call to its cause, by changing one condition at a time.
-//
-// A fault may show in only some processes, so a condition counts as right only after enough fresh
-// ones that the fault's own rate would next to never miss them all.
 #pragma once
 
 #include "diagnose/trial/lab.h"

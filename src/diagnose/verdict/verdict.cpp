@@ -10,7 +10,6 @@ int64_t draws_needed(int64_t failures, int64_t draws, double chance) {
 }
 
 std::vector<int> suspect_cores(std::span<Experiment* const> pinned) {
-  constexpr double kChance = 1e-3;
   std::vector<int> failing;
   double cores = 0;
   double visits = 0;

@@ -47,6 +47,9 @@ struct Conclusion {
   std::string report;                  // The bug report's path.
 };
 
+// What luck alone would give less often than this is believed.
+inline constexpr double kChance = 1e-3;
+
 // How many clean draws it takes, at this rate of failure, before chance explains them less often
 // than `chance`.
 int64_t draws_needed(int64_t failures, int64_t draws, double chance);
