@@ -12,14 +12,16 @@ namespace {
 Result<Case> make_case(const Fields& fields) {
   Case made;
   for (const auto& [name, value] : fields) {
-    if (!value.empty() || name.size() == 1 || name == "type") TG_TRY(made.set(name, value));
+    const bool required = name == "m" || name == "n" || name == "k" || name == "type";
+    if (!value.empty() || required) TG_TRY(made.set(name, value));
   }
   TG_TRY(made.check());
   return made;
 }
 
 // The first group of the first match, or `otherwise`.
-std::string find(const std::string& line, const std::string& pattern, const char* otherwise = "") {
+std::string first_match(const std::string& line, const std::string& pattern,
+                        const char* otherwise = "") {
   static auto& compiled = *new std::map<std::string, std::regex>;
   std::smatch match;
   const std::regex& regex = compiled.try_emplace(pattern, pattern).first->second;
@@ -27,7 +29,7 @@ std::string find(const std::string& line, const std::string& pattern, const char
 }
 
 std::string epilogue_of(bool bias, const std::string& words) {
-  std::string activation = find(lower_case(words), "(relu|gelu)");
+  std::string activation = first_match(lower_case(words), "(relu|gelu)");
   if (!bias) return activation;
   return activation.empty() ? "bias" : "bias_" + activation;
 }
@@ -38,9 +40,9 @@ Result<Case> from_tunable_op(const std::string& line) {
   std::smatch params;
   if (!std::regex_search(line, params, kParams))
     return invalid("it has no sizes such as tn_64_64_64");
-  const std::string type = find(line, R"(TunableOp_(Float8_[a-z0-9]+|[^_]+))");
+  const std::string type = first_match(line, R"(TunableOp_(Float8_[a-z0-9]+|[^_]+))");
   const bool bias = line.find("GemmAndBias") != std::string::npos ||
-                    find(line, R"(_bias_(\w+))", "None") != "None";
+                    first_match(line, R"(_bias_(\w+))", "None") != "None";
   return make_case({{"type", type},
                     {"trans_a", params[1]},
                     {"trans_b", params[2]},
@@ -61,8 +63,8 @@ Result<Case> from_bench_line(const std::string& line) {
     std::string names(flag.names);
     std::ranges::replace(names, ',', '|');
     const std::string value =
-        find(line, flag.takes_value ? text(R"(\s(?:{})[\s=]+([^\s"]+))", names)
-                                    : text(R"(\s({})\b)", names));
+        first_match(line, flag.takes_value ? text(R"(\s(?:{})[\s=]+([^\s"]+))", names)
+                                           : text(R"(\s({})\b)", names));
     if (!value.empty()) flags[std::string(flag.names)] = value;
   }
   Result<Case> made = case_from_flags(flags);
@@ -72,17 +74,17 @@ Result<Case> from_bench_line(const std::string& line) {
 
 Result<Case> from_trace(const std::string& line) {
   const auto of = [&](char matrix, const char* name) {
-    return find(line, text(R"({}desc=\[[^\]]*\b{}=(\w+))", matrix, name));
+    return first_match(line, text(R"({}desc=\[[^\]]*\b{}=(\w+))", matrix, name));
   };
-  if (!find(line, R"(order=(\w*ROW\w*))").empty())
+  if (!first_match(line, R"(order=(\w*ROW\w*))").empty())
     return invalid("row-major layouts are not supported");
-  const std::string trans_a = find(line, R"(transa=OP_(\w))", "N");
-  const std::string epilogue = find(line, R"(epilogue=(\w+))");
+  const std::string trans_a = first_match(line, R"(transa=OP_(\w))", "N");
+  const std::string epilogue = first_match(line, R"(epilogue=(\w+))");
   return make_case({{"type", of('A', "type")},
                     {"b_type", of('B', "type")},
                     {"d_type", of('D', "type")},
                     {"trans_a", trans_a},
-                    {"trans_b", find(line, R"(transb=OP_(\w))")},
+                    {"trans_b", first_match(line, R"(transb=OP_(\w))")},
                     {"m", of('D', "rows")},
                     {"n", of('D', "cols")},
                     {"k", of('A', trans_a == "N" ? "cols" : "rows")},

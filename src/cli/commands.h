@@ -12,6 +12,8 @@ namespace tg::cli {
 // The exit status, or a failure that main() prints and turns into status 2.
 using Outcome = Result<int>;
 
+inline constexpr const char* kDefaultOut = "truegemm-out";
+
 struct RunOptions {
   std::map<std::string, std::string> settings;  // Variables that options set.
   std::vector<std::string> command;
@@ -19,7 +21,7 @@ struct RunOptions {
 Outcome run(const RunOptions& options);
 
 struct ReportOptions {
-  std::string folder = "truegemm-out";
+  std::string folder = kDefaultOut;
   bool json = false;
   std::string html;
   std::string trace;

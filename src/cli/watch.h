@@ -17,6 +17,4 @@ Status add_preload();
 Result<std::filesystem::path> begin_run(const Settings& settings,
                                         const std::vector<std::string>& command);
 
-inline constexpr const char* kDefaultOut = "truegemm-out";
-
 }  // namespace tg::cli

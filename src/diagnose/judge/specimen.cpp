@@ -54,8 +54,7 @@ Problem plain_problem(Type type, int64_t m, int64_t n, int64_t k, Memory memory)
   return resized(retyped({1, 1, 1, 1, memory, single, single, single, single}, type), m, n, k, 1);
 }
 
-Problem resized(const Problem& problem, int64_t m, int64_t n, int64_t k, int64_t batch,
-                int64_t padding_limit) {
+Problem resized(const Problem& problem, int64_t m, int64_t n, int64_t k, int64_t batch) {
   Problem p = problem;
   p.m = m;
   p.n = n;
@@ -75,7 +74,7 @@ Problem resized(const Problem& problem, int64_t m, int64_t n, int64_t k, int64_t
     // With both strides 1 it would count as column-major, transposed or not, and BLAS conjugates
     // only what it transposes.
     const int64_t least = by_columns && !is_complex(operand.type) ? 1 : 2;
-    const int64_t ld = std::max((by_columns ? rows : cols) + padding % padding_limit, least);
+    const int64_t ld = std::max((by_columns ? rows : cols) + padding, least);
     (by_columns ? operand.col_stride : operand.row_stride) = ld;
     operand.batch_stride = batch > 1 ? ld * (by_columns ? cols : rows) : 0;
   }

@@ -33,11 +33,10 @@ Sides sides_of(const Problem& problem, int tensor);
 // Column-major and unpadded, with the full precision of `type`.
 Problem plain_problem(Type type, int64_t m, int64_t n, int64_t k, Memory memory);
 
-// Each matrix keeps its order, and its padding modulo `padding_limit`.
-Problem resized(const Problem& problem, int64_t m, int64_t n, int64_t k, int64_t batch,
-                int64_t padding_limit = INT64_MAX);
+// Each matrix keeps its order and its padding.
+Problem resized(const Problem& problem, int64_t m, int64_t n, int64_t k, int64_t batch);
 
-// At other sizes. A triangle stays square.
+// To m, n, k and the batch. A triangle stays square.
 inline Problem resized(const Problem& p, const std::array<int64_t, 4>& sizes) {
   return resized(p, sizes[0], p.d.fill == Fill::full ? sizes[1] : sizes[0], sizes[2], sizes[3]);
 }

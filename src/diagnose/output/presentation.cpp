@@ -1,7 +1,5 @@
 #include "diagnose/output/presentation.h"
 
-#include <algorithm>
-
 namespace tg::diagnose {
 namespace {
 
@@ -68,12 +66,6 @@ std::string envelope_text(const std::deque<Experiment>& cells) {
 }
 
 }  // namespace
-
-Cause Checkup::cause() const {
-  Cause worst = Cause::clean;
-  for (const Conclusion& conclusion : conclusions) worst = std::max(worst, conclusion.cause);
-  return worst;
-}
 
 std::string to_text(const Finding& finding, const Conclusion& conclusion) {
   std::string words = printable(

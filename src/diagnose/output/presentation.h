@@ -9,13 +9,6 @@ namespace tg::diagnose {
 
 inline constexpr int kDiagnosisFormat = 1;
 
-struct Checkup {
-  Cause cause() const;
-
-  std::vector<Conclusion> conclusions;
-  std::vector<std::string> absent;
-};
-
 std::string to_text(const Finding& finding, const Conclusion& conclusion);
 std::string to_text(const Checkup& checkup);
 std::string to_text(const std::vector<Judged>& results);

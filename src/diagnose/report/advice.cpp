@@ -26,8 +26,7 @@ bool is_running(const Report& report) {
   });
 }
 
-}  // namespace
-
+// For a row with a roof. `tf32` is its device's in that mode, where the row could use it.
 std::optional<Advice> advise(const ProfileRow& row, const std::optional<Roof>& tf32) {
   const ProfiledProblem& p = row.problem;
   // Only a gain of a quarter or more stands out from what the roof cannot know.
@@ -53,6 +52,8 @@ std::optional<Advice> advise(const ProfileRow& row, const std::optional<Roof>& t
     return Advice{"tune", "truegemm tune --from this run, then run --fast; at best", at_roof};
   return std::nullopt;
 }
+
+}  // namespace
 
 void assess_profile(Report& report) {
   Roofline roofline(!is_running(report));

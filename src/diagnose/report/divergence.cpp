@@ -40,17 +40,7 @@ Result<std::map<std::pair<int, int>, CallLogFile>> logs_of(const std::filesystem
   return placed;
 }
 
-}  // namespace
-
-std::vector<std::string> Divergence::operands() const {
-  std::vector<std::string> names;
-  if (parting != Parting::inputs) return names;
-  if (calls[0].a != calls[1].a) names.emplace_back("A");
-  if (calls[0].b != calls[1].b) names.emplace_back("B");
-  if (calls[0].rest != calls[1].rest) names.emplace_back("C, the bias or a scale");
-  return names;
-}
-
+// Of one process in each run. It adds to `diff`.
 std::optional<Divergence> first_divergence(const Calls& one, const Calls& other, RunDiff& diff) {
   diff.threaded = diff.threaded || has_threads(one) || has_threads(other);
   int64_t last_equal = 0;
@@ -66,6 +56,17 @@ std::optional<Divergence> first_divergence(const Calls& one, const Calls& other,
     if (hashed) last_equal = x.call;
   }
   return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<std::string> Divergence::operands() const {
+  std::vector<std::string> names;
+  if (parting != Parting::inputs) return names;
+  if (calls[0].a != calls[1].a) names.emplace_back("A");
+  if (calls[0].b != calls[1].b) names.emplace_back("B");
+  if (calls[0].rest != calls[1].rest) names.emplace_back("C, the bias or a scale");
+  return names;
 }
 
 Result<RunDiff> diff_runs(const std::array<std::filesystem::path, 2>& runs) {

@@ -32,10 +32,6 @@ struct RunDiff {
   std::vector<std::string> warnings;
 };
 
-// Of one process in each run. It adds to `diff`.
-std::optional<Divergence> first_divergence(const std::vector<LoggedCall>& one,
-                                           const std::vector<LoggedCall>& other, RunDiff& diff);
-
 Result<RunDiff> diff_runs(const std::array<std::filesystem::path, 2>& runs);
 
 // What it shows, and then each setting that would help.

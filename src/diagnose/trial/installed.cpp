@@ -53,12 +53,12 @@ std::string located(const std::string& library) {
 
 class Finder {
  public:
-  Finder(Lab& lab, const Choice& choice) : lab_(lab), choice_(choice) {}
+  Finder(Lab& lab, const LibraryOptions& options) : lab_(lab), options_(options) {}
 
   Result<Installed> find() {
-    for (const std::string& library : choice_.libraries) TG_TRY(add(library, true));
-    for (const std::string& python : choice_.pythons) TG_TRY(add_python(python, true));
-    if (!choice_.libraries.empty() || !choice_.pythons.empty()) return installed_;
+    for (const std::string& library : options_.libraries) TG_TRY(add(library, true));
+    for (const std::string& python : options_.pythons) TG_TRY(add_python(python, true));
+    if (!options_.libraries.empty() || !options_.pythons.empty()) return installed_;
 
     for (const std::string& library : split(environment_settings().settings.libraries, ':')) {
       if (!library.empty()) note(add(library, true));
@@ -87,7 +87,7 @@ class Finder {
 
   Status add(const std::string& library, bool even_if_known) {
     Setup setup{.library = located(library)};
-    for (const std::string& other : choice_.beside) setup.runtimes.push_back(located(other));
+    for (const std::string& other : options_.beside) setup.runtimes.push_back(located(other));
     Facts facts = lab_.inspect(setup);
     if (!facts.failure.empty())
       return invalid("cannot use {}: {}", printable(library), facts.failure);
@@ -135,14 +135,14 @@ class Finder {
   }
 
   Lab& lab_;
-  const Choice& choice_;
+  const LibraryOptions& options_;
   Installed installed_;
 };
 
 }  // namespace
 
-Result<Installed> find_installed(Lab& lab, const Choice& choice) {
-  return Finder(lab, choice).find();
+Result<Installed> find_installed(Lab& lab, const LibraryOptions& options) {
+  return Finder(lab, options).find();
 }
 
 std::vector<GpuProperties> usable_gpus() {

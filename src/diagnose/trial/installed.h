@@ -6,8 +6,7 @@
 
 namespace tg::diagnose {
 
-// What the user passed.
-struct Choice {
+struct LibraryOptions {
   std::vector<std::string> libraries;
   std::vector<std::string> pythons;
   std::vector<std::string> beside;  // Loaded before each library.
@@ -20,7 +19,7 @@ struct Installed {
 
 // Those that were chosen, which must load. If none was, those under the usual names, in
 // TRUEGEMM_LIBRARIES and in the active Python.
-Result<Installed> find_installed(Lab& lab, const Choice& choice);
+Result<Installed> find_installed(Lab& lab, const LibraryOptions& options);
 
 // By ordinal.
 std::vector<GpuProperties> usable_gpus();

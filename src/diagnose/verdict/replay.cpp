@@ -80,15 +80,15 @@ void add_runtimes(const Captured& captured, Subject& subject) {
 }
 
 // The recorded version, on the recorded GPU, or else the nearest to that.
-Result<Subject> choose_subject(Lab& lab, const Captured& captured, const Choice& choice) {
+Result<Subject> choose_subject(Lab& lab, const Captured& captured, const LibraryOptions& options) {
   const Finding& finding = captured.finding;
   const bool on_gpu = captured.called.memory == Memory::device;
-  const bool chosen = !choice.libraries.empty() || !choice.pythons.empty();
+  const bool chosen = !options.libraries.empty() || !options.pythons.empty();
   const std::vector<std::string> words = split(finding.library + " ", ' ');
   const bool ours = !chosen && words[0] == "truegemm" && backend_index(words[1]) >= 0;
   if (ours && !on_gpu) return Subject{{.backend = words[1]}};
 
-  Choice wanted = choice;
+  LibraryOptions wanted = options;
   for (const std::string& file : blas::usual_files(blas::Vendor::onednn)) {
     if (!chosen && words[0] == "oneDNN" && lab.inspect({file}).failure.empty())
       wanted.libraries = {file};
@@ -219,7 +219,7 @@ Step step_for(const Captured& captured) {
 }
 
 Result<Conclusion> diagnose_capture(Lab& lab, const Captured& captured, const std::string& path,
-                                    const Choice& choice, double seconds) {
+                                    const LibraryOptions& options, double seconds) {
   Conclusion conclusion;
   const Result<bool> wrong = judge_the_capture(captured, conclusion);
   TG_TRY(wrong);
@@ -232,7 +232,7 @@ Result<Conclusion> diagnose_capture(Lab& lab, const Captured& captured, const st
     return conclusion;
   }
 
-  const Result<Subject> subject = choose_subject(lab, captured, choice);
+  const Result<Subject> subject = choose_subject(lab, captured, options);
   if (subject.status().code() == Code::invalid_argument) return subject.status();
   if (!subject.ok()) {
     conclusion.cause = Cause::not_reproduced;

@@ -12,6 +12,6 @@ Step step_for(const Captured& captured);
 
 // `path` is the capture's. It fails only if what was chosen cannot be loaded.
 Result<Conclusion> diagnose_capture(Lab& lab, const Captured& captured, const std::string& path,
-                                    const Choice& choice, double seconds);
+                                    const LibraryOptions& options, double seconds);
 
 }  // namespace tg::diagnose

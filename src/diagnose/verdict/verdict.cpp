@@ -1,6 +1,14 @@
 #include "diagnose/verdict/verdict.h"
 
+#include <algorithm>
+
 namespace tg::diagnose {
+
+Cause Checkup::cause() const {
+  Cause worst = Cause::clean;
+  for (const Conclusion& conclusion : conclusions) worst = std::max(worst, conclusion.cause);
+  return worst;
+}
 
 int64_t draws_needed(int64_t failures, int64_t draws, double chance) {
   // As if one more had been clean, so that a short run of failures does not read as a certainty.

@@ -9,7 +9,7 @@
 
 namespace tg::diagnose {
 
-// The last that applies to any library is that of the machine. Scripts read these names.
+// The gravest comes last. Scripts read these names.
 enum class Cause : uint8_t {
   clean,
   not_reproduced,
@@ -45,6 +45,14 @@ struct Conclusion {
   std::deque<Experiment> experiments;  // They keep their places as more are added.
   std::optional<Experiment> smallest;  // That failed.
   std::string report;                  // The bug report's path.
+};
+
+// What `doctor` found.
+struct Checkup {
+  Cause cause() const;  // The gravest.
+
+  std::vector<Conclusion> conclusions;
+  std::vector<std::string> absent;  // What could not be tried, and why.
 };
 
 // What luck alone would give less often than this is believed.
