@@ -7,6 +7,7 @@
 #include "core/formula.h"
 #include "diagnose/files/array.h"
 #include "diagnose/judge/judge.h"
+#include "diagnose/report/profile_text.h"
 #include "diagnose/report/wrong_grid.h"
 #include "diagnose/trial/vendors.h"
 #include "diagnose/verdict/replay.h"
@@ -192,6 +193,13 @@ TEST_F(Spoilt, AndDrawnFromAPartialCapture) {
   counts[2 * 8 + 2] = 4;
   counts[2 * 8 + 3] = 4;
   EXPECT_EQ(grid->counts, counts);
+}
+
+TEST(Profile, ShowsFiguresOverAThousandInFull) {
+  const Problem p = plain_problem(Type::bf16, 4096, 4096, 4096, Memory::host);
+  const ProfileCells cells = profile_cells({ProfiledProblem::of("gemm", p)});
+  ASSERT_EQ(profile_heading()[4], "FLOP/B");
+  EXPECT_EQ(cells[4], "1365");
 }
 
 TEST(Shrink, FindsEachThreshold) {

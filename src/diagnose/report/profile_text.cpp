@@ -7,7 +7,10 @@ namespace {
 
 constexpr size_t kMostRows = 12;
 
-std::string three_digits(double value) { return text("{:.{}g}", value, value < 999.5 ? 3 : 0); }
+// Or all of a larger number's, since a table has no room for exponents.
+std::string three_digits(double value) {
+  return value < 999.5 ? text("{:.3g}", value) : text("{:.0f}", value);
+}
 
 std::string amount_text(double amount, std::initializer_list<const char*> units) {
   const char* const* unit = units.begin();
