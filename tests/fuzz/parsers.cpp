@@ -12,6 +12,7 @@
 #include "diagnose/judge/judge.h"
 #include "diagnose/report/divergence.h"
 #include "diagnose/report/page.h"
+#include "diagnose/report/roofline.h"
 #include "diagnose/report/trace.h"
 #include "diagnose/trial/blas_call.h"
 #include "diagnose/verdict/non_finite.h"
@@ -50,7 +51,7 @@ std::string npy_sample() {
                   std::string(24, 'A'));
 }
 
-Status read_npy(std::string_view bytes) { return use_array(parse_npy(bytes, Type::bf16)); }
+Status use_npy(std::string_view bytes) { return use_array(parse_npy(bytes, Type::bf16)); }
 
 // Nearly any edit would break the length before a header. So a header may also come bare, on a
 // line of its own.
@@ -68,7 +69,7 @@ std::string safetensors_sample() {
          "\n0123456789abcdef";
 }
 
-Status read_safetensors(std::string_view bytes) {
+Status use_safetensors(std::string_view bytes) {
   const std::string whole = framed(bytes);
   const Result<Safetensors> file = Safetensors::parse(whole);
   TG_TRY(file);
@@ -108,7 +109,7 @@ std::string capture_sample() {
 }
 
 // All that `diagnose` does with one, short of calling a library.
-Status read_capture(std::string_view bytes) {
+Status use_capture(std::string_view bytes) {
   const Result<Captured> captured = parse_capture(framed(bytes));
   TG_TRY(captured);
   const Step step = step_for(*captured);
@@ -176,6 +177,7 @@ struct RunFile {
   const char* name;
   std::string (*sample)();
 };
+enum RunFileIndex { kHeader, kLog, kCounts, kProblems, kProfile, kCalls };
 constexpr RunFile kRunFiles[] = {{"run.json", header_sample},
                                  {"rank0-pid1.jsonl", log_sample},
                                  {"rank0-pid1.counts", counts_sample},
@@ -200,24 +202,24 @@ Status use_problem_list(std::string_view bytes) {
 }
 
 // A whole run but for this one file. A warning counts as a refusal.
-template <size_t kFile>
-Status read_run_file(std::string_view bytes) {
+template <RunFileIndex kFile>
+Status use_run_file(std::string_view bytes) {
   static const fs::path intact = whole_run("intact");
   static const fs::path folder = whole_run(kRunFiles[kFile].name);
   saved(folder / kRunFiles[kFile].name, bytes);
   Result<Report> report = read_run(folder);
   TG_TRY(report);
-  require(kFile == 1 || report->findings.size() == 2, "a damaged file costs only itself");
-  require(kFile == 2 || report->total(Tally::calls) == 9, "a damaged file costs only itself");
+  require(kFile == kLog || report->findings.size() == 2, "a damaged file costs only itself");
+  require(kFile == kCounts || report->total(Tally::calls) == 9, "a damaged file costs only itself");
   read_profile(folder, *report);
   for (const ReportedFinding& each : report->findings) finding_text(each.finding, &each.process);
   require(!summary_text(*report).empty() && !report_json(*report, folder).empty(), "it is shown");
   require(report_page(*report).find("<script") == std::string::npos, "a page runs nothing");
-  if (kFile == 5) {
+  if (kFile == kCalls) {
     TG_TRY(write_trace(folder, *report, scratch_folder() + "/trace"));
     TG_TRY(diff_runs({intact, folder}));
   }
-  if (kFile == 3) {
+  if (kFile == kProblems) {
     const Result<std::string> problems = read_problems(folder);
     TG_TRY(problems);
     TG_TRY(use_problem_list(*problems));
@@ -232,13 +234,30 @@ std::string tuning_sample() {
          "1," TG_VERSION ",CPU,f32,64,32,16,1,blis,0,BLIS 0.9.0,0,0,barred\n";
 }
 
-Status read_tuning(std::string_view bytes) {
+Status use_tuning(std::string_view bytes) {
   const TuningFile file(saved(scratch_folder() + "/tuning.csv", bytes));
   if (const TuningEntry* entry = file.nearest({"CPU", "f32", {64, 32, 16, 1}})) {
     require(entry->solution >= -1 && !file.barred(entry->key, entry->backend, entry->solution),
             "a barred choice is never made");
   }
   return file.notes().empty() ? Status() : invalid("{}", file.notes()[0]);
+}
+
+std::string roofline_sample() {
+  return "format,what,per_us\n1,G: bytes,3000000\n1,\"G: f32 operations in f32\",50000000\n";
+}
+
+// A row that cannot be read would be measured again, which counts as a refusal.
+Status use_roofline(std::string_view bytes) {
+  ProfiledProblem problem =
+      ProfiledProblem::of("sgemm", plain_problem(Type::f32, 3, 2, 4, Memory::host));
+  problem.on_gpu = true;
+  problem.device = "G";
+  const Result<Roof> roof =
+      Roofline(saved(scratch_folder() + "/roofline.csv", bytes), false).roof(problem, Compute::f32);
+  TG_TRY(roof);
+  require(is_finite(roof->least_ns(problem)) && roof->least_ns(problem) > 0, "a call takes time");
+  return {};
 }
 
 std::string shapes_sample() {
@@ -250,22 +269,23 @@ std::string tools_sample() {
   return "GemmTunableOp_float_TN,tn_64_32_16_ld_16_16_64\n"
          "hipblaslt-bench -m 8 -n 4 -k 2 --transA T --a_type bf16_r --bias_vector --batch_count 3\n"
          "[cublasLtMatmul] A=0 Adesc=[type=R_16F rows=8 cols=2 ld=8] Bdesc=[type=R_16F rows=2 "
-         "cols=4 "
-         "ld=2] Ddesc=[type=R_16F rows=8 cols=4 ld=8] computeDesc=[epilogue=EPILOGUE_BIAS]\n";
+         "cols=4 ld=2] Ddesc=[type=R_16F rows=8 cols=4 ld=8] "
+         "computeDesc=[epilogue=EPILOGUE_BIAS]\n";
 }
 
 // tests/fuzz/CMakeLists.txt makes a target of each row.
 constexpr Parser kParsers[] = {
-    {"npy", npy_sample, read_npy},
-    {"safetensors", safetensors_sample, read_safetensors},
-    {"capture", capture_sample, read_capture},
-    {"run_header", header_sample, read_run_file<0>},
-    {"run_log", log_sample, read_run_file<1>},
-    {"run_counts", counts_sample, read_run_file<2>},
-    {"run_problems", problems_sample, read_run_file<3>},
-    {"run_profile", profile_sample, read_run_file<4>},
-    {"run_calls", calls_sample, read_run_file<5>},
-    {"tuning", tuning_sample, read_tuning},
+    {"npy", npy_sample, use_npy},
+    {"safetensors", safetensors_sample, use_safetensors},
+    {"capture", capture_sample, use_capture},
+    {"run_header", header_sample, use_run_file<kHeader>},
+    {"run_log", log_sample, use_run_file<kLog>},
+    {"run_counts", counts_sample, use_run_file<kCounts>},
+    {"run_problems", problems_sample, use_run_file<kProblems>},
+    {"run_profile", profile_sample, use_run_file<kProfile>},
+    {"run_calls", calls_sample, use_run_file<kCalls>},
+    {"tuning", tuning_sample, use_tuning},
+    {"roofline", roofline_sample, use_roofline},
     {"shapes", shapes_sample, use_problem_list},
     {"tool_lists", tools_sample, use_problem_list},
 };

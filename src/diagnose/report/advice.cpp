@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "diagnose/report/roofline.h"
+#include "platform/file.h"
 #include "platform/process.h"
 
 namespace tg::diagnose {
@@ -56,7 +57,7 @@ std::optional<Advice> advise(const ProfileRow& row, const std::optional<Roof>& t
 }  // namespace
 
 void assess_profile(Report& report) {
-  Roofline roofline(!is_running(report));
+  Roofline roofline(cache_path("roofline.csv"), !is_running(report));
   for (ProfileRow& row : report.profile) {
     const Result<Roof> roof = roofline.roof(row.problem, row.problem.compute);
     if (!roof.ok()) {

@@ -15,7 +15,6 @@ namespace {
 using measure::Machine;
 
 constexpr int kFormat = 1;
-constexpr const char* kFileName = "roofline.csv";
 constexpr std::string_view kHeader = "format,what,per_us";
 constexpr size_t kWorkspaceBytes = 32 * kMiB;
 constexpr double kRoundNs = 15e6;
@@ -83,8 +82,9 @@ Result<double> measure_bytes(Machine& machine) {
 
 }  // namespace
 
-Roofline::Roofline(bool may_measure) : may_measure_(may_measure) {
-  const Result<std::string> kept = read_file(cache_path(kFileName), kMiB);
+Roofline::Roofline(std::string path, bool may_measure)
+    : path_(std::move(path)), may_measure_(may_measure) {
+  const Result<std::string> kept = read_file(path_, kMiB);
   if (!kept.ok()) return;
   for (const std::string& line : split(*kept, '\n')) {
     Cells in(line);
@@ -119,7 +119,7 @@ Result<double> Roofline::rate(const ProfiledProblem& problem, Type type, Compute
   Result<double> rate =
       type == Type::none ? measure_bytes(**machine) : measure_flops(**machine, type, compute);
   rates_.emplace(what, rate);
-  const std::filesystem::path path = cache_path(kFileName);
+  const std::filesystem::path path = path_;
   if (!rate.ok() || path.empty()) return rate;
   // If it cannot be kept, it is measured again.
   std::error_code ignored;

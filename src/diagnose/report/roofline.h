@@ -1,5 +1,4 @@
-// What this machine's CPU and GPU reach at best: measured once, and kept in the user's cache
-// folder.
+// What this machine's CPU and GPU reach at best: measured once, and kept in a file.
 #pragma once
 
 #include <map>
@@ -12,8 +11,8 @@ namespace tg::diagnose {
 
 class Roofline {
  public:
-  // With `may_measure` false it has only what was kept.
-  explicit Roofline(bool may_measure);
+  // With `may_measure` false it has only what the file kept. An empty path keeps nothing.
+  Roofline(std::string path, bool may_measure);
 
   // For the problem's device and type, in this compute mode.
   Result<Roof> roof(const ProfiledProblem& problem, Compute compute);
@@ -23,6 +22,7 @@ class Roofline {
   Result<double> rate(const ProfiledProblem& problem, Type type, Compute compute);
   Result<measure::Machine*> machine_for(const ProfiledProblem& problem);
 
+  std::string path_;
   bool may_measure_;
   std::map<std::string, Result<double>> rates_;
   std::map<bool, Result<std::unique_ptr<measure::Machine>>> machines_;
