@@ -195,6 +195,27 @@ TEST_F(Spoilt, AndDrawnFromAPartialCapture) {
   EXPECT_EQ(grid->counts, counts);
 }
 
+TEST(Judge, SeesLostPrecisionInALongSumWhicheverRowIsZero) {
+  constexpr int64_t kRows = 4;
+  constexpr int64_t kCols = 64;
+  for (int64_t zero_row = 0; zero_row < kRows; ++zero_row) {
+    const Specimen specimen = solved(
+        {plain_problem(Type::f32, kRows, kCols, 8192, Memory::host)},
+        [&](int tensor, const Position& at) {
+          return tensor == Excerpt::kA && at.row == zero_row ? Number() : random_value(tensor, at);
+        });
+    const Gemm gemm = specimen.gemm();
+    const Judge judge = *Judge::of(gemm);
+    EXPECT_FALSE(judge.assess(gemm).bad());
+    for (float& value : std::span(static_cast<float*>(gemm.operands.d), kRows * kCols))
+      value = decode_narrow(Type::bf16, encode_narrow(Type::bf16, value));
+    const Assessment rounded = judge.assess(gemm);
+    EXPECT_EQ(std::pair(rounded.wrong, rounded.pattern),
+              std::pair(int64_t{0}, Pattern::lost_precision))
+        << zero_row;
+  }
+}
+
 TEST(Profile, ShowsFiguresOverAThousandInFull) {
   const Problem p = plain_problem(Type::bf16, 4096, 4096, 4096, Memory::host);
   const ProfileCells cells = profile_cells({ProfiledProblem::of("gemm", p)});

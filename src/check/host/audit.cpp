@@ -29,18 +29,13 @@ class Auditor {
   const Fault& fault() const { return first_.fault; }
 
  private:
-  void examine(const Position& at, ExactElement exact) {
+  void examine(const Position& at, const ExactElement& exact) {
     const Problem& p = gemm_.problem;
     const Number got = number_at(p.d, gemm_.operands.d, at);
-    if (!exact.inputs_finite()) {
-      // Libraries differ in which non-finite value comes out, and in what activations make of it.
-      if (!is_finite(got) || p.activation != Activation::none) return;
-    } else {
-      if (model_.accepts(exact, got)) return;
-      // The peak only widens the bound, and costs a second pass.
-      if (p.narrow_reduction) exact.peak = reference::walk_of(gemm_, at, 0, 0).peak;
-      if (model_.accepts(exact, got)) return;
-    }
+    // Libraries differ in which non-finite value comes out, and in what activations make of it.
+    const bool right = exact.inputs_finite() ? model_.accepts(exact, got)
+                                             : !is_finite(got) || p.activation != Activation::none;
+    if (right) return;
     const std::lock_guard lock(mutex_);
     if (first_.fault.elements++ > 0 && ordinal_of(p, first_.fault.at) < ordinal_of(p, at)) return;
     first_.exact = exact;
@@ -68,13 +63,18 @@ std::optional<Fault> audit(const Gemm& gemm, int threads) {
       auditor.examine_row(row / p.m, row % p.m);
   });
   if (auditor.fault().elements > 0) return auditor.fault();
+  // A narrow reduction is a loss of precision that the caller allowed.
+  return p.narrow_reduction ? std::nullopt : vote_on_precision(gemm);
+}
 
-  // The bound is too wide to show a long sum's precision. A batch shares one, so one member votes.
-  // On the host the votes know nothing of a narrow reduction.
-  if (p.narrow_reduction || p.grouped != Axis::none) return std::nullopt;
+std::optional<Fault> vote_on_precision(const Gemm& gemm) {
+  const Problem& p = gemm.problem;
+  if (p.grouped != Axis::none) return std::nullopt;
+  // A batch shares its precision, so one member votes. Many rows do, as any one may be of zeros.
   std::vector<int64_t> rows(std::min<int64_t>(p.m, PrecisionVotes::kMost));
   for (int64_t i = 0; i < std::ssize(rows); ++i) rows[i] = i * p.m / std::ssize(rows);
-  return confirm_rows(member_of(gemm, 0), rows).fault;
+  const std::optional<Fault> fault = confirm_rows(member_of(gemm, 0), rows).fault;
+  return fault && fault->kind == Kind::precision_suspect ? fault : std::nullopt;
 }
 
 }  // namespace tg

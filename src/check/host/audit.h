@@ -11,4 +11,8 @@ namespace tg {
 // the first wrong element with the count of all of them, or else a suspect precision.
 std::optional<Fault> audit(const Gemm& gemm, int threads);
 
+// For a product whose elements are all within their bound. That grows with k until it cannot see
+// TF32 passed off as f32, which votes on a few elements can.
+std::optional<Fault> vote_on_precision(const Gemm& gemm);
+
 }  // namespace tg

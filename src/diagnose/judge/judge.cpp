@@ -5,7 +5,7 @@
 
 #include "backends/cpu/cpu.h"
 #include "backends/reference/reference.h"
-#include "check/host/confirm.h"
+#include "check/host/audit.h"
 #include "core/formula.h"
 #include "diagnose/judge/specimen.h"
 
@@ -90,17 +90,6 @@ int64_t terms_summed(const Gemm& gemm, const std::vector<Position>& places) {
     if (all_match) return l;
   }
   return -1;
-}
-
-// The bound grows with k until it cannot see TF32 passed off as f32. The checker's votes can.
-bool is_imprecise(const Gemm& gemm) {
-  const int64_t m = gemm.problem.m;
-  // A vote needs 64 elements, which in a narrow D take more rows.
-  const int64_t count = std::min(m, ceil_div<int64_t>(PrecisionVotes::kMost, gemm.problem.n));
-  std::vector<int64_t> rows(count);
-  for (int64_t i = 0; i < count; ++i) rows[i] = (2 * i + 1) * m / (2 * count);
-  const std::optional<Fault> fault = confirm_rows(member_of(gemm, 0), rows).fault;
-  return fault && fault->kind == Kind::precision_suspect;
 }
 
 }  // namespace
@@ -198,7 +187,7 @@ Assessment Judge::assess(const Gemm& gemm, WrongMap* map) const {
   Assessment assessment = assessor.finish();
   const std::vector<Position>& places = assessor.wrong_places();
   if (assessment.wrong == 0) {
-    if (is_imprecise(gemm)) assessment.pattern = Pattern::lost_precision;
+    if (vote_on_precision(gemm)) assessment.pattern = Pattern::lost_precision;
     return assessment;
   }
   assessment.terms = terms_summed(gemm, places);

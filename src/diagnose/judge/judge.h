@@ -2,7 +2,8 @@
 //
 // The reference is too slow for every element of a large product, so our f64 kernels screen them
 // all, and the reference confirms those that they flag. A fault in the screen itself, as on a bad
-// core, thus accuses nobody.
+// core, thus accuses nobody. Unlike audit(), it judges many results of one product cheaply, and
+// says where their errors lie.
 #pragma once
 
 #include "core/error_model.h"
