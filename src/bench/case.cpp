@@ -125,6 +125,13 @@ Result<Case> parse_row(const std::vector<std::string>& names,
   return parsed;
 }
 
+// What a spreadsheet adds under a table would pass for one more problem, and a huge one.
+bool is_total_of(const Case& row, const std::vector<Case>& above) {
+  int64_t sum = 0;
+  for (const Case& each : above) sum += each.m;
+  return lower_case(row.group) == "total" && above.size() > 1 && row.m == sum;
+}
+
 }  // namespace
 
 Status Case::set(std::string_view field, std::string_view value) {
@@ -239,6 +246,8 @@ Result<std::vector<Case>> parse_shapes(std::string_view contents, const std::str
     if (row->cells == header->cells) continue;
     const Result<Case> parsed = parse_row(names, row->cells);
     if (!parsed.ok()) return at(*row, parsed.status());
+    if (is_total_of(*parsed, cases))
+      return at(*row, invalid("it is the total of the rows above, not a problem; remove it"));
     cases.push_back(*parsed);
   }
   if (cases.empty()) return invalid("{} has no problem under its header", file_name);

@@ -32,6 +32,7 @@ TEST(Shapes, NamesTheLineAndTheCause) {
       {"m,n,k\n1,2,3\n1,2", "f.csv, line 3: k is ''"},
       {"m;n;k\n4.096;2;3", "f.csv, line 2: m is '4.096'"},
       {"m,n,k\n4,096,2,3", "f.csv, line 2: '3' is under no column name"},
+      {"group,m,n,k\na,1,2,3\nb,4,5,6\nTotal,5,7,9", "f.csv, line 4: it is the total"},
       {"m,n,k,type\n1,2,3,f8", "f.csv, line 2: type is 'f8'"}};
   for (const auto& [contents, start] : cases)
     EXPECT_TRUE(labels_in(contents).starts_with(start)) << labels_in(contents);
