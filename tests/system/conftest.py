@@ -17,6 +17,8 @@ TRUEGEMM = BUILD / "bin/truegemm"
 PRELOAD = BUILD / "lib/libtruegemm_preload.so"
 PROGRAMS = BUILD / "tests/programs"
 FAULTY_BLAS = PROGRAMS / "libfaulty_blas.so"
+MKL = BUILD / "mkl/lib/libmkl_rt.so"
+needs_mkl = pytest.mark.skipif(not MKL.exists(), reason="scripts/test needs micromamba for MKL")
 
 
 def execute(*command, env=None, **options):

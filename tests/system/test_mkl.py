@@ -4,10 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, ROOT, execute
+from conftest import MKL, ROOT, execute
 from test_diagnosis import after, capture_of, reproduce, verdict
 
-MKL = BUILD / "mkl/lib"
 pytestmark = [
     pytest.mark.skipif(
         not MKL.exists() and "CI" not in os.environ,
@@ -24,7 +23,7 @@ def client(tmp_path_factory):
     source = ROOT / "tests/programs/mkl_client.c"
     # GCC's own OpenMP must come first: the one beside MKL is an alias of MKL's, and does not clash.
     gomp = Path(execute("gcc", "-print-file-name=libgomp.so.1").stdout.strip()).parent
-    link = [MKL / "libmkl_rt.so", f"-Wl,-rpath,{gomp}:{MKL}", "-lm"]
+    link = [MKL, f"-Wl,-rpath,{gomp}:{MKL.parent}", "-lm"]
     built = execute("gcc", "-O1", "-fopenmp", source, "-o", program, *link)
     assert built.returncode == 0, built.stderr
     return program
@@ -48,7 +47,7 @@ def test_the_control_reports_nothing(work, client, cure):
 
 def test_diagnose_finds_the_clash_and_its_cures(work, client):
     capture = capture_of(work, work.run([client], env=TWO_THREADS))
-    found = verdict("diagnose", capture, env={"TRUEGEMM_LIBRARIES": MKL / "libmkl_rt.so"})
+    found = verdict("diagnose", capture, env={"TRUEGEMM_LIBRARIES": MKL})
     assert found["verdict"] == "threading_bug"
     assert "libgomp" in found["summary"]
     exports = [each["command"] for each in found["workarounds"]]

@@ -3,9 +3,8 @@
 import sys
 
 import pytest
-from conftest import BUILD, FAULTY_BLAS, PROGRAMS, TRUEGEMM, execute
+from conftest import FAULTY_BLAS, MKL, PROGRAMS, TRUEGEMM, execute, needs_mkl
 
-MKL = BUILD / "mkl/lib/libmkl_rt.so"
 CTYPES = """
     import ctypes, numpy as np
 
@@ -41,7 +40,7 @@ def test_dlsym_answers_as_it_would_without_us(work):
     assert work.run([PROGRAMS / "dlsym_client"], env=env).stdout == plain.stdout
 
 
-@pytest.mark.skipif(not MKL.exists(), reason="scripts/test needs micromamba to install MKL")
+@needs_mkl
 @pytest.mark.parametrize("options", [[], ["--fast"]])
 def test_the_batch_and_bf16_extensions(work, options):
     source = f"""{CTYPES}

@@ -3,7 +3,7 @@
 import csv
 
 import pytest
-from conftest import BUILD, FAULTY_BLAS, TRUEGEMM, execute
+from conftest import BUILD, FAULTY_BLAS, MKL, TRUEGEMM, execute, needs_mkl
 
 PROGRAM = """
     import numpy as np
@@ -85,11 +85,10 @@ def test_a_backend_that_goes_wrong_at_run_time_is_barred(work, saved):
     assert [(row["backend"], row["verdict"]) for row in rows(saved)] == [("blas", "barred")]
 
 
-@pytest.mark.parametrize("backend", ["openblas", "blis", "onednn", "mkl"])
+@pytest.mark.parametrize(
+    "backend", ["openblas", "blis", "onednn", pytest.param("mkl", marks=needs_mkl)]
+)
 def test_a_second_library_leaves_the_programs_blas_and_openmp_alone(work, backend):
-    mkl = BUILD / "mkl/lib/libmkl_rt.so"
-    if backend == "mkl" and not mkl.exists():
-        pytest.skip("scripts/test needs micromamba to install MKL")
     source = """
     import ctypes
 
@@ -99,7 +98,7 @@ def test_a_second_library_leaves_the_programs_blas_and_openmp_alone(work, backen
     assert np.allclose(np.linalg.solve(x, x @ x.T), x.T)
     """
     env = {"TRUEGEMM_BACKEND": backend, "LD_PRELOAD": "libgomp.so.1"}
-    env["TRUEGEMM_LIBRARIES"] = mkl if backend == "mkl" else ""
+    env["TRUEGEMM_LIBRARIES"] = MKL if backend == "mkl" else ""
     # With the last, a second OpenMP runtime would announce itself when it started.
     env |= {"OMP_NUM_THREADS": 2, "KMP_VERSION": 1}
     run = work.run(work.script(PROGRAM + source), "--fast", env=env)
