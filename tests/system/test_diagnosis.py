@@ -231,9 +231,9 @@ class TestDoctor:
             status=0,
         )
         assert found["verdict"] == "clean"
-        debian, blis, wheel = found["libraries"][:3]
+        debian, blis, *wheels = found["libraries"]
         assert [each["library"].split()[0] for each in (debian, blis)] == ["OpenBLAS", "BLIS"]
-        assert "numpy.libs" in wheel["path"]
+        [wheel] = [each for each in wheels if "numpy.libs" in each["path"]]
         tried = {(c["routine"], c["type"], c["threads"]) for c in wheel["cells"] if c["trials"]}
         assert {("gemm", "f32", 4), ("gesv", "f64", 1), ("potrf", "f32", 2)} <= tried
         assert any("no LAPACK" in line for line in blis["unproven"])
