@@ -5,12 +5,13 @@
 
 #include "backends/reference/reference.h"
 #include "core/formula.h"
-#include "diagnose/array.h"
-#include "diagnose/judge.h"
-#include "diagnose/replay.h"
-#include "diagnose/shrink.h"
-#include "diagnose/vendors.h"
-#include "diagnose/wrong_grid.h"
+#include "diagnose/files/array.h"
+#include "diagnose/judge/judge.h"
+#include "diagnose/report/profile_text.h"
+#include "diagnose/report/wrong_grid.h"
+#include "diagnose/trial/vendors.h"
+#include "diagnose/verdict/replay.h"
+#include "diagnose/verdict/shrink.h"
 #include "fuzz/parsers.h"
 #include "platform/file.h"
 #include "record/capture.h"
@@ -192,6 +193,34 @@ TEST_F(Spoilt, AndDrawnFromAPartialCapture) {
   counts[2 * 8 + 2] = 4;
   counts[2 * 8 + 3] = 4;
   EXPECT_EQ(grid->counts, counts);
+}
+
+TEST(Judge, SeesLostPrecisionInALongSumWhicheverRowIsZero) {
+  constexpr int64_t kRows = 4;
+  constexpr int64_t kCols = 64;
+  for (int64_t zero_row = 0; zero_row < kRows; ++zero_row) {
+    const Specimen specimen = solved(
+        {plain_problem(Type::f32, kRows, kCols, 8192, Memory::host)},
+        [&](int tensor, const Position& at) {
+          return tensor == Excerpt::kA && at.row == zero_row ? Number() : random_value(tensor, at);
+        });
+    const Gemm gemm = specimen.gemm();
+    const Judge judge = *Judge::of(gemm);
+    EXPECT_FALSE(judge.assess(gemm).bad());
+    for (float& value : std::span(static_cast<float*>(gemm.operands.d), kRows * kCols))
+      value = decode_narrow(Type::bf16, encode_narrow(Type::bf16, value));
+    const Assessment rounded = judge.assess(gemm);
+    EXPECT_EQ(std::pair(rounded.wrong, rounded.pattern),
+              std::pair(int64_t{0}, Pattern::lost_precision))
+        << zero_row;
+  }
+}
+
+TEST(Profile, ShowsFiguresOverAThousandInFull) {
+  const Problem p = plain_problem(Type::bf16, 4096, 4096, 4096, Memory::host);
+  const ProfileCells cells = profile_cells({ProfiledProblem::of("gemm", p)});
+  ASSERT_EQ(profile_heading()[4], "FLOP/B");
+  EXPECT_EQ(cells[4], "1365");
 }
 
 TEST(Shrink, FindsEachThreshold) {
