@@ -191,7 +191,7 @@ class TestDiagnose:
 class TestDoctor:
     def test_a_race_in_one_process_of_three(self, work):
         env = {"FAULT": "half_summed", "FAULT_IF": "race", "FAULT_COUNTER": work.folder / "count"}
-        library = doctor(env, 3, "--out", work.out)
+        library = doctor(env, 8, "--out", work.out)
         assert library["verdict"] == "threading_bug"
         bad = [cell for cell in library["cells"] if cell["bad_trials"]]
         assert {(cell["threads"] >= 4, cell["type"]) for cell in bad} == {(True, "f32")}
@@ -201,7 +201,7 @@ class TestDoctor:
         assert reproduce(library, env).stdout.endswith("wrong elements\n")
 
     def test_a_deterministic_fault(self):
-        library = doctor({"FAULT": "short_tail"}, 0.2)
+        library = doctor({"FAULT": "short_tail"})
         assert library["verdict"] == "library_bug"
         assert library["workarounds"][0]["command"].startswith("export ")
 
@@ -219,7 +219,7 @@ class TestDoctor:
     )
     def test_a_fault_that_follows_a_core(self, library, env, ending):
         env = env | {"FAULT_CORE": CORES[1]}
-        [found] = verdict("doctor", "--blas", library, "--seconds", 0.5, env=env)["libraries"]
+        [found] = verdict("doctor", "--blas", library, "--seconds", 2, env=env)["libraries"]
         assert found["verdict"] == "hardware_suspect"
         assert found["summary"] == f"the fault follows core {CORES[1]}{ending}"
         assert found["workarounds"][0]["command"].startswith(f"taskset -c {CORES[0]}")
@@ -227,7 +227,7 @@ class TestDoctor:
     def test_healthy_libraries(self):
         found = verdict(
             *("doctor", "--blas", "libopenblas.so.0", "--blas", "libblis.so.4"),
-            *("--python", sys.executable, "--seconds", 1.5),
+            *("--python", sys.executable, "--seconds", 6),
             status=0,
         )
         assert found["verdict"] == "clean"

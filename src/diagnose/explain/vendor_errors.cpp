@@ -41,7 +41,9 @@ bool is_named(const VendorError& error, const std::string& word, bool bare) {
 std::optional<int64_t> number_in(const std::vector<std::string>& words) {
   for (size_t i = 0; i < words.size(); ++i) {
     const std::optional<int64_t> number = parse_integer(words[i]);
-    const auto follows = [&](const char* word) { return words[i - 1].find(word) != words[i].npos; };
+    const auto follows = [&](const char* word) {
+      return words[i - 1].find(word) != std::string::npos;
+    };
     if (number && (i == 0 ? words.size() == 1
                           : std::ranges::any_of(
                                 std::array{"err", "code", "status", "cuda", "cublas"}, follows)))

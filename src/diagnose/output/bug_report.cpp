@@ -75,6 +75,7 @@ Status write_bug_report(const std::string& folder, Conclusion& conclusion) {
   const Result<std::string> steps = write_reproducer(folder, conclusion.subject, smallest.step);
   TG_TRY(steps);
   std::vector<std::string> workarounds;
+  workarounds.reserve(conclusion.workarounds.size());
   for (const Workaround& workaround : conclusion.workarounds) {
     workarounds.push_back(text("{}{}; {}", workaround.advice,
                                workaround.command.empty() ? "" : text(": `{}`", workaround.command),

@@ -50,7 +50,7 @@ std::optional<Advice> advise(const ProfileRow& row, const std::optional<Roof>& t
     return Advice{"should_be_batched", "if the calls are independent, make them as one", at_roof};
   if (!small && !ours && row.roof_share() < 0.5 && p.routine.find("emv") == std::string::npos &&
       p.routine.find("rk") == std::string::npos)
-    return Advice{"tune", "truegemm tune --from this run, then run --fast; at best", at_roof};
+    return Advice{"tune", "truegemm tune --from this run, then run --fast", at_roof};
   return std::nullopt;
 }
 

@@ -48,7 +48,7 @@ ProfileCells profile_cells(const ProfileRow& row) {
 
 std::string advice_text(const ProfileRow& row) {
   if (!row.advice) return "";
-  return text("{}: {}, which saves {}", row.advice->kind, row.advice->remedy,
+  return text("{}: {}; that may save {}", row.advice->kind, row.advice->remedy,
               duration_text(row.advice->gain_ns));
 }
 
@@ -68,7 +68,7 @@ std::vector<std::string> profile_notes(const Report& report) {
   }
   std::vector<std::string> notes = {
       text("{} in {}{}", duration_text(ns), counted(report.profile.size(), "problem"),
-           gain_ns > 0 ? text("; all the advice would save {}", duration_text(gain_ns)) : "")};
+           gain_ns > 0 ? text("; all the advice may save {}", duration_text(gain_ns)) : "")};
   if (calls < static_cast<double>(report.total(Tally::calls))) {
     notes.push_back(
         text("it covers {:.0f} of {} calls; run --profile adds those that are not checked", calls,

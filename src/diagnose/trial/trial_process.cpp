@@ -65,6 +65,7 @@ Status run_together(const Exercises& exercises) {
   std::vector<Status> statuses(exercises.size());
   std::latch start(std::ssize(exercises));
   std::vector<std::thread> threads;
+  threads.reserve(exercises.size());
   for (size_t i = 0; i < exercises.size(); ++i) {
     threads.emplace_back([&, i] {
       start.arrive_and_wait();

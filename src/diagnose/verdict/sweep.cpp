@@ -71,6 +71,7 @@ class Sweep {
     const double start = seconds_now();
     double told = start;
     std::vector<Row*> order;
+    order.reserve(rows_.size());
     for (Row& row : rows_) order.push_back(&row);
     std::minstd_rand engine;
     for (bool any_open = true; any_open && seconds_now() < start + seconds;) {
