@@ -26,11 +26,18 @@ bool summarise(const std::filesystem::path& folder, const std::string& out) {
 
 // torchrun's workers make a run of their own each time that it restarts them.
 std::filesystem::path last_restart_of(const std::filesystem::path& folder) {
-  const Result<std::filesystem::path> newest = find_run(folder.parent_path());
-  if (!newest.ok() || !newest->string().starts_with(folder.string() + "-restart")) return folder;
+  // A worker may have made no call before it was restarted, so some numbers may be missing.
+  constexpr int kLongestGap = 100;
+  std::filesystem::path newest = folder;
+  for (int restart = 1, last = 0; restart <= last + kLongestGap; ++restart) {
+    const std::filesystem::path path = text("{}-restart{}", folder.string(), restart);
+    if (std::error_code ignored; std::filesystem::exists(path, ignored))
+      newest = path, last = restart;
+  }
+  if (newest == folder) return folder;
   say(text("the workers were restarted; this is {}, and the earlier runs are beside it",
-           newest->filename().string()));
-  return *newest;
+           newest.filename().string()));
+  return newest;
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 namespace tg {
 namespace {
 
-const Setting kTable[] = {
+constexpr Setting kTable[] = {
     {"TRUEGEMM_OUT", "--out", &Settings::out, "",
      "Folder that holds a folder for each run. `run` uses truegemm-out unless told otherwise."},
     {"TRUEGEMM_FAST", "--fast", &Settings::fast, "",

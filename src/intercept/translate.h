@@ -13,11 +13,12 @@
 
 namespace tg {
 
-// Reads a frame's words in order.
+// Reads a frame's words in order. It fits in two registers: passing it through memory would add a
+// third to the cost of a call that sampling leaves out.
 class Arguments {
  public:
   explicit Arguments(const truegemm_frame& frame, int64_t group = 0)
-      : frame_(frame), group_(group) {}
+      : frame_(frame), group_(static_cast<int>(group)) {}
 
   // The upper half of a word that holds a narrower argument is garbage.
   template <typename T>
@@ -38,7 +39,7 @@ class Arguments {
 
  private:
   const truegemm_frame& frame_;
-  int64_t group_;
+  int group_;
   int next_ = 0;
 };
 
