@@ -153,13 +153,16 @@ int parse_and_run(std::vector<std::string> arguments) {
   app.require_subcommand(0, 1);
   Command chosen;
   add_run(app, chosen, after_dashes);
-  add_report(app, chosen);
-  add_diagnosis_commands(app, chosen, after_dashes);
-  add_diff(app, chosen);
-  add_explain(app, chosen);
-  add_bench(app, chosen);
-  add_tune(app, chosen);
-  add_info(app, chosen);
+  // Describing the others would delay the program by most of a millisecond.
+  if (!is_run) {
+    add_report(app, chosen);
+    add_diagnosis_commands(app, chosen, after_dashes);
+    add_diff(app, chosen);
+    add_explain(app, chosen);
+    add_bench(app, chosen);
+    add_tune(app, chosen);
+    add_info(app, chosen);
+  }
   try {
     app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::Success& done) {
