@@ -266,6 +266,32 @@ TEST(HostCheck, EveryInstructionSetAgreesWithAPlainLoop) {
   }
 }
 
+// Small integers, whose sums are exact in any order.
+TEST(HostCheck, ThreadsWeighEachElementOnce) {
+  Dice dice(15);
+  constexpr int kElements = 1'400'000;
+  std::vector<float> values(kElements);
+  std::vector<double> x(kElements);
+  for (float& value : values) value = static_cast<float>(dice.roll(-9, 9));
+  for (double& value : x) value = dice.roll(-9, 9);
+  for (const int64_t rows : {1, 3, 65, 1001, 2049, 9000, 450'001, kElements}) {
+    const int64_t cols = kElements / rows;
+    for (const Operand& layout : {Operand{Type::f32, 1, rows}, Operand{Type::f32, cols, 1}}) {
+      const auto weighed = [&](int threads) {
+        std::vector<double> out(2 * rows, 1);
+        out.push_back(weigh({layout, values.data(), rows, cols},
+                            {x.data(), nullptr, false, out.data(), out.data() + rows}, threads));
+        return out;
+      };
+      float& largest = values[dice.roll(0, static_cast<int>(rows * cols) - 1)];
+      largest = 10;
+      for (const int threads : {2, 5})
+        EXPECT_TRUE(weighed(threads) == weighed(1)) << rows << " rows, " << threads << " threads";
+      largest = 0;
+    }
+  }
+}
+
 // The kernels multiply another A than the check sees, and the stored D is never screened.
 TEST(HostCheck, FusedChecksSeeThroughAnActivation) {
   Dice dice(14);

@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <cmath>
+#include <vector>
 
 #include "core/element.h"
 #include "platform/threads.h"
@@ -19,31 +20,49 @@ Weighing shifted(const Weighing& weighing, int64_t row, int64_t col) {
           weighing.skip_non_finite, weighing.sums + row, weighing.sizes + row};
 }
 
-double weigh_whole(const Plane& plane, const Weighing& weighing, int threads) {
+double weigh_block(const Plane& plane, const Range& rows, const Range& cols,
+                   const Weighing& weighing) {
   const Operand& operand = plane.operand;
-  const auto weigh_rows = [&](int64_t first, int64_t count) {
-    return cpu_kernels().weigh(
-        {address_of(operand, plane.data, {0, first, 0}), operand.type == Type::f64, count,
-         plane.cols, operand.row_stride, operand.col_stride},
-        shifted(weighing, first, 0));
-  };
-  threads =
-      static_cast<int>(std::min<int64_t>(threads, plane.rows * plane.cols / kElementsForThread));
-  if (threads <= 1) return weigh_rows(0, plane.rows);
-  // Where a strip cuts the lines, its pieces must be long enough to stream.
+  return cpu_kernels().weigh(
+      {address_of(operand, plane.data, {0, rows.begin, cols.begin}), operand.type == Type::f64,
+       rows.size(), cols.size(), operand.row_stride, operand.col_stride},
+      shifted(weighing, rows.begin, cols.begin));
+}
+
+// Threads take strips of rows. Where those are too few, the columns are cut into bands as well,
+// each with sums of its own.
+double weigh_in_parallel(const Plane& plane, const Weighing& weighing, int threads) {
+  // Columns that are cut much shorter no longer stream, and two threads are then as slow as one.
   const int64_t strip = std::max<int64_t>(round_up<int64_t>(plane.rows / threads / 8, 64),
-                                          operand.column_major() ? 256 : 64);
+                                          plane.operand.column_major() ? 2048 : 64);
+  const int64_t strips = ceil_div(plane.rows, strip);
+  const int64_t band = ceil_div(plane.cols, ceil_div<int64_t>(2 * threads, strips));
+  const int64_t bands = ceil_div(plane.cols, band);
+
+  std::vector<double> storage(2 * plane.rows * (bands - 1));
+  std::vector<Weighing> outs(bands, weighing);
+  for (int64_t b = 1; b < bands; ++b) {
+    outs[b].sums = &storage[2 * plane.rows * (b - 1)];
+    outs[b].sizes = outs[b].sums + plane.rows;
+  }
+  std::vector<double> largest(strips * bands);
   std::atomic<int64_t> next = 0;
-  std::atomic<double> largest = 0;
   ThreadPool::get().grow_to(threads);
   ThreadPool::get().run(threads, [&] {
-    for (int64_t first = 0; (first = next.fetch_add(strip)) < plane.rows;) {
-      const double own = weigh_rows(first, std::min(strip, plane.rows - first));
-      for (double seen = largest; own > seen && !largest.compare_exchange_weak(seen, own);)
-        continue;
+    for (int64_t task = 0; (task = next++) < strips * bands;) {
+      const int64_t row = task / bands * strip;
+      const int64_t col = task % bands * band;
+      largest[task] = weigh_block(plane, {row, std::min(row + strip, plane.rows)},
+                                  {col, std::min(col + band, plane.cols)}, outs[task % bands]);
     }
   });
-  return largest;
+  for (int64_t b = 1; b < bands; ++b) {
+    for (int64_t i = 0; i < plane.rows; ++i) {
+      weighing.sums[i] += outs[b].sums[i];
+      weighing.sizes[i] += outs[b].sizes[i];
+    }
+  }
+  return *std::max_element(largest.begin(), largest.end());
 }
 
 // Widens a piece of a stored line at a time. A triangle's lines then serve a second time, mirrored.
@@ -115,9 +134,12 @@ class LineWeigher {
 double weigh(const Plane& plane, const Weighing& weighing, int threads) {
   const Operand& operand = plane.operand;
   if (plane.part >= parts_of(operand.type)) return 0;
-  if ((operand.type == Type::f32 || operand.type == Type::f64) && operand.fill == Fill::full)
-    return weigh_whole(plane, weighing, threads);
-  return LineWeigher(plane, weighing).run();
+  if ((operand.type != Type::f32 && operand.type != Type::f64) || operand.fill != Fill::full)
+    return LineWeigher(plane, weighing).run();
+  threads =
+      static_cast<int>(std::min<int64_t>(threads, plane.rows * plane.cols / kElementsForThread));
+  return threads > 1 ? weigh_in_parallel(plane, weighing, threads)
+                     : weigh_block(plane, {0, plane.rows}, {0, plane.cols}, weighing);
 }
 
 }  // namespace tg

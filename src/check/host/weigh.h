@@ -16,7 +16,8 @@ struct Plane {
   double sign = 1;  // Only for a complex matrix.
 };
 
-// Returns the largest magnitude. The sums do not depend on the number of threads.
+// Returns the largest magnitude. The same arguments give the same bits, whichever threads take
+// part.
 double weigh(const Plane& plane, const Weighing& weighing, int threads = 1);
 
 }  // namespace tg
