@@ -9,7 +9,7 @@ import subprocess
 import time
 
 import pytest
-from conftest import PROGRAMS, ROOT, TRUEGEMM, execute
+from conftest import PROGRAMS, TRUEGEMM, execute
 
 CLIENT = PROGRAMS / "blas_client"
 QUICK = ["--cpu", "--rounds", "1", "--round-ms", "0"]
@@ -92,15 +92,6 @@ def test_report_refuses_a_newer_format(work):
     done = execute(TRUEGEMM, "report", work.out)
     assert done.returncode == 2
     assert "it has format 99" in done.stderr
-
-
-def test_a_run_stored_in_format_1_opens_whole():
-    done = execute(TRUEGEMM, "report", ROOT / "tests/fixtures/run-format-1", "--json")
-    report = json.loads(done.stdout)
-    assert (report["calls"], report["checked"], report["warnings"]) == (4, 4, [])
-    assert (report["wrong_calls"], report["nan_calls"], len(report["processes"])) == (2, 1, 2)
-    found = [(each["kind"], each.get("origin"), each["m"]) for each in report["findings"]]
-    assert found == [("wrong_result", None, 37), ("nan", "A", 37), ("wrong_result", None, 37)]
 
 
 @pytest.mark.parametrize(

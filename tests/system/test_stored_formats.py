@@ -1,0 +1,71 @@
+"""What format 1 stored opens whole. The samples are never to be made anew."""
+
+import csv
+import json
+
+import numpy as np
+from conftest import FAULTY_BLAS, ROOT, TRUEGEMM, execute
+
+import truegemm
+
+TWO_PROCESSES = ROOT / "tests/fixtures/run-format-1"
+EVERY_FILE = ROOT / "tests/fixtures/run-format-1-every-file"
+WRONG, NAN = sorted(EVERY_FILE.glob("*.safetensors"))
+
+# The calls of EVERY_FILE. Without a planted fault, the second gives another result.
+PROGRAM = f"""
+    import ctypes
+    ctypes.CDLL("{FAULTY_BLAS}", ctypes.RTLD_GLOBAL)
+    from routines import call, np
+
+    a, b, d = np.arange(15.0), np.arange(12.0), np.zeros(20)
+    for step in range(4):
+        a[6] = np.nan if step == 3 else 6
+        call("dgemm", "N", "N", 5, 4, 3, 1.0, a, 5, b, 3, 0.0, d, 5)
+"""
+
+
+def json_of(*arguments):
+    return json.loads(execute(TRUEGEMM, *arguments, "--json").stdout)
+
+
+def test_findings_and_counts():
+    report = json_of("report", TWO_PROCESSES)
+    assert (report["calls"], report["checked"], report["warnings"]) == (4, 4, [])
+    assert (report["wrong_calls"], report["nan_calls"], len(report["processes"])) == (2, 1, 2)
+    found = [(each["kind"], each.get("origin"), each["m"]) for each in report["findings"]]
+    assert found == [("wrong_result", None, 37), ("nan", "A", 37), ("wrong_result", None, 37)]
+
+
+def test_the_profile_and_the_log_of_calls(tmp_path):
+    report = json_of("report", EVERY_FILE, "--trace", tmp_path / "trace.json")
+    assert report["warnings"] == []
+    found = [(each["line"], each["capture"]) for each in report["findings"]]
+    assert found == [(10, WRONG.name), (10, NAN.name)]
+    (row,) = report["profile"]
+    assert [row[key] for key in ("m", "n", "k", "timed_calls", "bytes")] == [5, 4, 3, 4, 376]
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert [each["args"]["call"] for each in events if each["ph"] == "X"] == [1, 2, 3, 4]
+
+
+def test_stored_hashes_compare_with_new_ones(work):
+    work.run(work.script(PROGRAM), "--hash")
+    first = json_of("diff", EVERY_FILE, work.out)["first"]
+    assert (first["call"], first["differs"]) == (2, "output")
+
+
+def test_the_list_of_problems():
+    quick = ["--rounds", 1, "--round-ms", 0, "--backends", "cpu", "--csv"]
+    done = execute(TRUEGEMM, "bench", "--from", EVERY_FILE, *quick)
+    assert [row["problem"] for row in csv.DictReader(done.stdout.splitlines())] == ["5x4x3 NN f64"]
+
+
+def test_captures(tmp_path):
+    capture = truegemm.load_capture(WRONG)
+    a, b, d = (capture.tensors[name] for name in "ABD")
+    assert np.array_equal(a, np.arange(15).reshape(3, 5).T)
+    assert np.argwhere(d != a @ b).tolist() == [[4, 3]]
+    assert (capture.finding["got"], capture.call["k"]) == (281, 3)
+    assert capture.environment["libraries"] == ["./libfaulty_blas.so"]
+    assert "[4, 3] is 281" in json_of("diagnose", WRONG, "--out", tmp_path)["evidence"][0]
+    assert json_of("diagnose", NAN, "--out", tmp_path)["verdict"] == "bad_input"
