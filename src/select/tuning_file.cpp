@@ -50,12 +50,48 @@ std::string line_of(const TuningEntry& entry) {
               entry.barred ? "barred" : "best");
 }
 
+std::string kind_of(const Problem& p) {
+  std::string kind;
+  for (const Operand* operand : {&p.a, &p.b, &p.d}) {
+    const bool misaligned = p.memory == Memory::device && !lines_aligned(*operand, p.batch);
+    kind += text("{}:{}{} ", info(operand->type).name, operand->column_major() ? 'N' : 'T',
+                 misaligned ? ":misaligned" : "");
+  }
+  kind += text("in {}", kComputeNames[static_cast<size_t>(p.compute)]);
+  if (p.scale_a.present() || p.scale_b.present())
+    kind += p.scale_a.row_stride + p.scale_b.col_stride != 0 ? " row-scales" : " scales";
+  if (p.bias.present()) kind += " bias";
+  if (p.activation != Activation::none)
+    kind += text(" {}", kActivationNames[static_cast<size_t>(p.activation)]);
+  return kind;
+}
+
+bool is_operand(std::string_view word) {
+  constexpr std::string_view kLayouts[] = {":N", ":T", ":N:misaligned", ":T:misaligned"};
+  const size_t colon = std::min(word.find(':'), word.size());
+  return std::ranges::count(kTypes, word.substr(0, colon), &TypeInfo::name) != 0 &&
+         std::ranges::count(kLayouts, word.substr(colon)) != 0;
+}
+
+// Whether it has the words of kind_of(). A row without them would match nothing, unnoticed.
+bool is_kind(std::string_view kind) {
+  const std::vector<std::string> words = split(kind, ' ');
+  const auto is_epilogue = [](std::string_view word) {
+    return word == "scales" || word == "row-scales" || word == "bias" ||
+           std::ranges::count(kActivationNames, word) != 0;
+  };
+  return words.size() >= 5 && std::all_of(words.begin(), words.begin() + 3, is_operand) &&
+         words[3] == "in" && std::ranges::count(kComputeNames, words[4]) != 0 &&
+         std::all_of(words.begin() + 5, words.end(), is_epilogue);
+}
+
 Result<TuningEntry> entry_in(const std::vector<std::string>& cells) {
   if (cells[kFormatColumn] != kFormat)
     return invalid("its format is '{}', and this truegemm reads format {}", cells[kFormatColumn],
                    kFormat);
   if (cells.size() < kColumns || (cells[kVerdict] != "best" && cells[kVerdict] != "barred"))
     return invalid("it is incomplete");
+  if (!is_kind(cells[kKind])) return invalid("'{}' is not a kind of problem", cells[kKind]);
   TuningEntry entry{.key = {cells[kDevice], cells[kKind]},
                     .backend = cells[kBackend],
                     .library = cells[kLibrary],
@@ -71,22 +107,6 @@ Result<TuningEntry> entry_in(const std::vector<std::string>& cells) {
     return invalid("'{}' is not a solution", cells[kSolution]);
   entry.solution = static_cast<int>(*solution);
   return entry;
-}
-
-std::string kind_of(const Problem& p) {
-  std::string kind;
-  for (const Operand* operand : {&p.a, &p.b, &p.d}) {
-    const bool misaligned = p.memory == Memory::device && !lines_aligned(*operand, p.batch);
-    kind += text("{}:{}{} ", info(operand->type).name, operand->column_major() ? 'N' : 'T',
-                 misaligned ? ":misaligned" : "");
-  }
-  kind += text("in {}", kComputeNames[static_cast<size_t>(p.compute)]);
-  if (p.scale_a.present() || p.scale_b.present())
-    kind += p.scale_a.row_stride + p.scale_b.col_stride != 0 ? " row-scales" : " scales";
-  if (p.bias.present()) kind += " bias";
-  if (p.activation != Activation::none)
-    kind += text(" {}", kActivationNames[static_cast<size_t>(p.activation)]);
-  return kind;
 }
 
 }  // namespace
@@ -111,24 +131,17 @@ TuningFile::TuningFile(std::string path) : path_(std::move(path)) {
   if (access(path_.c_str(), F_OK) != 0) return;
   const Result<std::string> contents = read_file(path_, 64 * kMiB);
   if (!contents.ok()) notes_.push_back(contents.status().message());
-  int stale = 0;
   for (const CsvRow& row : parse_csv(contents.ok() ? *contents : "")) {
     if (row.cells[0] == "format") continue;
     const Result<TuningEntry> entry = entry_in(row.cells);
-    if (!entry.ok()) {
-      constexpr size_t kMostNotes = 5;
-      if (notes_.size() < kMostNotes)
-        notes_.push_back(
-            text("{}, line {} is ignored: {}", path_, row.line, entry.status().message()));
-    } else if (row.cells[kVersion] != TG_VERSION) {
-      ++stale;
-    } else {
+    constexpr size_t kMostNotes = 5;
+    if (entry.ok()) {
       entries_.push_back(*entry);
+    } else if (notes_.size() < kMostNotes) {
+      notes_.push_back(
+          text("{}, line {} is ignored: {}", path_, row.line, entry.status().message()));
     }
   }
-  if (stale > 0)
-    notes_.push_back(
-        text("{}: ignoring {} from another version of truegemm", path_, counted(stale, "result")));
 }
 
 const TuningEntry* TuningFile::nearest(const TuningKey& key) const {

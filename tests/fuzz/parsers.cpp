@@ -229,14 +229,14 @@ Status use_run_file(std::string_view bytes) {
 
 std::string tuning_sample() {
   return "format,truegemm,device,kind,m,n,k,batch,backend,solution,library,us,default_us,verdict\n"
-         "1," TG_VERSION
-         ",CPU,f32,64,32,16,1,cpu,1,ours,6.5,7,best\n"
-         "1," TG_VERSION ",CPU,f32,64,32,16,1,blis,0,BLIS 0.9.0,0,0,barred\n";
+         "1,0.1.0,CPU,f32:N f32:N f32:N in f32,64,32,16,1,cpu,1,ours,6.5,7,best\n"
+         "1,0.1.0,CPU,f32:N f32:N f32:N in f32,64,32,16,1,blis,0,BLIS 0.9.0,0,0,barred\n";
 }
 
 Status use_tuning(std::string_view bytes) {
   const TuningFile file(saved(scratch_folder() + "/tuning.csv", bytes));
-  if (const TuningEntry* entry = file.nearest({"CPU", "f32", {64, 32, 16, 1}})) {
+  const TuningKey key{"CPU", "f32:N f32:N f32:N in f32", {64, 32, 16, 1}};
+  if (const TuningEntry* entry = file.nearest(key)) {
     require(entry->solution >= -1 && !file.barred(entry->key, entry->backend, entry->solution),
             "a barred choice is never made");
   }

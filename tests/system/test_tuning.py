@@ -51,10 +51,27 @@ def test_an_offline_result_routes_a_program(work, saved):
     fixed = env | {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
     assert work.run(work.script(PROGRAM), "--fast", env=fixed).report["routed_calls"] == 0
 
-    saved.write_text(saved.read_text().replace("\n1,", "\n1,0."))
+    saved.write_text(saved.read_text().replace("truegemm cpu ", "truegemm cpu 0."))
     run = work.run(work.script(PROGRAM), "--fast", env=env)
     assert run.report["routed_calls"] == 0
-    assert "ignoring 1 result from another version" in run.stderr
+    assert "ignoring results for truegemm cpu 0." in run.stderr
+
+
+def test_an_upgrade_keeps_the_results_and_the_bars_of_other_libraries(work, saved):
+    def as_if_upgraded():
+        saved.write_text(saved.read_text().replace("\n1,", "\n1,0."))
+
+    env = {"TRUEGEMM_TUNING_FILE": saved, "TRUEGEMM_LIBRARIES": FAULTY_BLAS}
+    only_blas = env | {"TRUEGEMM_DISABLE": "cpu,openblas,blis,mkl,onednn"}
+    sizes = ["-m", 120, "-n", 120, "-k", 120]
+    assert execute(TRUEGEMM, "tune", "--cpu", *sizes, "--out", saved, env=only_blas).returncode == 0
+    as_if_upgraded()
+    faulty = only_blas | {"FAULT": "element"}
+    run = work.run(work.script(PROGRAM), "--fast", "--repair", env=faulty)
+    assert run.report["routed_calls"] == 1
+    assert [row["verdict"] for row in rows(saved)] == ["best", "barred"]
+    as_if_upgraded()
+    assert work.run(work.script(PROGRAM), "--fast", env=faulty).report["routed_calls"] == 0
 
 
 def test_a_backend_can_be_preferred_or_switched_off(work):

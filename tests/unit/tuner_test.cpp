@@ -3,7 +3,6 @@
 
 #include <filesystem>
 #include <fstream>
-#include <regex>
 
 #include "bench/problem_list.h"
 #include "platform/file.h"
@@ -98,19 +97,39 @@ TEST_F(Saved, AWriteCutShortAnywhereLosesOnlyItself) {
 }
 
 TEST_F(Saved, Format1OpensWhole) {
-  const std::string contents = must(read_file(
-      std::filesystem::path(__FILE__).parent_path() / "../fixtures/tuning-format-1.csv", kMiB));
-  std::filesystem::create_directories(folder + "/below");
-  // Rows from another version would be ignored.
-  std::ofstream(path) << std::regex_replace(contents, std::regex("\n1,0.1.0,"),
-                                            "\n1," TG_VERSION ",");
-  const TuningFile file(path);
+  const TuningFile file(std::filesystem::path(__FILE__).parent_path() /
+                        "../fixtures/tuning-format-1.csv");
   const TuningKey key{
       "AMD EPYC avx512 on 2 threads", "f32:T f32:N f32:N in f32 bias", {3072, 512, 768, 1}};
   EXPECT_TRUE(file.notes().empty());
   ASSERT_NE(file.nearest(key), nullptr);
   EXPECT_EQ(std::pair(file.nearest(key)->solution, file.nearest(key)->us), std::pair(1, 6709.0));
   EXPECT_TRUE(file.barred(key, "blis", 0));
+}
+
+TEST_F(Saved, EveryKindIsReadBackAndAMistypedOneIsNamed) {
+  TuningEntry fancy = entry(10);
+  fancy.key.kind = "e4m3:T:misaligned e5m2:N bf16:N in f32 row-scales bias gelu";
+  must(TuningFile(path).add(fancy));
+  for (const TypeInfo& type : kTypes) {
+    for (size_t compute = 0; compute < kComputeNames.size(); ++compute) {
+      Problem problem = square(8);
+      problem.a.type = static_cast<Type>(&type - kTypes.data());
+      problem.compute = static_cast<Compute>(compute);
+      must(TuningFile(path).add({TuningKey::of(problem, {}), "cpu", 0, "any"}));
+    }
+  }
+  EXPECT_EQ(TuningFile(path).notes(), std::vector<std::string>());
+
+  for (const char* kind : {"", "f32", "f32:N f32:N f32:X in f32", "f23:N f32:N f32:N in f32",
+                           "f32:N f32:N f32:N in f23", "f32:N f32:N f32:N in f32 tanh"}) {
+    std::filesystem::remove(path);
+    fancy.key.kind = kind;
+    must(TuningFile(path).add(fancy));
+    EXPECT_EQ(
+        TuningFile(path).notes(),
+        std::vector{text("{}, line 2 is ignored: '{}' is not a kind of problem", path, kind)});
+  }
 }
 
 TEST_F(Saved, AnotherFileIsLeftAlone) {
