@@ -128,7 +128,12 @@ std::optional<Candidate> Tuning::follow(const TuningEntry& entry, const Question
   const bool native = entry.backend == TuningEntry::kNative;
   const auto plan =
       native ? stand_in_for(question) : try_prepare(question, entry.backend, entry.solution);
-  if (!plan) return std::nullopt;
+  if (!plan) {
+    if (exact && !native)
+      say_once(text("{}: ignoring results for backend {}, which cannot run them here", path_,
+                    entry.backend));
+    return std::nullopt;
+  }
   if (const std::string library = plan->identity().library; library != entry.library) {
     say_once(text("{}: ignoring results for {}, since this is {}", path_, entry.library, library));
     return std::nullopt;
@@ -159,6 +164,10 @@ std::optional<Candidate> Tuning::consult(const Question& question, const Candida
     if (!entry.ok()) say_once(text("tuning: {}", entry.status().message()));
   }
   std::optional<Candidate> tuned = saved(false);
+  if (const TuningEntry* other = tuned ? nullptr : file->elsewhere(key)) {
+    say_once(text("{}: ignoring results for {}, since this is {}", path_, other->key.device,
+                  key.device));
+  }
   const bool barred = untuned.plan && file->barred(key, untuned.backend, -1);
   if (!tuned && (!barred || native == nullptr)) return std::nullopt;
   if (!tuned)

@@ -161,6 +161,14 @@ const TuningEntry* TuningFile::nearest(const TuningKey& key) const {
   return found;
 }
 
+const TuningEntry* TuningFile::elsewhere(const TuningKey& key) const {
+  const auto found = std::ranges::find_if(entries_, [&](const TuningEntry& entry) {
+    return !entry.barred && entry.key.sizes == key.sizes && entry.key.kind == key.kind &&
+           entry.key.device != key.device;
+  });
+  return found == entries_.end() ? nullptr : &*found;
+}
+
 bool TuningFile::barred(const TuningKey& key, std::string_view backend, int solution) const {
   // A backend's own choice may be any of its solutions.
   return std::any_of(entries_.begin(), entries_.end(), [&](const TuningEntry& entry) {

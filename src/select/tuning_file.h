@@ -41,6 +41,8 @@ class TuningFile {
 
   // The newest result for these sizes, or else for the nearest within a factor of 2.
   const TuningEntry* nearest(const TuningKey& key) const;
+  // A result for this very problem, from another device or number of threads.
+  const TuningEntry* elsewhere(const TuningKey& key) const;
   bool barred(const TuningKey& key, std::string_view backend, int solution) const;
 
   // It is kept in memory even if it cannot be written. Any number of processes may add at once.

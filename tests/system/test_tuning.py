@@ -51,10 +51,25 @@ def test_an_offline_result_routes_a_program(work, saved):
     fixed = env | {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
     assert work.run(work.script(PROGRAM), "--fast", env=fixed).report["routed_calls"] == 0
 
-    saved.write_text(saved.read_text().replace("truegemm cpu ", "truegemm cpu 0."))
+
+@pytest.mark.parametrize(
+    ("old", "new", "note"),
+    [
+        ("truegemm cpu ", "truegemm cpu 0.", "ignoring results for truegemm cpu 0."),
+        (" on 1 thread", " on 99 threads", "on 99 threads, since this is"),
+        (",cpu,", ",magic,", "ignoring results for backend magic"),
+        (" in f32", " in f23", "line 2 is ignored"),
+    ],
+)
+def test_a_stale_result_is_ignored_with_one_note(work, saved, old, new, note):
+    env = {"TRUEGEMM_DISABLE": "openblas,blis,mkl,blas,onednn", "TRUEGEMM_THREADS": 1}
+    execute(TRUEGEMM, "tune", "--cpu", "-m", 120, "-n", 120, "-k", 120, "--out", saved, env=env)
+    env |= {"TRUEGEMM_TUNING_FILE": saved}
     run = work.run(work.script(PROGRAM), "--fast", env=env)
-    assert run.report["routed_calls"] == 0
-    assert "ignoring results for truegemm cpu 0." in run.stderr
+    assert (run.report["routed_calls"], run.stderr.count("ignor")) == (3, 0)
+    saved.write_text(saved.read_text().replace(old, new))
+    run = work.run(work.script(PROGRAM), "--fast", env=env)
+    assert (run.report["routed_calls"], run.stderr.count(note)) == (0, 1), run.stderr
 
 
 def test_an_upgrade_keeps_the_results_and_the_bars_of_other_libraries(work, saved):
