@@ -6,7 +6,8 @@ target_compile_options(parsers PRIVATE -O1)
 
 add_executable(fuzzer fuzzer.cpp)
 target_link_libraries(fuzzer PRIVATE parsers)
-target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+# libFuzzer is linked first, and brings libstdc++'s guards of local statics, which we define too.
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer LINKER:--allow-multiple-definition)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS parsers.cpp)
 file(STRINGS parsers.cpp rows REGEX "^    {\"[a-z_]+\", [a-z_]+_sample, ")
