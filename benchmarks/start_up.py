@@ -1,8 +1,9 @@
-"""Times how much later a program starts under truegemm."""
+"""Times how much later a program starts under truegemm. An argument names another `truegemm`."""
 
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -20,9 +21,10 @@ def start_ms(prefix: list[str], variables: dict[str, str]) -> float:
 
 
 def main() -> None:
+    command = sys.argv[1] if len(sys.argv) > 1 else str(BUILD / "bin/truegemm")
     with tempfile.TemporaryDirectory() as out:
         preload = {"LD_PRELOAD": str(BUILD / "lib/libtruegemm_preload.so"), "TRUEGEMM_OUT": out}
-        run = [str(BUILD / "bin/truegemm"), "run", "--out", out, "--"]
+        run = [command, "run", "--out", out, "--"]
         rounds = [
             (start_ms([], {}), start_ms([], preload), start_ms(run, {})) for _ in range(ROUNDS)
         ]
