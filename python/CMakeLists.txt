@@ -13,7 +13,15 @@ set_target_properties(
   truegemm_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
                              INSTALL_RPATH $ORIGIN/lib)
 
+add_executable(truegemm_launcher launcher/launcher.cpp)
+target_link_libraries(truegemm_launcher PRIVATE truegemm_options)
+target_link_options(truegemm_launcher PRIVATE LINKER:--gc-sections)
+set_target_properties(
+  truegemm_launcher PROPERTIES OUTPUT_NAME truegemm
+                               RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/launcher)
+
 if(SKBUILD)
+  install(TARGETS truegemm_launcher DESTINATION ${SKBUILD_SCRIPTS_DIR})
   install(TARGETS truegemm_python DESTINATION .)
   file(GLOB notice ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
   install(FILES ${notice} RENAME nanobind DESTINATION ${CMAKE_INSTALL_DOCDIR}/third-party)

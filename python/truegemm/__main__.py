@@ -1,4 +1,4 @@
-"""The `truegemm` command of a wheel: it becomes the real one."""
+"""`python -m truegemm`, which becomes the `truegemm` command."""
 
 import os
 import signal

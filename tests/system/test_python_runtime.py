@@ -285,7 +285,7 @@ def test_a_capture_comes_back_as_arrays(tmp_path, dtype):
             truegemm.load_capture(tmp_path / "damaged")
 
 
-def test_the_wheels_command_hands_nothing_of_pythons_to_the_program(tmp_path):
+def test_the_module_as_a_command_hands_nothing_of_pythons_to_the_program(tmp_path):
     program = [
         shutil.which("sh"),
         "-c",
