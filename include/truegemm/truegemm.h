@@ -346,6 +346,10 @@ truegemm_status truegemm_verify(const truegemm_problem* problem,
 truegemm_status truegemm_set_label(const char* label);
 truegemm_status truegemm_set_layer(const char* layer);
 
+/* For a program that searches its layers' outputs itself: prints and stores where it met a NaN.
+ * last_clean is NULL if no layer came before. Only a process's first such call counts. */
+truegemm_status truegemm_place_nan(const char* last_clean, const char* first_bad);
+
 /* From now on the process counts as watched, as under `truegemm run`: a launch that leaves its
  * checks to the settings is verified, and findings are printed. */
 truegemm_status truegemm_watch(void);

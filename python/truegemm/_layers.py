@@ -24,6 +24,11 @@ from weakref import WeakKeyDictionary
 import torch
 
 _CLAIMED = "truegemm"  # A key in a node's metadata.
+_RUNTIME = "libtruegemm.so.1"
+
+
+def _encoded(name: str | None) -> bytes | None:
+    return None if name is None else name.encode(errors="replace")
 
 
 def _tensors_in(value: object, depth: int = 3) -> Iterator[torch.Tensor]:
@@ -94,7 +99,10 @@ class _NanSearch:
                     if len(self._answers) < _Flags.COUNT:
                         self._answers.append((layer, self._has_nan(tensor)))
             except Exception as error:
-                self._finish(f"layers are no longer searched for a NaN: {error}")
+                self._stop()
+                print(
+                    f"truegemm: layers are no longer searched for a NaN: {error}", file=sys.stderr
+                )
             self._read_answers()
 
     def _has_nan(self, tensor: torch.Tensor) -> Callable[[], int]:
@@ -111,18 +119,15 @@ class _NanSearch:
             # A layer may have several outputs, and is clean only if all are.
             if layer != self._last_layer:
                 self._last_clean, self._last_layer = self._last_layer, layer
-            if has_nan and self._last_clean is None:
-                self._finish(f"a NaN came in with the input of {layer}, or was born in it")
-            elif has_nan:
-                self._finish(
-                    f"a NaN was born between {self._last_clean}, the last clean layer, "
-                    f"and the output of {layer}, the first bad one"
-                )
+            if has_nan:
+                self._stop()
+                # CDLL releases the GIL, since this call takes a lock and writes a file.
+                place_nan = ctypes.CDLL(_RUNTIME).truegemm_place_nan
+                place_nan(_encoded(self._last_clean), _encoded(layer))
 
-    def _finish(self, message: str) -> None:
+    def _stop(self) -> None:
         self.searching = False
         self._answers.clear()
-        print(f"truegemm: {message}", file=sys.stderr, flush=True)
 
     def _wait_for_answers(self) -> None:
         deadline = time.monotonic() + self.EXIT_WAIT_S
@@ -145,7 +150,7 @@ class Layers:
         self._running = _Running()
         self._search = _NanSearch()
         self._may_scale_loss = False
-        self._set_layer = ctypes.PyDLL("libtruegemm.so.1").truegemm_set_layer
+        self._set_layer = ctypes.PyDLL(_RUNTIME).truegemm_set_layer
         torch.nn.modules.module.register_module_forward_pre_hook(self._enter)
         torch.nn.modules.module.register_module_forward_hook(self._leave, always_call=True)
 
@@ -155,7 +160,7 @@ class Layers:
     def _announce(self) -> None:
         running = self._running
         name = running.forward[-1][1] if running.forward else running.backward
-        self._set_layer(name and name.encode(errors="replace"))
+        self._set_layer(_encoded(name))
 
     def _enter(self, module: torch.nn.Module, inputs: object) -> None:
         if torch.compiler.is_compiling():

@@ -26,12 +26,12 @@ Shared& shared() {
 std::atomic<bool> has_label = false;
 thread_local const char* own_layer = "";
 
-std::string tidied(std::string_view name) { return printable(name.substr(0, kLongest)); }
-
 }  // namespace
 
+std::string tidy_name(std::string_view name) { return printable(name.substr(0, kLongest)); }
+
 void set_label(const char* label) {
-  auto next = label != nullptr ? std::make_shared<const std::string>(tidied(label)) : nullptr;
+  auto next = label != nullptr ? std::make_shared<const std::string>(tidy_name(label)) : nullptr;
   const std::lock_guard lock(ForkMutex<Shared>::get());
   has_label = next != nullptr;
   shared().label = std::move(next);
@@ -40,7 +40,7 @@ void set_label(const char* label) {
 void set_layer(const char* layer) {
   own_layer = "";
   if (layer == nullptr) return;
-  const std::string name = tidied(layer);
+  const std::string name = tidy_name(layer);
   std::set<std::string>& layers = shared().layers;
   const std::lock_guard lock(ForkMutex<Shared>::get());
   const bool fits = layers.size() < kMostLayers || layers.contains(name);

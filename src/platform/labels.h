@@ -13,7 +13,10 @@ struct Labels {
   std::string label_text() const { return label ? *label : ""; }
 };
 
-// Null clears either. Both are cut to one line of a bounded length.
+// Cut to one line of a bounded length.
+std::string tidy_name(std::string_view name);
+
+// Null clears either. Both are tidied.
 void set_label(const char* label);  // Of the process.
 void set_layer(const char* layer);  // Of this thread.
 

@@ -10,6 +10,7 @@ namespace tg {
 namespace {
 
 constexpr size_t kMostMissingListed = 4096;
+constexpr size_t kMostPlacesListed = 5;
 
 bool one_rank(const Report& report) {
   return std::ranges::all_of(report.processes, [&](const ProcessId& process) {
@@ -140,6 +141,26 @@ std::string job_text(const Report& report) {
         "\nnothing from rank{} {}: not started, no call made, or this folder is not shared with {}",
         missing.size() > 1 ? "s" : "", ranges_text(missing), missing.size() > 1 ? "them" : "it");
   }
+  return lines;
+}
+
+std::string layers_text(const Report& report) {
+  std::vector<std::string> places;
+  std::map<std::string, std::set<int>> ranks_at;
+  for (const LayerNan& nan : report.layer_nans) {
+    const auto [entry, is_new] = ranks_at.try_emplace(layer_nan_text(nan));
+    if (is_new) places.push_back(entry->first);
+    entry->second.insert(nan.process.rank);
+  }
+  std::string lines;
+  for (size_t i = 0; i < std::min(places.size(), kMostPlacesListed); ++i) {
+    const std::vector<int> ranks(ranks_at[places[i]].begin(), ranks_at[places[i]].end());
+    const std::string where =
+        text("on rank{} {}, ", ranks.size() > 1 ? "s" : "", ranges_text(ranks));
+    lines += text("\n{}{}", one_rank(report) ? "" : where, places[i]);
+  }
+  if (places.size() > kMostPlacesListed)
+    lines += text("\nand later in {}", counted(places.size() - kMostPlacesListed, "other place"));
   return lines;
 }
 

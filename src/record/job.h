@@ -26,5 +26,7 @@ std::vector<int> missing_ranks(const Report& report);
 
 // A line for each of those, each after a newline.
 std::string job_text(const Report& report);
+// The same for each place where a search of the layers met a NaN, with the ranks that met it there.
+std::string layers_text(const Report& report);
 
 }  // namespace tg

@@ -30,6 +30,12 @@ Json to_json(const ProcessId& process) {
   return {{"rank", process.rank}, {"pid", process.pid}, {"host", process.host}};
 }
 
+Json to_json(const LayerNan& nan) {
+  Json json = {{"first_bad", nan.first_bad}, {"seen_ns", nan.seen_ns}};
+  if (!nan.last_clean.empty()) json["last_clean"] = nan.last_clean;
+  return json;
+}
+
 Json job_json(const Report& report) {
   Json json = {
       {"nan_source", nullptr}, {"suspect", nullptr}, {"missing_ranks", missing_ranks(report)}};
@@ -230,6 +236,12 @@ std::string json_line(const ProcessId& process) {
 
 std::string json_line(const Finding& finding) { return dump(to_json(finding)); }
 
+std::string json_line(const LayerNan& nan) {
+  Json json = {{"format", kRunFormat}};
+  json.update(to_json(nan));
+  return dump(json);
+}
+
 Result<RunHeader> parse_run_header(std::string_view line) {
   return parse(line, [](const Json& json) {
     return RunHeader{json.at("started_ns"), json.at("command")};
@@ -244,6 +256,13 @@ Result<ProcessId> parse_process(std::string_view line) {
 }
 
 Result<Finding> parse_finding(std::string_view line) { return parse(line, finding_in); }
+
+Result<LayerNan> parse_layer_nan(std::string_view line) {
+  return parse(line, [](const Json& json) {
+    return LayerNan{json.value("last_clean", ""), json.at("first_bad"),
+                    time_in(json, "seen_ns", 0)};
+  });
+}
 
 std::string json_string(std::string_view word) { return json_text(word); }
 
@@ -261,6 +280,11 @@ std::string report_json(const Report& report, const std::string& folder) {
   for (const auto& [finding, process, bad_calls] : report.findings) {
     findings.push_back(to_json(finding, folder));
     findings.back().update(to_json(process));
+  }
+  Json layer_nans = Json::array();
+  for (const LayerNan& nan : report.layer_nans) {
+    layer_nans.push_back(to_json(nan));
+    layer_nans.back().update(to_json(nan.process));
   }
   Json recurring = Json::array();
   for (const auto& [problem, kernel, runs] : report.recurring)
@@ -290,6 +314,7 @@ std::string report_json(const Report& report, const std::string& folder) {
                {"recovered_calls", report.total(Tally::recovered_calls)},
                {"findings", findings},
                {"unlisted_findings", report.unlisted_faults()},
+               {"layer_nans", layer_nans},
                {"recurring", recurring},
                {"processes", processes},
                {"warnings", report.warnings}};

@@ -20,10 +20,13 @@ struct RunHeader {
 std::string json_line(const RunHeader& header);
 std::string json_line(const ProcessId& process);
 std::string json_line(const Finding& finding);
+std::string json_line(const LayerNan& nan);
 
 Result<RunHeader> parse_run_header(std::string_view line);
 Result<ProcessId> parse_process(std::string_view line);
 Result<Finding> parse_finding(std::string_view line);
+// Without its process, which the log beside it describes.
+Result<LayerNan> parse_layer_nan(std::string_view line);
 
 // Quoted and escaped.
 std::string json_string(std::string_view word);

@@ -164,6 +164,13 @@ void Recorder::record(Finding& finding, const Capture* capture, bool print) {
   finding.may_recover ? set_aside_.push_back(finding) : list(finding, print);
 }
 
+void Recorder::record(const LayerNan& nan) {
+  if (layer_nan_) return;
+  layer_nan_ = nan;
+  if (!stem_.empty()) warn(replace_file(stem_ + kLayersSuffix, json_line(nan)));
+  say(layer_nan_text(nan));
+}
+
 void Recorder::forget_set_aside() {
   if (!stem_.empty() && !set_aside_.empty()) unlink((stem_ + kOpenSuffix).c_str());
   set_aside_.clear();
@@ -214,6 +221,7 @@ void Recorder::note_blind_spots() {
 std::string Recorder::summary() const {
   Report report;
   report.totals = counts_.totals();
+  if (layer_nan_) report.layer_nans = {*layer_nan_};
   return summary_text(report);
 }
 

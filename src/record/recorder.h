@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 
 #include "core/settings.h"
@@ -37,6 +38,9 @@ class Recorder {
   // More of the same, from the replays of a graph.
   void count_repeats(const Finding& finding, uint64_t repeats);
 
+  // Prints and stores it, if it is the process's first.
+  void record(const LayerNan& nan);
+
   // What was set aside was a recovered episode, and leaves nothing but a count.
   void withdraw();
   // Or else it stands. Returns its findings.
@@ -70,6 +74,7 @@ class Recorder {
   bool failed_ = false;  // A write has, so no more is tried than the findings' lines.
   std::map<std::string, int> listed_by_problem_;
   std::array<Quota, kKindNames.size()> quotas_{};
+  std::optional<LayerNan> layer_nan_;
 
   // The hashes of those on that list. A problem that finds its places all taken is left off.
   std::array<std::atomic<uint64_t>, 4096> problems_{};

@@ -79,7 +79,9 @@ std::string error_text(const Finding& finding) {
 }
 
 std::string faults_text(const Report& report) {
-  if (report.faults() == 0) return report.checked() > 0 ? "no findings" : "nothing was checked";
+  if (report.faults() == 0 && report.checked() == 0) return "nothing was checked";
+  if (report.faults() == 0)
+    return report.layer_nans.empty() ? "no findings" : "no findings in them";
   std::string line;
   const auto append = [&](Kind kind, const char* what) {
     const uint64_t count = report.total(name(kind));
@@ -144,6 +146,14 @@ std::string finding_text(const Finding& finding, const ProcessId* process) {
   return lines;
 }
 
+std::string layer_nan_text(const LayerNan& nan) {
+  if (nan.last_clean.empty())
+    return text("a NaN came in with the input of {}, or was born in it", printable(nan.first_bad));
+  return text(
+      "a NaN was born between {}, the last clean layer, and the output of {}, the first bad one",
+      printable(nan.last_clean), printable(nan.first_bad));
+}
+
 std::string window_text(const Finding& finding) {
   std::string lines =
       text("the calls in ({}..{}]:", finding.sampled_after.value_or(0), finding.call);
@@ -167,7 +177,8 @@ std::string summary_text(const Report& report) {
            "library), or used only its own kernels, as XLA does on the CPU and with Triton on a "
            "GPU\n"
            "(XLA_FLAGS=--xla_gpu_enable_triton_gemm=false). For Python: truegemm doctor --reach -- "
-           "python";
+           "python" +
+           layers_text(report);
   }
   std::string lines =
       text("{}{}, {} checked: {}", counted(report.total(Tally::calls), "call"),
@@ -204,7 +215,7 @@ std::string summary_text(const Report& report) {
   for (const BlindSpot& spot : kBlindSpots) {
     if (report.total(spot.name) > 0) lines += text("\nnot seen: {}", spot.meaning);
   }
-  return lines + job_text(report);
+  return lines + layers_text(report) + job_text(report);
 }
 
 }  // namespace tg

@@ -30,6 +30,14 @@ struct ReportedFinding {
   uint64_t bad_calls = 0;  // That gave a NaN or an Inf in its process.
 };
 
+// Where the program's own search of its layers first met a NaN.
+struct LayerNan {
+  std::string last_clean;  // Empty if no layer came before.
+  std::string first_bad;
+  int64_t seen_ns = 0;
+  ProcessId process;
+};
+
 // A problem that was in the sampled window of several runs.
 struct Recurrence {
   std::string problem;
@@ -43,6 +51,7 @@ struct Report {
   std::vector<ProcessId> processes;
   Totals totals;
   std::vector<ReportedFinding> findings;  // Earliest first.
+  std::vector<LayerNan> layer_nans;       // The same.
   std::vector<std::string> warnings;      // About files that could be read only in part.
   std::vector<Recurrence> recurring;
   uint64_t sampled_runs = 0;  // Those that were compared.
@@ -62,6 +71,7 @@ struct Report {
 
 // For people. None ends in a newline.
 std::string finding_text(const Finding& finding, const ProcessId* process);
+std::string layer_nan_text(const LayerNan& nan);
 std::string window_text(const Finding& finding);
 std::string recurring_text(const Report& report);
 std::string summary_text(const Report& report);

@@ -78,12 +78,21 @@ void locate(std::string& name, const fs::path& folder) {
   name = fs::is_regular_file(path, ignored) ? path.string() : "";
 }
 
+void read_layer_nan(const fs::path& path, const ProcessId& process, Report& report) {
+  if (std::error_code ignored; !fs::exists(path, ignored)) return;
+  Result<LayerNan> nan = parse_file(path, parse_layer_nan);
+  if (!nan.ok()) return report.warnings.push_back(nan.status().message());
+  nan->process = process;
+  report.layer_nans.push_back(*nan);
+}
+
 void read_process(const fs::path& path, uint64_t bad_calls, Report& report,
                   std::vector<Timed>& timeline) {
   std::vector<Finding> findings;
   const std::optional<ProcessId> process = read_log(path, report, findings);
   if (!process) return;
   report.processes.push_back(*process);
+  read_layer_nan(fs::path(path).replace_extension(kLayersSuffix), *process, report);
   std::error_code ignored;
   if (const fs::path open = fs::path(path).replace_extension(kOpenSuffix);
       fs::exists(open, ignored))
@@ -182,6 +191,9 @@ Result<Report> read_run(const fs::path& folder) {
   std::stable_sort(timeline.begin(), timeline.end(),
                    [](const Timed& x, const Timed& y) { return x.time_ns < y.time_ns; });
   for (Timed& entry : timeline) report.findings.push_back(std::move(entry.found));
+  std::ranges::stable_sort(report.layer_nans, {}, [](const LayerNan& nan) {
+    return nan.seen_ns - nan.process.trusted_lead_ns();
+  });
   return report;
 }
 

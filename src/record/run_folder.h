@@ -14,6 +14,8 @@ inline constexpr const char* kOpenSuffix = ".open";
 // A bench line for each problem.
 inline constexpr const char* kProblemsSuffix = ".problems";
 inline constexpr std::string_view kProblemsHeader = "# truegemm problems, format 1";
+// Where a search of the layers met a NaN.
+inline constexpr const char* kLayersSuffix = ".layers";
 inline constexpr const char* kCountsSuffix = ".counts";
 inline constexpr const char* kProfileSuffix = ".profile";
 inline constexpr const char* kCallsSuffix = ".calls";

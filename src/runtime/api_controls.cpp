@@ -119,6 +119,15 @@ truegemm_status truegemm_set_layer(const char* layer) {
   });
 }
 
+truegemm_status truegemm_place_nan(const char* last_clean, const char* first_bad) {
+  return guarded([&]() -> Status {
+    if (first_bad == nullptr) return tg::invalid("first_bad is NULL");
+    Runtime::get().ledger().place_nan(last_clean != nullptr ? tg::tidy_name(last_clean) : "",
+                                      tg::tidy_name(first_bad));
+    return {};
+  });
+}
+
 truegemm_status truegemm_watch() {
   return guarded([&] {
     Runtime::get().ledger().start_watching();

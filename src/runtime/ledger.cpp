@@ -73,6 +73,11 @@ void Ledger::close(const CallRecord& record, const Verdict& verdict, const Captu
   if (verdict.fault && !std::isfinite(verdict.fault->got) && record.gpu == nullptr) take_a_lead();
 }
 
+void Ledger::place_nan(std::string last_clean, std::string first_bad) {
+  const std::lock_guard lock(mutex_);
+  recorder_.record(LayerNan{std::move(last_clean), std::move(first_bad), wall_clock_ns()});
+}
+
 void Ledger::take_a_lead() {
   if (recorder_.process().ranks > 1 && !took_a_lead_.exchange(true))
     std::this_thread::sleep_for(std::chrono::nanoseconds(2 * kClockDoubtNs));

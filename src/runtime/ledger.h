@@ -48,6 +48,8 @@ class Ledger {
   void close(const CallRecord& record, const Verdict& verdict, const Capture* capture,
              uint64_t repeats = 0);
 
+  void place_nan(std::string last_clean, std::string first_bad);
+
   // A bit for each Kind.
   uint32_t kinds_to_capture() const { return kinds_to_capture_; }
   // 0 if there has been none.

@@ -143,6 +143,8 @@ std::string log_sample() {
   return json_line(ProcessId{0, 1, "host", 2}) + json_line(sample_finding()) + json_line(nan);
 }
 
+std::string layers_sample() { return json_line(LayerNan{"net.0", "net.1", 5}); }
+
 std::string counts_sample() {
   const std::string path = scratch_folder() + "/counts";
   Counts counts;
@@ -177,9 +179,10 @@ struct RunFile {
   const char* name;
   std::string (*sample)();
 };
-enum RunFileIndex { kHeader, kLog, kCounts, kProblems, kProfile, kCalls };
+enum RunFileIndex { kHeader, kLog, kLayers, kCounts, kProblems, kProfile, kCalls };
 constexpr RunFile kRunFiles[] = {{"run.json", header_sample},
                                  {"rank0-pid1.jsonl", log_sample},
+                                 {"rank0-pid1.layers", layers_sample},
                                  {"rank0-pid1.counts", counts_sample},
                                  {"rank0-pid1.problems", problems_sample},
                                  {"rank0-pid1.profile", profile_sample},
@@ -280,6 +283,7 @@ constexpr Parser kParsers[] = {
     {"capture", capture_sample, use_capture},
     {"run_header", header_sample, use_run_file<kHeader>},
     {"run_log", log_sample, use_run_file<kLog>},
+    {"run_layers", layers_sample, use_run_file<kLayers>},
     {"run_counts", counts_sample, use_run_file<kCounts>},
     {"run_problems", problems_sample, use_run_file<kProblems>},
     {"run_profile", profile_sample, use_run_file<kProfile>},

@@ -1,9 +1,10 @@
-"""name_layers() and `run --layers`, under PyTorch on the CPU."""
+"""name_layers() and `run --layers` under PyTorch on the CPU, and the record of a placed NaN."""
 
 import importlib.util
 
 import pytest
-from package import MODEL, findings_in, placed, python, report_of, run
+from conftest import execute
+from package import COMMAND, MODEL, findings_in, placed, python, report_of, run
 
 needs_pytorch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="no PyTorch")
 
@@ -29,6 +30,57 @@ def test_a_nan_born_outside_a_product_is_placed(tmp_path, door):
         (f"{net}.head (backward)",),
         (f"{net}.blocks.0 (backward)",),
     ]
+
+
+@needs_pytorch
+def test_one_that_reaches_no_product_is_in_the_report(tmp_path):
+    python(MODEL + "        nn.Sequential(net.head, Root())(x)", *run(tmp_path, "--layers"))
+    report = report_of(tmp_path)
+    assert (report["calls"], report["findings"]) == (1, [])
+    (nan,) = report["layer_nans"]
+    assert (nan["last_clean"], nan["first_bad"]) == ("Sequential.0", "Sequential.1")
+
+
+PLACE = """
+    import ctypes, os
+    from truegemm._runtime import native
+    place = ctypes.CDLL("libtruegemm.so.1").truegemm_place_nan
+"""
+
+
+def test_a_process_places_one_nan_and_it_outlasts_a_kill(tmp_path):
+    source = f"""{PLACE}
+    assert place(b"a", None) != 0
+    if os.fork() == 0:
+        assert place(None, b"<b>\\x1b") == place(b"later", b"on") == 0
+        os.kill(os.getpid(), 9)
+    os.wait()
+    """
+    done = python(source, *run(tmp_path))
+    (line,) = placed(done)
+    assert line.startswith("truegemm: a NaN came in with the input of <b>")
+    assert done.stderr.count("a NaN came in") == 2
+    assert "\x1b" not in done.stderr
+    (nan,) = report_of(tmp_path)["layer_nans"]
+    assert "last_clean" not in nan
+    execute(COMMAND, "report", tmp_path, "--html", tmp_path / "page.html")
+    assert "with the input of &#60;b&#62;" in (tmp_path / "page.html").read_text()
+
+
+def test_a_job_gives_the_ranks_for_each_place_earliest_first(tmp_path):
+    for rank, layer in [
+        (2, 7),
+        (0, 1),
+        (3, 1),
+        (1, 1),
+        *((rank, rank + 10) for rank in range(4, 9)),
+    ]:
+        env = {"RANK": rank, "WORLD_SIZE": 9, "TRUEGEMM_RUN_ID": "job"}
+        python(f"{PLACE}    place(b'h.{layer - 1}', b'h.{layer}')", *run(tmp_path), env=env)
+    lines = execute(COMMAND, "report", tmp_path).stdout.splitlines()[-6:]
+    assert lines[0].startswith("on rank 2, a NaN was born between h.6, ")
+    assert lines[1].startswith("on ranks 0-1, 3, a NaN was born between h.0, ")
+    assert lines[5] == "and later in 2 other places"
 
 
 @needs_pytorch

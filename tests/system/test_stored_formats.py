@@ -48,6 +48,11 @@ def test_the_profile_and_the_log_of_calls(tmp_path):
     assert [each["args"]["call"] for each in events if each["ph"] == "X"] == [1, 2, 3, 4]
 
 
+def test_a_nan_placed_between_layers():
+    (nan,) = json_of("report", EVERY_FILE)["layer_nans"]
+    assert (nan["last_clean"], nan["first_bad"], nan["pid"]) == ("Net.0", "Net.1", 29987)
+
+
 def test_stored_hashes_compare_with_new_ones(work):
     work.run(work.script(PROGRAM), "--hash")
     first = json_of("diff", EVERY_FILE, work.out)["first"]
