@@ -43,8 +43,9 @@ bool alike(const ReportedFinding& x, const ReportedFinding& y) {
   return essence(x) == essence(y);
 }
 
-std::string ranges_text(const std::vector<int>& ranks) {
-  std::string words;
+// As in "ranks 0-1, 3".
+std::string ranks_text(const std::vector<int>& ranks) {
+  std::string words = ranks.size() > 1 ? "ranks " : "rank ";
   for (size_t i = 0, last = 0; i < ranks.size(); i = last + 1) {
     for (last = i; last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1;) ++last;
     words += text("{}{}{}", i > 0 ? ", " : "", ranks[i], last > i ? text("-{}", ranks[last]) : "");
@@ -137,9 +138,9 @@ std::string job_text(const Report& report) {
              suspect->device.empty() ? "" : text("GPU {} of ", suspect->device), suspect->host);
   }
   if (const std::vector<int> missing = missing_ranks(report); !missing.empty()) {
-    lines += text(
-        "\nnothing from rank{} {}: not started, no call made, or this folder is not shared with {}",
-        missing.size() > 1 ? "s" : "", ranges_text(missing), missing.size() > 1 ? "them" : "it");
+    lines +=
+        text("\nnothing from {}: not started, no call made, or this folder is not shared with {}",
+             ranks_text(missing), missing.size() > 1 ? "them" : "it");
   }
   return lines;
 }
@@ -152,12 +153,12 @@ std::string layers_text(const Report& report) {
     if (is_new) places.push_back(entry->first);
     entry->second.insert(nan.process.rank);
   }
+  const bool alone = one_rank(report);
   std::string lines;
   for (size_t i = 0; i < std::min(places.size(), kMostPlacesListed); ++i) {
-    const std::vector<int> ranks(ranks_at[places[i]].begin(), ranks_at[places[i]].end());
-    const std::string where =
-        text("on rank{} {}, ", ranks.size() > 1 ? "s" : "", ranges_text(ranks));
-    lines += text("\n{}{}", one_rank(report) ? "" : where, places[i]);
+    const std::set<int>& ranks = ranks_at[places[i]];
+    lines += alone ? "\n" : text("\non {}, ", ranks_text({ranks.begin(), ranks.end()}));
+    lines += places[i];
   }
   if (places.size() > kMostPlacesListed)
     lines += text("\nand later in {}", counted(places.size() - kMostPlacesListed, "other place"));
