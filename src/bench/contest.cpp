@@ -190,8 +190,9 @@ Result<std::vector<Entrant>> parse_entrant(const std::string& label) {
 
 Result<std::vector<Score>> run_contest(Machine& machine, const Problem& problem,
                                        const std::vector<Entrant>& entrants, const Rules& rules) {
-  const Result<Workload> workload = Workload::create(machine, problem);
+  Result<Workload> workload = Workload::create(machine, problem);
   TG_TRY(workload);
+  if (rules.adds_c) TG_TRY(workload->add_c());
   const size_t workspace_bytes =
       machine.gpu() != nullptr ? std::max(rules.limits.workspace_bytes, rules.scratch_bytes) : 0;
   const Result<Buffer> workspace = machine.allocate(workspace_bytes);

@@ -32,6 +32,7 @@ struct Rules {
   Limits limits;   // Before an entrant's modifiers.
   Tuning& tuning;  // For `auto`.
   size_t scratch_bytes = 0;
+  bool adds_c = false;
   int rounds = 7;
   double round_ms = 10;  // For each entrant.
   measure::Cotenant* cotenant = nullptr;

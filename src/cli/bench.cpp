@@ -1,8 +1,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "bench/contest.h"
+#include "bench/problem_list.h"
 #include "bench/scoreboard.h"
 #include "cli/cases.h"
 #include "platform/log.h"
@@ -62,6 +64,18 @@ Status check_sharing(const BenchOptions& options, const Settings& settings, bool
                  options.cotenant_cluster);
 }
 
+// Only whether beta is 0 is replayed: its value, like alpha's, could make random data overflow.
+Result<bool> adds_c(const bench::Fields& flags) {
+  bool adds = false;
+  for (const auto& [flag, word] : flags) {
+    if (flag != "--beta" && flag != "--betai") continue;
+    char* end = nullptr;
+    adds |= std::strtod(word.c_str(), &end) != 0;
+    if (word.empty() || *end != '\0') return invalid("{} is '{}', not a number", flag, word);
+  }
+  return adds;
+}
+
 }  // namespace
 
 Outcome bench(const BenchOptions& options) {
@@ -69,6 +83,8 @@ Outcome bench(const BenchOptions& options) {
   for (const std::string& warning : parsed.warnings) say(warning);
   const Result<std::vector<Case>> cases = read_cases(options.cases);
   TG_TRY(cases);
+  const Result<bool> with_c = adds_c(options.cases.flags);
+  TG_TRY(with_c);
   Result<std::vector<Entrant>> entrants = read_entrants(options.backends);
   TG_TRY(entrants);
   const auto any_adapts = [&] { return std::ranges::any_of(*entrants, &Entrant::adaptive); };
@@ -82,6 +98,7 @@ Outcome bench(const BenchOptions& options) {
   bench::Rules rules{.limits = limits_from(parsed.settings),
                      .tuning = tuning,
                      .scratch_bytes = static_cast<size_t>(parsed.settings.scratch_mb * kMiB),
+                     .adds_c = *with_c,
                      .rounds = options.rounds,
                      .round_ms = options.round_ms};
   rules.limits.workspace_bytes = options.cases.workspace_mb * kMiB;

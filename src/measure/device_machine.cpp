@@ -10,6 +10,9 @@ using cuda::driver;
 // More than the host takes to queue one call of any backend.
 constexpr int64_t kQueueingNs = 30'000;
 
+template <typename Tag>
+using Owned = std::unique_ptr<Tag, cuda::Error (*)(Tag*)>;
+
 class DeviceMachine final : public Machine {
  public:
   DeviceMachine(const Gpu& gpu, std::unique_ptr<GpuScanner> scanner, bool graphs)
@@ -85,16 +88,15 @@ class DeviceMachine final : public Machine {
     TG_TRY(check(driver().begin_capture(stream_, cuda::kCaptureGlobal), "starting a graph"));
     const Status captured = launch_all();
     TG_TRY(check(driver().end_capture(stream_, &graph), "capturing a graph"));
+    const Owned<cuda::GraphTag> owned_graph(graph, driver().destroy_graph);
     TG_TRY(captured);
     TG_TRY(check(driver().instantiate(&replay, graph, 0), "building a graph"));
+    const Owned<cuda::GraphExecTag> owned_replay(replay, driver().destroy_graph_exec);
     const auto run = [&] {
       return check(driver().launch_graph(replay, stream_), "replaying a graph");
     };
     TG_TRY(run());  // The first replay uploads it.
-    Result<double> time = time_behind_gate(count, 10 * kQueueingNs, run);
-    driver().destroy_graph_exec(replay);
-    driver().destroy_graph(graph);
-    return time;
+    return time_behind_gate(count, 10 * kQueueingNs, run);
   }
 
  private:

@@ -13,6 +13,22 @@ constexpr int64_t kMostSets = 64;
 
 }  // namespace
 
+// One buffer for the operand, with a part for each set.
+template <typename Pointer>
+Status Workload::provide(Pointer Operands::*field, const Operand& operand, int64_t rows,
+                         int64_t cols) {
+  const int64_t count = round_up<int64_t>(extent(operand, rows, cols, problem_.batch), 256);
+  const auto sets = static_cast<int64_t>(sets_.size());
+  Result<Buffer> buffer = machine_->allocate(sets * count * size_of(operand.type));
+  TG_TRY(buffer);
+  TG_TRY(machine_->fill_random({buffer->get(), part_type(operand.type),
+                                sets * count * parts_of(operand.type), buffers_.size()}));
+  for (int64_t set = 0; set < sets; ++set)
+    sets_[set].*field = advanced(buffer->get(), operand.type, set * count);
+  buffers_.push_back(std::move(*buffer));
+  return {};
+}
+
 Result<Workload> Workload::create(Machine& machine, const Problem& p,
                                   std::span<const int32_t> group_ends) {
   constexpr double kMostElements = 0x1p40;
@@ -24,28 +40,12 @@ Result<Workload> Workload::create(Machine& machine, const Problem& p,
   const int64_t input_bytes = (p.m + p.n) * p.k * p.batch * size_of(p.a.type);
   workload.sets_.resize(
       std::clamp<int64_t>(ceil_div(machine.cold_bytes(), input_bytes + 1), 1, kMostSets));
-
-  // One buffer for each operand, with a part for each set.
-  const auto provide = [&](auto Operands::*field, const Operand& operand, int64_t rows,
-                           int64_t cols) -> Status {
-    const Problem& p = workload.problem_;
-    const int64_t count = round_up<int64_t>(extent(operand, rows, cols, p.batch), 256);
-    const auto sets = static_cast<int64_t>(workload.sets_.size());
-    Result<Buffer> buffer = machine.allocate(sets * count * size_of(operand.type));
-    TG_TRY(buffer);
-    TG_TRY(machine.fill_random({buffer->get(), part_type(operand.type),
-                                sets * count * parts_of(operand.type), workload.buffers_.size()}));
-    for (int64_t set = 0; set < sets; ++set)
-      workload.sets_[set].*field = advanced(buffer->get(), operand.type, set * count);
-    workload.buffers_.push_back(std::move(*buffer));
-    return {};
-  };
-  TG_TRY(provide(&Operands::a, p.a, p.m, p.k));
-  TG_TRY(provide(&Operands::b, p.b, p.k, p.n));
-  TG_TRY(provide(&Operands::d, p.d, p.m, p.n));
-  if (p.bias.present()) TG_TRY(provide(&Operands::bias, p.bias, p.m, p.n));
-  if (p.scale_a.present()) TG_TRY(provide(&Operands::scale_a, p.scale_a, p.m, p.n));
-  if (p.scale_b.present()) TG_TRY(provide(&Operands::scale_b, p.scale_b, p.m, p.n));
+  TG_TRY(workload.provide(&Operands::a, p.a, p.m, p.k));
+  TG_TRY(workload.provide(&Operands::b, p.b, p.k, p.n));
+  TG_TRY(workload.provide(&Operands::d, p.d, p.m, p.n));
+  if (p.bias.present()) TG_TRY(workload.provide(&Operands::bias, p.bias, p.m, p.n));
+  if (p.scale_a.present()) TG_TRY(workload.provide(&Operands::scale_a, p.scale_a, p.m, p.n));
+  if (p.scale_b.present()) TG_TRY(workload.provide(&Operands::scale_b, p.scale_b, p.m, p.n));
   if (group_ends.empty()) return workload;
   Result<Buffer> ends = machine.allocate(group_ends.size_bytes());
   TG_TRY(ends);
@@ -55,11 +55,24 @@ Result<Workload> Workload::create(Machine& machine, const Problem& p,
   return workload;
 }
 
+Status Workload::add_c() {
+  TG_TRY(provide(&Operands::c, problem_.d, problem_.m, problem_.n));
+  first_c_ = sets_[0].c;
+  for (Operands& set : sets_) {
+    set.c = set.d;
+    set.beta = {1};
+  }
+  return {};
+}
+
 Result<std::string> Workload::judge(const std::function<Status(const Operands&)>& run) const {
   const Problem& p = problem_;
-  const Gemm gemm{p, sets_[0]};
-  TG_TRY(machine_->poison(gemm.operands.d, extent(p.d, p.m, p.n, p.batch) * size_of(p.d.type)));
+  Gemm gemm{p, sets_[0]};
+  const size_t d_bytes = extent(p.d, p.m, p.n, p.batch) * size_of(p.d.type);
+  TG_TRY(first_c_ != nullptr ? machine_->copy(gemm.operands.d, first_c_, d_bytes)
+                             : machine_->poison(gemm.operands.d, d_bytes));
   TG_TRY(run(gemm.operands));
+  gemm.operands.c = first_c_;
   const Result<bool> finite = machine_->all_finite(gemm);
   TG_TRY(finite);
   if (!*finite) return "D holds a NaN or an Inf, or was not all written";

@@ -9,7 +9,7 @@ import subprocess
 import time
 
 import pytest
-from conftest import PROGRAMS, TRUEGEMM, execute
+from conftest import FAULTY_BLAS, PROGRAMS, TRUEGEMM, execute
 
 CLIENT = PROGRAMS / "blas_client"
 QUICK = ["--cpu", "--rounds", "1", "--round-ms", "0"]
@@ -136,6 +136,17 @@ def test_bench_replays_a_logged_line_as_json():
     assert ours["problem"].startswith("40x30x20 TN")
     assert ours["gflops"] == pytest.approx(2 * 40 * 30 * 20 / ours["us"] / 1000, rel=1e-4)
     assert (absent["us"], absent["note"] != "") == (None, True)
+
+
+def test_bench_reads_c_when_the_line_has_a_beta():
+    def bench(beta):
+        words = ["bench", *QUICK, "-m", 9, "-n", 9, "-k", 9, "--backends", "blas", "--beta", beta]
+        env = {"TRUEGEMM_LIBRARIES": FAULTY_BLAS, "FAULT": "reads_c"}
+        return execute(TRUEGEMM, *words, env=env)
+
+    # Reading C is a fault only when beta is 0.
+    assert [bench(beta).returncode for beta in (0, -2.5)] == [1, 0]
+    assert "--beta is 'one', not a number" in bench("one").stderr
 
 
 @pytest.mark.parametrize("command", ["bench", "tune"])

@@ -53,5 +53,20 @@ TEST(Workload, RejectsAResultThatIsIncompleteOrShortOfATerm) {
   EXPECT_NE(judge(20, 499), "");
 }
 
+TEST(Workload, WithACRejectsAResultThatLeavesItOut) {
+  const Problem p = bench::Case{.m = 30, .n = 20, .k = 50}.problem(Memory::host);
+  auto workload = must(measure::Workload::create(host(), p));
+  must(workload.add_c());
+  const auto plan = must(reference::prepare(p, {}));
+  const auto judge = [&](double beta) {
+    return must(workload.judge([&](Operands operands) {
+      operands.beta = {beta};
+      return plan->run(operands, {});
+    }));
+  };
+  EXPECT_EQ(judge(1), "");
+  EXPECT_NE(judge(0), "");
+}
+
 }  // namespace
 }  // namespace tg::testing
