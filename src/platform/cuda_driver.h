@@ -71,6 +71,8 @@ struct LaunchConfig {
   X(device_address, cuDeviceGetPCIBusId, char*, int, int)                                         \
   X(device_attribute, cuDeviceGetAttribute, int*, int, int)                                       \
   X(primary_context, cuDevicePrimaryCtxRetain, Context*, int)                                     \
+  X(primary_state, cuDevicePrimaryCtxGetState, int, unsigned*, int*)                              \
+  X(release_primary, cuDevicePrimaryCtxRelease_v2, int)                                           \
   X(current_context, cuCtxGetCurrent, Context*)                                                   \
   X(set_context, cuCtxSetCurrent, Context)                                                        \
   X(context_id, cuCtxGetId, Context, unsigned long long*)                                         \

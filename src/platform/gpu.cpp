@@ -41,6 +41,17 @@ Result<cuda::Context> bound_context() {
   return context;
 }
 
+bool is_primary_context(cuda::Context context, int ordinal) {
+  unsigned flags = 0;
+  int active = 0;
+  // To retain one that is not active would create it.
+  if (driver().primary_state(ordinal, &flags, &active) != 0 || active == 0) return false;
+  cuda::Context primary = nullptr;
+  if (driver().primary_context(&primary, ordinal) != 0) return false;
+  driver().release_primary(ordinal);
+  return context == primary;
+}
+
 }  // namespace
 
 Result<GpuProperties> gpu_properties(int ordinal) {
@@ -98,6 +109,7 @@ Result<const Gpu*> Gpu::create(cuda::Context context, uint64_t id) {
   gpu->context_ = context;
   gpu->id_ = id;
   const OutsideCapture outside_capture;
+  gpu->primary_ = is_primary_context(context, ordinal);
   for (const truegemm_kernel_image* image = *images; image->fatbin != nullptr; ++image) {
     if (image->hopper_only == 0 || properties->hopper()) TG_TRY(gpu->load_kernels(image->fatbin));
   }

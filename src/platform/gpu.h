@@ -51,6 +51,8 @@ class Gpu {
 
   // On this thread.
   bool is_current() const;
+  // Only a primary context's handle stays valid after the program has destroyed it.
+  bool is_primary() const { return primary_; }
 
   // Null if this build or this GPU has no such kernel.
   cuda::Function kernel(std::string_view name) const;
@@ -62,6 +64,7 @@ class Gpu {
   GpuProperties properties_;
   cuda::Context context_ = nullptr;
   uint64_t id_ = 0;
+  bool primary_ = false;
   std::map<std::string, cuda::Function, std::less<>> kernels_;
 };
 

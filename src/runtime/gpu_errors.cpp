@@ -65,7 +65,7 @@ GpuErrors::GpuErrors(const Gpu& gpu) : gpu_(gpu) {
 }
 
 cuda::Error GpuErrors::poll() {
-  if (stream_ == nullptr || failed_) return 0;
+  if (stream_ == nullptr || failed_ || !(gpu_.is_primary() || gpu_.is_current())) return 0;
   const ContextScope scope(&gpu_);
   const OutsideCapture outside;
   unsigned long long id = 0;

@@ -18,6 +18,7 @@ class GpuErrors {
   explicit GpuErrors(const Gpu& gpu);
 
   // Returns the context's error the first time that it finds one, and otherwise 0. It never waits.
+  // A context that the program created is asked only from a thread on which it is current.
   cuda::Error poll();
 
  private:

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 import pytest
-from conftest import GPU_PYTHON, execute, needs_gpu
+from conftest import CAPABILITY, GPU_PYTHON, execute, needs_gpu
 
 REAL = Path(__file__).with_name("real_programs")
 PYTHON = os.environ.get("COMPATIBILITY_PYTHON")
@@ -113,3 +113,12 @@ def test_the_rarer_forms_of_cublas(work):
     assert run.findings("call", "kind", "origin", "file") == [
         (5, "nan", "B", str(REAL / "on_gpu.py"))
     ]
+
+
+@needs_gpu
+@pytest.mark.parametrize("options", [[], ["--fast"]])
+def test_two_contexts_in_one_process(work, options):
+    run = work.run([GPU_PYTHON, REAL / "two_contexts.py"], *options)
+    assert run.report["checked"] == run.report["calls"] == 9
+    assert run.findings("call", "kind", "origin") == [(6, "nan", "A")]
+    assert (run.report["routed_calls"] > 0) == (bool(options) and "(9, 0)" in CAPABILITY)
