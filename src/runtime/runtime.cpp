@@ -18,6 +18,7 @@
 #include "record/run_folder.h"
 #include "runtime/controls.h"
 #include "runtime/environment.h"
+#include "select/choose.h"
 
 namespace tg {
 namespace {
@@ -189,10 +190,14 @@ void Runtime::run_routed(Call call, const std::shared_ptr<const Plan>& native, R
                          GpuContext* gpu) {
   const Problem& problem = call.gemm.problem;
   const Leaning leaning = current_leaning(settings_);
-  const Candidate& route =
+  const Candidate& best =
       router.route({problem, call.sm_count_target, call.native, call.queue.stream, leaning});
-  const std::shared_ptr<const Plan>& usual = route.plan ? route.plan : native;
   Limits limits = router.limits_for(call.sm_count_target, leaning);
+  const Candidate stay;
+  const bool stays =
+      call.gemm.operands.beta.may_be_nonzero() && loses_with_c(best.backend, problem, limits);
+  const Candidate& route = stays ? stay : best;
+  const std::shared_ptr<const Plan>& usual = route.plan ? route.plan : native;
   limits.solution = route.pinned ? route.solution : -1;
   // The scratch memory serves one stream at a time, so an ample workspace of the caller's is
   // better.

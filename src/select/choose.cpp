@@ -100,6 +100,11 @@ bool may_beat_vendor(const Problem& p, const Limits& limits) {
   return size_of(p.a.type) == 2 && (misaligned(p) || second_reading_ns(p, limits) > kVendorLeadNs);
 }
 
+// Our epilogue waits for C, which costs more than any lead that it has on an aligned problem.
+bool loses_with_c(std::string_view backend, const Problem& p, const Limits& limits) {
+  return backend == "hopper" && limits.preferred != backend && !misaligned(p);
+}
+
 Result<Choice> choose(const Problem& problem, const Limits& limits, std::string_view name) {
   if (!name.empty()) {
     const Result<Choice> named = prepare_named(name, problem, limits);

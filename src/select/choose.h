@@ -32,6 +32,9 @@ bool suits_hopper(const Problem& problem, const Plan& plan);
 // would be far from its peak. Cheap enough for every call.
 bool may_beat_vendor(const Problem& problem, const Limits& limits);
 
+// Whether a call that adds C should stay with the vendor, though `backend` wins without C.
+bool loses_with_c(std::string_view backend, const Problem& problem, const Limits& limits);
+
 // The preferred backend, or one of ours that should beat the vendor's library; or else none.
 Choice instead_of_vendor(const Problem& problem, const Limits& limits);
 

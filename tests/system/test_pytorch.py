@@ -143,6 +143,24 @@ def test_fast_takes_the_misaligned_calls(work):
     assert run.report["findings"][1]["library"].startswith("truegemm hopper")
 
 
+@on_hopper
+@pytest.mark.parametrize(("preferred", "routed"), [({}, 2), ({"TRUEGEMM_BACKEND": "hopper"}, 3)])
+def test_fast_leaves_an_aligned_call_that_adds_c(work, preferred, routed):
+    source = """
+        import torch
+
+        def ones(*shape):
+            return torch.ones(*shape, device="cuda", dtype=torch.bfloat16)
+
+        x = ones(8192, 256)
+        assert (x @ x.T == 256).all()                               # routed
+        assert ((2 * ones(8192, 8192)).addmm_(x, x.T) == 258).all()
+        assert ((2 * ones(8192, 8191)).addmm_(x, x[1:].T) == 258).all()  # routed
+    """
+    run = work.run(script(work, source), "--fast", env=preferred)
+    assert (run.report["checked"], run.report["routed_calls"]) == (3, routed)
+
+
 def test_tuning_leaves_the_results_and_a_capture_alone(work, tmp_path):
     saved = tmp_path / "tuning.csv"
     run = work.run(
