@@ -13,6 +13,8 @@ struct CheckOptions {
   int64_t copy_limit = 0;
   bool must_copy = false;  // Whatever its size.
   bool repair = false;
+  // On a GPU. One random vector can miss an error of rank 1, such as a dropped term.
+  bool also_sample = false;
   // On the host:
   int threads = 1;
   bool may_fuse = false;  // The plan will be given HostCheck::reader().

@@ -21,10 +21,7 @@ constexpr int64_t kLargeSize = 4096;
 
 }  // namespace
 
-Budget::Budget(int64_t parts_per_million, uint64_t seed, Clock clock)
-    : parts_per_million_(parts_per_million), seed_(seed), clock_(clock), start_ns_(clock()) {}
-
-bool Budget::is_new(const Outline& problem) {
+bool FirstCalls::take(const Outline& problem) {
   const uint64_t hash = problem.hash();
   const auto tag = static_cast<uint32_t>(hash >> 32) << kCallBits;
   for (int probe = 0; probe < kProbes; ++probe) {
@@ -40,8 +37,11 @@ bool Budget::is_new(const Outline& problem) {
   return false;
 }
 
+Budget::Budget(int64_t parts_per_million, uint64_t seed, Clock clock)
+    : parts_per_million_(parts_per_million), seed_(seed), clock_(clock), start_ns_(clock()) {}
+
 bool Budget::admits(uint64_t number, const Outline& problem) {
-  if (is_new(problem)) return true;
+  if (first_calls_.take(problem)) return true;
   if (number % kCallsPerReading == 0 || std::max(problem.m * problem.n, problem.k) > kLargeSize) {
     adjust();
   }

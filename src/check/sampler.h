@@ -12,6 +12,16 @@
 
 namespace tg {
 
+class FirstCalls {
+ public:
+  // Counts a call, and returns whether it is among its problem's first.
+  bool take(const Outline& problem);
+
+ private:
+  // A tag of each problem, and in the low bits its calls so far. Once full, no problem is new.
+  std::array<std::atomic<uint32_t>, 1 << 16> seen_{};
+};
+
 // Holds the time spent on checks to a share of the time that has passed.
 class Budget {
  public:
@@ -27,7 +37,6 @@ class Budget {
   bool admits_for_good(uint64_t number, double check_ns, double call_ns) const;
 
  private:
-  bool is_new(const Outline& problem);
   void adjust();
 
   int64_t parts_per_million_;
@@ -37,8 +46,7 @@ class Budget {
   std::atomic<int64_t> spent_ns_ = 0;
   std::atomic<int64_t> typical_ns_ = 0;
   std::atomic<uint64_t> odds_ = 0;  // In 2^32.
-  // A tag of each problem, and in the low bits its calls so far. Once full, no problem is new.
-  std::array<std::atomic<uint32_t>, 1 << 16> seen_{};
+  FirstCalls first_calls_;
 };
 
 class Sampler {

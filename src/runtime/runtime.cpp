@@ -319,13 +319,15 @@ void Runtime::close_with_fault(const CallRecord& record, const HostCheck& check,
   ledger_.close(record, verdict, captures ? &capture : nullptr);
 }
 
-Status Runtime::run_on_device(const Call& call, CallRecord record, const CheckOptions& options,
+Status Runtime::run_on_device(const Call& call, CallRecord record, CheckOptions options,
                               GpuContext& gpu) {
   GpuScanner& scanner = *gpu.scanner;
   const std::optional<GpuScanner::Slot> slot = scanner.acquire(call.queue.stream);
   if (!slot) return run_unchecked(call, record.number, *record.plan, &gpu, Coverage::no_memory);
   record.python = python_line();
   record.overrun = find_overrun(call.gemm);
+  const bool verifies_once = options.level == CheckLevel::verify && !slot->captured();
+  options.also_sample = verifies_once && gpu.first_calls.take(Outline::of(call.gemm.problem));
   const GpuCheck check(scanner, *slot, call.gemm, *record.plan, call.queue, options);
   Status scan = check.before_call();
   Status ran = observe(call, record.number, *record.plan, check.queue(), &gpu);
@@ -342,7 +344,7 @@ Status Runtime::run_on_device(const Call& call, CallRecord record, const CheckOp
       return ran;
     }
   }
-  if (sampler_.budget() != nullptr && options.level == CheckLevel::verify && !slot->captured()) {
+  if (sampler_.budget() != nullptr && verifies_once) {
     sampler_.budget()->spend(static_cast<int64_t>(
         GpuCheck::predicted_ns(scanner.gpu(), call.gemm.problem, options.level)));
   }

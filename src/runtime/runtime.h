@@ -30,6 +30,7 @@ struct GpuContext {
   std::unique_ptr<Router> router;
   adapt::Adapter* adapter = nullptr;
   std::unique_ptr<GpuErrors> errors;
+  FirstCalls first_calls;
 };
 
 class Runtime {
@@ -97,8 +98,7 @@ class Runtime {
                        const std::shared_ptr<const Plan>& plan, GpuContext* gpu);
   Status run_on_host(const Call& call, const CallRecord& record, const CheckOptions& options);
   void close_with_fault(const CallRecord& record, const HostCheck& check, Verdict verdict);
-  Status run_on_device(const Call& call, CallRecord record, const CheckOptions& options,
-                       GpuContext& gpu);
+  Status run_on_device(const Call& call, CallRecord record, CheckOptions options, GpuContext& gpu);
   Status run_unchecked(const Call& call, uint64_t number, const Plan& plan, GpuContext* gpu,
                        Coverage why);
   Status observe(const Call& call, uint64_t number, const Plan& plan, const Queue& queue,

@@ -257,6 +257,36 @@ TEST_F(Verify, OneWrongElementOfAnyTypeIsCaughtAndRepaired) {
   }
 }
 
+// The error has rank 1, so one number decides whether any line's checksum is off.
+TEST_F(Verify, ADroppedTermIsAlwaysCaughtWithASample) {
+  const Problem p =
+      bench::Case{.m = 200, .n = 304, .k = 256, .trans_a = true, .type = Type::bf16}.problem(
+          Memory::device);
+  const auto workload = must(measure::Workload::create(machine(), p));
+  const Gemm gemm{p, workload.operands(0)};
+  Problem shorter = p;
+  --shorter.k;
+  const auto right = must(choose(p, limits(), "general")).plan;
+  const auto wrong = must(choose(shorter, limits(), "general")).plan;
+  const Runner drop_a_term = [&](const Plan&, const Queue& queue) {
+    must(wrong->run(gemm.operands, queue));
+  };
+  int by_screen = 0;
+  int with_sample = 0;
+  int trials = 0;
+  for (int i = 0; i < 400; ++i) {
+    if (thinned_out()) continue;
+    ++trials;
+    const Outcome clean = verify(gemm, *right, nullptr, {.also_sample = true});
+    EXPECT_FALSE(clean.fault || clean.progress.partial);
+    by_screen += verify(gemm, *right, drop_a_term).fault ? 1 : 0;
+    with_sample += verify(gemm, *right, drop_a_term, {.also_sample = true}).fault ? 1 : 0;
+  }
+  std::printf("of %d dropped terms, %d caught by the screen, %d with a sample\n", trials, by_screen,
+              with_sample);
+  EXPECT_EQ(with_sample, trials);
+}
+
 TEST_F(Verify, TheCleanRowsAreCheckedBesideANan) {
   for (const Type type : {Type::bf16, Type::f32, Type::f64}) {
     for (const bool row_major : {false, true}) {

@@ -35,6 +35,8 @@ GpuCheck::GpuCheck(GpuScanner& scanner, const GpuScanner::Slot& slot, const Gemm
   plan_scratch(options);
   task_.wide_first = !fast && task_.linear && task_.wide != nullptr;
   task_.by_sample = !fast && !task_.wide_first;
+  // Without the wide checksums' memory, a race on the inputs could not be ruled out.
+  task_.also_sample = options.also_sample && fast && task_.wide != nullptr;
   task_.seen = task_.seen || !task_.by_sample;
 }
 

@@ -75,13 +75,13 @@ TG_HOST_DEVICE inline bool samples_all(const ScanParams& params) {
   return params.task.samples == p.m * p.n * (p.shares_d() ? 1 : p.batch);
 }
 
-__device__ inline void confirm_sample(const ScanParams& params, Crew& crew) {
+__device__ inline void confirm_sample(const ScanParams& params, Crew& crew, bool votes) {
   const uint32_t seed = params.task.seed.now();
   crew.by_warps(params.task.samples, [&](int64_t i) {
     confirm_element(params,
                     samples_all(params) ? position_of(params.gemm.problem, i)
                                         : sample_position(params.gemm, static_cast<int>(i), seed),
-                    0, i < PrecisionVotes::kMost);
+                    0, votes && i < PrecisionVotes::kMost);
   });
 }
 

@@ -80,14 +80,16 @@ class Inquiry {
              (state_.screen.skipped != 0 || task_.by_sample ? kSkipped : 0);
     });
     Outcome outcome;
-    if (flags != 0) {
+    if (flags != 0 || task_.also_sample) {
       if ((flags & kCensus) != 0) {
         crew_.step(params_.lines.pieces(), kScanWarps,
                    [&](const Share& share) { take_census(params_, share); });
       }
       if (!lost_c(params_.gemm)) {
         if ((flags & kSuspects) != 0) confirm_suspects(params_, crew_);
-        if ((flags & kSkipped) != 0) confirm_sample(params_, crew_);
+        // Where the screen has seen every line, it has judged their precision too.
+        const bool skipped = (flags & kSkipped) != 0;
+        if (skipped || task_.also_sample) confirm_sample(params_, crew_, skipped);
       }
       if (task_.wide != nullptr && !task_.by_sample && reads_product(params_.gemm) &&
           crew_.decide([&] { return accuses(); }))
@@ -235,7 +237,7 @@ class Inquiry {
       wide_.screen();
     }
     confirm_suspects(params_, crew_);
-    confirm_sample(params_, crew_);
+    confirm_sample(params_, crew_, false);
     return crew_.decide([&] { return state_.recomputed.wrong == 0; }) != 0;
   }
 

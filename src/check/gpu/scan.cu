@@ -109,7 +109,7 @@ extern "C" __global__ void __launch_bounds__(kScanThreads, 3)
   // go from here, nothing that they do changes the way of one that starts later.
   const uint4 head = __ldcg(reinterpret_cast<const uint4*>(&state));
   const bool flagged = __ldcg(&state.flagged) != 0 || (task.seen && head.w >= kInfiniteMagnitude);
-  if (flagged || task.wide_first || task.by_sample) return inquire(params);
+  if (flagged || task.wide_first || task.by_sample || task.also_sample) return inquire(params);
   if (!task.seen || task.floats > 0) return finish_unflagged(params);
   // With nothing to look at or to zero, the blocks need not even count each other.
   if (blockIdx.x + threadIdx.x != 0) return;

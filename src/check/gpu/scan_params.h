@@ -58,6 +58,7 @@ struct ScanTask {
   bool linear = false;          // Checksums of the stored D mean something.
   bool wide_first = false;      // The wide checksums are the screen; otherwise they follow a flag.
   bool by_sample = false;       // There is no screen.
+  bool also_sample = false;     // There is one, and the sample is recomputed even if it passes.
   bool repair = false;
   int samples = 0;  // Elements to recompute where lines go unscreened. 0 if it is only a scan.
   Seed seed;
