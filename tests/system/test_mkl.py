@@ -15,6 +15,9 @@ pytestmark = [
     pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="the bug needs two cores"),
 ]
 TWO_THREADS = {"OMP_NUM_THREADS": 2, "MKL_NUM_THREADS": 2, "MKL_THREADING_LAYER": "INTEL"}
+# On Intel's processors MKL has other kernels, which get this product right.
+if "GenuineIntel" in Path("/proc/cpuinfo").read_text():
+    TWO_THREADS["MKL_CBWR"] = "COMPATIBLE"
 
 
 @pytest.fixture(scope="module")
