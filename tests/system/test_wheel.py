@@ -6,6 +6,8 @@ import zipfile
 
 import pytest
 from conftest import ROOT, execute
+from packaging.tags import sys_tags
+from packaging.utils import parse_wheel_filename
 
 WHEELS = sorted(ROOT.glob("dist/*.whl"))
 pytestmark = pytest.mark.skipif(not WHEELS, reason="scripts/wheel has not been run")
@@ -21,6 +23,8 @@ print([(finding.call, finding.kind) for finding in truegemm.findings()])
 
 
 def test_it_reports_a_planted_nan_from_a_new_environment(tmp_path):
+    if all(parse_wheel_filename(wheel.name)[3].isdisjoint(sys_tags()) for wheel in WHEELS):
+        pytest.skip("dist/ has no wheel for this Python")
     # A space must not cut LD_PRELOAD in two.
     programs = tmp_path / "new environment/bin"
     assert execute(sys.executable, "-m", "venv", programs.parent).returncode == 0
