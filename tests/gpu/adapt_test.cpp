@@ -153,8 +153,11 @@ TEST_F(Adapting, AQueueServesEverySolutionAndIsLeftEmpty) {
   Dice dice(61);
   const Spec plain = Spec::of(Type::bf16, 2600, 2008, 328);
   const Spec small = Spec::of(Type::bf16, 1400, 904, 328);
-  for (const auto& [spec, hint] :
-       {std::pair{plain, SmHint()}, {small, {11, 4}}, {dice.scatter(small), {}}}) {
+  for (const auto& [spec, hint] : {std::pair{plain, SmHint()},
+                                   {small, {11, 4}},
+                                   {small, {11, 0, true}},
+                                   {plain, {116, 0, true}},
+                                   {dice.scatter(small), {}}}) {
     Trial trial(machine(), spec);
     const auto& [problem, operands] = trial.gemm();
     Limits given = limits();

@@ -169,11 +169,17 @@ class HopperPlan final : public Plan {
           cuda::driver().fill_async(queue.workspace, 0, sizeof(TileQueue), queue.stream),
           "emptying the tile queue"));
     }
-    const Schedule& schedule = params.job.schedule;
-    if (!design.queued && !design.gather &&
-        schedule.tickets() > static_cast<uint32_t>(schedule.workers))
-      params.job.queue = queue.tiles;
+    Schedule& schedule = params.job.schedule;
     const int cluster = strategy.cluster.size();
+    if (!design.queued && !design.gather && queue.tiles != nullptr) {
+      // The work stays divided for the hint, but between bursts the other SMs take their share.
+      if (limits_.hint.bursts) {
+        schedule.workers = static_cast<int>(std::clamp<int64_t>(
+            limits_.gpu->properties().sm_count / cluster, schedule.workers, schedule.tickets()));
+      }
+      if (schedule.tickets() > static_cast<uint32_t>(schedule.workers))
+        params.job.queue = queue.tiles;
+    }
     Grid grid{.blocks = int64_t{schedule.workers} * cluster,
               .threads = strategy.shape.tile.threads(),
               .shared_bytes = block.shared_bytes,
