@@ -3,6 +3,7 @@
 // along the inner side, so it is part of a column of D.
 #pragma once
 
+#include "backends/hopper/addend.cuh"
 #include "backends/hopper/formula.cuh"
 #include "backends/hopper/largest.cuh"
 #include "backends/hopper/wgmma.cuh"
@@ -91,6 +92,8 @@ class Epilogue {
       const BoxWriter boxes(params_, work_, store_buffer);
       if (job_.form == Form::plain)
         return write_straight<Pair, Form::plain>(acc, scalars, rounder, boxes);
+      if (job_.form == Form::with_c)
+        return write_straight<Pair, Form::with_c>(acc, scalars, rounder, boxes);
       has_gelu ? write_straight<Pair, Form::gelu>(acc, scalars, rounder, boxes)
                : write_straight<Pair, Form::affine>(acc, scalars, rounder, boxes);
     };
@@ -112,6 +115,8 @@ class Epilogue {
     const Problem& problem = job_.gemm.problem;
     const float floor = problem.activation == Activation::relu ? 0 : -INFINITY;
     ColumnVector<kTile.inner> bias = bias_;
+    [[maybe_unused]] AddendReader c(job_.gemm, work_);
+    if constexpr (kForm == Form::with_c) c.request(0);
 #pragma unroll
     for (int first = 0; first < kTile.inner; first += 64) {
       Chunk chunk{first, {}};
@@ -122,8 +127,19 @@ class Epilogue {
         chunk.map(
             [&](float x, int, int column) { return fmaf(x, scalars.factor, addends.at(column)); });
       }
+      if constexpr (kForm == Form::with_c) {
+        const Box box = c.take();
+        if (first + 64 < kTile.inner) c.request(first + 64);
+#pragma unroll
+        for (int i = 0; i < 32; ++i) {
+          const Pair& pair = reinterpret_cast<const Pair&>(box.words[i / 2]);
+          chunk.values[i] = fmaf(scalars.beta, i % 2 == 0 ? __low2float(pair) : __high2float(pair),
+                                 chunk.values[i]);
+        }
+      }
       if constexpr (kForm == Form::gelu) chunk.map([](float x, int, int) { return gelu(x); });
-      writer.put(first / 64, rounder.round<Pair, kForm == Form::affine>(chunk, floor));
+      constexpr bool kMayHaveRelu = kForm == Form::affine || kForm == Form::with_c;
+      writer.put(first / 64, rounder.round<Pair, kMayHaveRelu>(chunk, floor));
     }
   }
 

@@ -67,9 +67,16 @@ Form form_of(const Gemm& gemm) {
   const auto& [p, operands] = gemm;
   // An alpha on the device needs the general form, because it may be 0.
   if (size_of(p.d.type) != 2 || operands.alpha.device != nullptr || operands.alpha.value == 0 ||
-      operands.beta.may_be_nonzero() || p.bias.col_stride != 0 || p.scale_a.row_stride != 0 ||
-      p.scale_b.col_stride != 0) {
+      p.bias.col_stride != 0 || p.scale_a.row_stride != 0 || p.scale_b.col_stride != 0) {
     return Form::general;
+  }
+  if (operands.beta.may_be_nonzero()) {
+    // So does a beta on the device.
+    const bool like_d = p.c.type == p.d.type && p.c.column_major() && lines_aligned(p.c, p.batch);
+    return like_d && maps_d(p) && p.strided() && operands.beta.device == nullptr &&
+                   p.activation != Activation::gelu
+               ? Form::with_c
+               : Form::general;
   }
   if (p.activation == Activation::gelu) return Form::gelu;
   const bool bare = operands.alpha.value == 1 && !p.bias.present() && !p.scale_a.present() &&

@@ -159,6 +159,7 @@ class HopperPlan final : public Plan {
         .inner_map = {},
         .outer_map = {},
         .d_map = {},
+        .c_map = {},
         .inner = block.inner,
         .outer = block.outer,
         .shared = block.shared,

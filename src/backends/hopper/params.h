@@ -23,6 +23,7 @@ enum class Form : uint8_t {
   plain,    // D is just A B.
   affine,   // D is A B times a scalar, plus a bias along m, with or without ReLU.
   gelu,     // The same, with GELU.
+  with_c,   // Like `affine`, plus beta times an aligned C of D's type.
   general,  // Any epilogue. It is slower.
 };
 
@@ -77,6 +78,7 @@ struct GemmParams {
   TensorMap inner_map;  // A
   TensorMap outer_map;  // B
   TensorMap d_map;
+  TensorMap c_map;  // For Form::with_c, to prefetch C.
   TileLoad inner;
   TileLoad outer;
   SharedLayout shared;

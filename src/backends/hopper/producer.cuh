@@ -112,6 +112,18 @@ __device__ inline void announce_end(const Ring& ring, bool writes) {
   ptx::mbarrier_arrive(shared_pointer<uint64_t>(ring.full()));
 }
 
+// Fetches a tile of C into L2, in boxes of 64 x 64.
+__device__ inline void prefetch_c(const GemmParams& params, const Assignment& work) {
+  const auto& [problem, operands] = params.job.gemm;
+  const int2 origin = origin_in_map(problem.c, operands.c, work.batch);
+#pragma unroll 1
+  for (int outer = work.outer.begin; outer < work.outer.end; outer += 64) {
+#pragma unroll 1
+    for (int inner = work.inner.begin; inner < work.inner.end; inner += 64)
+      prefetch_box(&params.c_map, inner, outer, origin);
+  }
+}
+
 // Exactly one thread of the block calls this.
 __device__ __forceinline__ void produce_with_tma(const GemmParams& params, Ring ring, int worker,
                                                  int rank) {
@@ -133,6 +145,10 @@ __device__ __forceinline__ void produce_with_tma(const GemmParams& params, Ring 
                      first_k, origin_in_map(problem.b, operands.b, task.batch, task.terms.begin));
     ring.wait_empty();
     ring.assignment() = task;
+    // C must arrive in time for the epilogue, but not so early that A and B push it out again.
+    constexpr int kStepsAhead = 8;
+    const int step_for_c =
+        job.form == Form::with_c && task.slot < 0 ? max(task.steps - kStepsAhead, 0) : -1;
 
 #pragma unroll 1
     for (int step = 0; step < task.steps; ++step, ring.advance()) {
@@ -144,6 +160,7 @@ __device__ __forceinline__ void produce_with_tma(const GemmParams& params, Ring 
       waited = true;
       inner.copy(job.step_length(), ring.inner(), full);
       outer.copy(job.step_length(), ring.outer(), full);
+      if (step == step_for_c) prefetch_c(params, task);
     }
   }
   announce_end(ring, true);

@@ -91,6 +91,13 @@ __device__ inline void prefetch_tensor_map(const void* map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
 }
 
+// Fetches one box of a tensor map into L2. `origin` holds its last two coordinates.
+__device__ inline void prefetch_box(const void* map, int x, int y, int2 origin) {
+  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(map),
+               "r"(x), "r"(y), "r"(origin.x), "r"(origin.y)
+               : "memory");
+}
+
 // Stores four 8 x 8 matrices of 16-bit elements. Lane l gives the address of row l % 8 of matrix l
 // / 8.
 __device__ inline void store_matrices(uint32_t row, const uint32_t* words) {

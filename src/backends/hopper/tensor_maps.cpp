@@ -50,6 +50,8 @@ Status encode_tensor_maps(GemmParams& params) {
   const auto& [p, operands] = params.job.gemm;
   if (params.maps_d) TG_TRY(encode(params.d_map, p, {p.d, operands.d, p.m, p.n}, 16));
   if (params.gather) return {};
+  if (params.job.form == Form::with_c)
+    TG_TRY(encode(params.c_map, p, {p.c, operands.c, p.m, p.n}, 64));
   TG_TRY(encode(params.inner_map, p, {p.a, operands.a, p.m, p.k}, params.inner.box_rows));
   return encode(params.outer_map, p, {p.b, operands.b, p.k, p.n}, params.outer.box_rows);
 }
