@@ -79,6 +79,20 @@ void Budget::limit_replays(ReplaySampling& replays, const ShapeKey& problem, dou
   replays.seed = static_cast<uint32_t>(random_bits(seed_, replays.number));
 }
 
+bool NodePicker::picks(uint64_t capture, const ShapeKey& problem, double call_ns,
+                       int64_t parts_per_million) {
+  constexpr double kIdleNodesNs = 4000;
+  constexpr double kShareOfBudget = 0.5;
+  if (capture != capture_) *this = {};
+  capture_ = capture;
+  credit_ns_ += kShareOfBudget * 1e-6 * static_cast<double>(parts_per_million) * call_ns;
+  const size_t bit = problem.hash() % seen_.size();
+  if (seen_[bit] && credit_ns_ < kIdleNodesNs) return false;
+  seen_[bit] = true;
+  credit_ns_ -= kIdleNodesNs;
+  return true;
+}
+
 SamplingPolicy::SamplingPolicy(const Settings& settings, uint64_t seed, Budget::Clock clock)
     : from_(settings.scan_from),
       until_(settings.scan_until > 0 ? settings.scan_until : UINT64_MAX),

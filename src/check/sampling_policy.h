@@ -6,6 +6,7 @@
 
 #include <array>
 #include <atomic>
+#include <bitset>
 #include <memory>
 
 #include "check/replay_sampling.h"
@@ -37,6 +38,7 @@ class Budget {
   // random.
   bool admits(uint64_t number, const ShapeKey& problem);
   void spend(int64_t ns);
+  int64_t parts_per_million() const { return parts_per_million_; }
 
   // Sets the probability with which the replays of a captured call are checked.
   void limit_replays(ReplaySampling& replays, const ShapeKey& problem, double check_ns,
@@ -55,6 +57,20 @@ class Budget {
   FirstCalls first_calls_;
 };
 
+// Picks the captured calls that get a check's nodes under a budget. A node costs time at every
+// replay even if it does nothing, so short calls cannot all have them. The choice depends only on
+// the calls so far in the capture, so that a capture of the same calls gets the same nodes.
+class NodePicker {
+ public:
+  // `call_ns` is an estimate. The first call of each problem in a capture is always picked.
+  bool picks(uint64_t capture, const ShapeKey& problem, double call_ns, int64_t parts_per_million);
+
+ private:
+  uint64_t capture_ = 0;
+  double credit_ns_ = 0;
+  std::bitset<1024> seen_;  // By the hash of the problem.
+};
+
 class SamplingPolicy {
  public:
   SamplingPolicy(const Settings& settings, uint64_t seed, Budget::Clock clock);
@@ -70,6 +86,8 @@ class SamplingPolicy {
   bool samples() const {
     return from_ > 1 || until_ != UINT64_MAX || every_ > 1 || stops_ || budget_;
   }
+  // Returns whether every selected call is at least scanned.
+  bool always_scans() const { return scans_; }
   // It selects one call in this many.
   uint64_t interval() const { return every_; }
   // Null if there is no budget.

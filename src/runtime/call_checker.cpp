@@ -31,17 +31,11 @@ CallRecord record_of(const Call& call, uint64_t number, const Selection& selecti
 
 ReplaySampling replay_sampling(const Call& call, uint64_t number, const SamplingPolicy& policy) {
   if (!call.operation.is_call() || !is_sampled_at_replay(call, policy)) return {};
-  // A replay is not timed, so the budget works from estimates. No GPU computes many more flops than
-  // this in the time that it takes to move a byte.
-  constexpr double kFlopsPerByte = 250;
-  constexpr double kLaunchNs = 3000;
   const Operation& operation = call.operation;
   const Device& gpu = *call.gpu->device;
-  const double call_ns =
-      kLaunchNs + std::max(operation.bytes(), operation.flops() / kFlopsPerByte) /
-                      gpu.properties().bytes_per_ns;
   return policy.for_replays(number, operation.key(),
-                            GpuProductCheck::predicted_replay_ns(gpu, operation.bytes()), call_ns);
+                            GpuProductCheck::predicted_replay_ns(gpu, operation.bytes()),
+                            estimated_replay_ns(call));
 }
 
 // Problems of one shape can differ in their gaps. They have no batch, so its place holds D's

@@ -18,6 +18,9 @@ inline bool is_sampled_at_replay(const Call& call, const SamplingPolicy& policy)
          call.gpu->device->is_capturing(call.launch.stream);
 }
 
+// A replay is not timed, so a budget works from this estimate.
+double estimated_replay_ns(const Call& call);
+
 class Sampler {
  public:
   Sampler(SamplingPolicy& policy, Counts& counts, const GpuContexts& contexts)
@@ -50,6 +53,8 @@ class Sampler {
         policy_.budget() == nullptr || policy_.budget()->admits(number, problem);
     return {number, affordable ? full : policy_.least_level(), Coverage::not_sampled};
   }
+
+  bool can_afford_nodes(const Call& call) const;
 
   SamplingPolicy& policy_;
   Counts& counts_;

@@ -21,6 +21,23 @@ Operation product_of(int64_t m, Type type = Type::f16, int64_t tokens = 8) {
 int64_t now = 0;
 int64_t fake_clock() { return now; }
 
+TEST(Budget, GivesNodesToFewShortCallsAndToTheSameOnesInEveryCapture) {
+  NodePicker picker;
+  const auto picked = [&](uint64_t capture, double call_ns) {
+    std::vector<int> calls;
+    for (int call = 0; call < 1000; ++call) {
+      if (picker.picks(capture, product_of(1 + call % 3).key(), call_ns, 10'000))
+        calls.push_back(call);
+    }
+    return calls;
+  };
+  const std::vector<int> first = picked(1, 20'000);
+  EXPECT_EQ(first.size(), 25U);
+  EXPECT_EQ(first[2], 2);
+  EXPECT_EQ(picked(2, 20'000), first);
+  EXPECT_EQ(picked(3, 1e6).size(), 1000U);
+}
+
 TEST(Budget, HoldsItsShareWhateverTheCallsCost) {
   for (const int64_t call_ns : {200, 20'000, 5'000'000}) {
     const auto budget = std::make_unique<Budget>(10'000, 1, fake_clock);
