@@ -27,7 +27,8 @@ Selection::Selection(const Call& call, const adapt::Original& original, adapt::A
     : Selection(call) {
   plan_ = &adapted_.emplace(adapter, original, launch_).plan();
   // The prediction is for a whole GPU, and so not for the adapter's replacement.
-  if (plan() == original.plan) predicted_saving_ns_ = predicted_saving_ns;
+  if (plan() == (original.challenger ? original.challenger : original.plan))
+    predicted_saving_ns_ = predicted_saving_ns;
   if (!is_routed() || plan()->workspace_bytes() <= launch_.workspace_bytes) return;
   const GpuScratch::Lease& lease = scratch_.emplace(scratch, launch_.stream);
   launch_.workspace = lease.data();
@@ -138,7 +139,12 @@ Selection PlanSelector::route_on_gpu(const Call& call, Router& router) const {
   const Choice library;
   const Choice& choice =
       operands.beta.may_be_nonzero() && loses_with_c(best, problem, limits) ? library : best;
-  const std::shared_ptr<const Plan>& plan = choice.plan ? choice.plan : *call.default_plan;
+  // A graph must get the same kernels at every capture, so it follows the rules.
+  const bool is_timed = best.challenger && call.gpu->adapter != nullptr &&
+                        call.sm_count_target == 0 && settings_.adaptive_force == 0 &&
+                        !call.gpu->device->is_capturing(call.launch.stream);
+  const std::shared_ptr<const Plan>& plan =
+      choice.plan && !is_timed ? choice.plan : *call.default_plan;
 
   // The adaptive mode makes its own plans under these limits. The scratch memory serves one stream
   // at a time, so it plans for the caller's workspace if that is ample.
@@ -146,7 +152,14 @@ Selection PlanSelector::route_on_gpu(const Call& call, Router& router) const {
   if (call.launch.workspace_bytes >= std::max(kAmpleBytes, plan->workspace_bytes()))
     limits.workspace_bytes = call.launch.workspace_bytes;
   limits.solution = choice.pinned ? choice.solution : -1;
-  const adapt::Original original{problem, plan, limits, choice.only_backend(), choice.pinned};
+  const adapt::Original original{.problem = problem,
+                                 .plan = plan,
+                                 .limits = limits,
+                                 .only_backend = choice.only_backend(),
+                                 .pinned = choice.pinned,
+                                 .challenger = is_timed ? best.challenger : nullptr,
+                                 .challenger_is_favoured = choice.plan != nullptr,
+                                 .adds_c = operands.beta.may_be_nonzero()};
   return {call, original, call.gpu->adapter, call.gpu->scratch.get(), choice.predicted_saving_ns};
 }
 

@@ -69,6 +69,15 @@ constexpr Rule kChallenger = {
     .accepts = kAcceptsAll,
     .why = [](const Problem&, const Limits&) { return std::string(); }};
 
+constexpr Rule kChallengerOnGpu = {
+    .enumerates =
+        [](const Backend& backend, const Problem& problem, const Limits& limits) {
+          return backend.traits.rivals_vendor && is_close_to_vendor(problem, limits);
+        },
+    .accepts = [](const Plan& plan, const Problem& problem,
+                  const Limits&) { return is_worth_timing(problem, plan); },
+    .why = [](const Problem&, const Limits&) { return std::string(); }};
+
 Result<Choice> prepare(const Backend& backend, const Problem& problem, const Limits& limits) {
   if (!backend.serves(problem.memory)) {
     return unsupported("{} does not work on {} memory", backend.name,
@@ -138,6 +147,10 @@ Result<Choice> choose_by_rules(const SelectionRequest& request) {
 
 std::optional<Choice> challenger_on_host(const Problem& problem, const Limits& limits) {
   return best_under(kChallenger, problem, limits);
+}
+
+std::optional<Choice> challenger_on_gpu(const Problem& problem, const Limits& limits) {
+  return best_under(kChallengerOnGpu, problem, limits);
 }
 
 Result<Choice> choose(const Problem& problem, const Limits& limits, std::string_view name) {

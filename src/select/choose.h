@@ -47,6 +47,9 @@ struct Choice {
   bool tuned = false;  // It comes from the tuning file.
   // If set, the class's contest says for each call whether `plan` or the library runs it.
   ProblemClass* problem_class = nullptr;
+  // If set, the times of real launches on a GPU decide between this plan and the library. It is
+  // `plan`, if the rules expect it to win.
+  std::shared_ptr<const Plan> challenger;
   // What each call on a GPU is expected to save against the program's library, if that is known.
   std::optional<double> predicted_saving_ns;
 
@@ -62,6 +65,9 @@ Result<Choice> choose_by_rules(const SelectionRequest& request);
 
 // Returns the plan of ours that competes with the program's BLAS, if there is one.
 std::optional<Choice> challenger_on_host(const Problem& problem, const Limits& limits);
+
+// The same for the library on a GPU. There is none where the rules are sure of the winner.
+std::optional<Choice> challenger_on_gpu(const Problem& problem, const Limits& limits);
 
 // Prepares the backend of that name. With an empty name, the rules choose among all the backends.
 Result<Choice> choose(const Problem& problem, const Limits& limits, std::string_view name);

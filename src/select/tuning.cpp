@@ -218,6 +218,21 @@ Choice Tuning::with_contest(const SelectionRequest& request, Choice usual) {
   return learner_.enter(request, usual, std::move(*own));
 }
 
+void Tuning::add_challenger(const SelectionRequest& request, Choice& usual) {
+  const auto& [problem, limits] = std::tie(request.problem, request.limits);
+  if (mode_ == Mode::off || !request.can_forward || !follows_measurements(limits) || usual.tuned ||
+      !limits.preferred.empty())
+    return;
+  const std::optional<Choice> own = challenger_on_gpu(problem, limits);
+  if (!own) return;
+  if (const LockedFile file = locked_file();
+      !file->empty() && file->blocks(TuningKey::of(problem, limits), own->backend_name(), -1))
+    return;
+  usual.challenger = usual.plan ? usual.plan : own->plan;
+  usual.why += text("; the times of real launches will decide between {} and the library",
+                    own->backend_name());
+}
+
 Result<Choice> Tuning::choose(const SelectionRequest& request) {
   Result<Choice> choice = choose_by_rules(request);
   TG_TRY(choice);
@@ -231,6 +246,7 @@ Result<Choice> Tuning::choose(const SelectionRequest& request) {
     choice->predicted_saving_ns =
         predicted_saving_ns(*choice->plan, request.problem, request.limits);
   }
+  if (request.problem.memory == Memory::device) add_challenger(request, *choice);
   if (explains_) say(explanation(request.problem, *choice));
   return choice;
 }

@@ -57,6 +57,8 @@ class Tuning {
   std::optional<Choice> correct(const SelectionRequest& request, const Choice& by_rules);
   // Returns `usual` as it is if there is nothing to learn about the request.
   Choice with_contest(const SelectionRequest& request, Choice usual);
+  // Its counterpart on a GPU, where select/adapt does the timing.
+  void add_challenger(const SelectionRequest& request, Choice& usual);
   // The file is read at its first use.
   LockedFile locked_file();
   Result<measure::Machine*> machine_for(const Limits& limits, Memory memory);

@@ -59,4 +59,14 @@ bool is_competitive(const Problem& p, const Plan& plan) {
   return plan.predicted_ns() < kSlowest * misaligned_vendor_ns(p);
 }
 
+bool is_close_to_vendor(const Problem& p, const Limits& limits) {
+  return limits.checked && !p.empty() && p.ordinary() && !misaligned(p);
+}
+
+bool is_worth_timing(const Problem& p, const Plan& plan) {
+  // The time of a shorter launch is mostly that of the host.
+  constexpr double kShortestNs = 15'000;
+  return plan.predicted_ns() >= kShortestNs && is_competitive(p, plan);
+}
+
 }  // namespace tg

@@ -19,4 +19,8 @@ bool beats_vendor(const Plan& plan, const Problem& problem, const Limits& limits
 // Returns whether a GPU plan is predicted to be anywhere near the vendor's speed.
 bool is_competitive(const Problem& problem, const Plan& plan);
 
+// Returns whether only a measurement can tell if a plan with fused checks beats the vendor's.
+bool is_close_to_vendor(const Problem& problem, const Limits& limits);
+bool is_worth_timing(const Problem& problem, const Plan& plan);
+
 }  // namespace tg

@@ -108,6 +108,20 @@ TEST(Marks, AreCountedAcrossTheWrap) {
   EXPECT_FALSE(adapt::clears_slots(2));
 }
 
+// Every second call is slow in either plan, and each plan's first two runs are slower still.
+TEST(PlanTimings, AWrongGuessBetweenTwoPlansIsCorrected) {
+  for (const size_t faster : {0, 1}) {
+    PlanTimings timings = PlanTimings::of_two(1 - faster);
+    EXPECT_EQ(timings.fastest(), 1 - faster);
+    for (int call = 0; timings.wants_time(); ++call) {
+      const size_t plan = timings.start();
+      const double first_runs = call < 4 && plan == faster ? 1000 : 0;
+      timings.finish(plan, (plan == faster ? 100 : 105) + call % 2 * 30 + first_runs);
+    }
+    EXPECT_EQ(timings.fastest(), faster);
+  }
+}
+
 TEST(PlanTimings, TheFastestWinsOnceAllTimesAreIn) {
   PlanTimings timings(4, false, 1e4);
   std::vector<size_t> started;

@@ -34,8 +34,10 @@ void add_best(const Backend& backend, const Problem& problem, const Limits& limi
 }  // namespace
 
 Plans alternatives(const Original& original, const SmHint& hint) {
-  const auto& [problem, plan, given, only_backend, pinned] = original;
-  Limits limits = given;
+  if (hint.sms == 0 && original.challenger) return {original.challenger, nullptr};
+  const auto& [problem, plan, only_backend, pinned] =
+      std::tie(original.problem, original.plan, original.only_backend, original.pinned);
+  Limits limits = original.limits;
   limits.hint = hint;
   if (limits.deterministic && !limits.uniform_order) {
     if (!plan->sums_in_order()) return {nullptr};

@@ -15,6 +15,10 @@ struct Original {
   std::string_view only_backend;  // The backend that must run the call, or empty if any may.
   // Whether the caller or a tuning file fixed the solution. `limits.solution` then holds it.
   bool pinned = false;
+  // If set, it is timed against `plan`, which is the library's, even on the whole GPU.
+  std::shared_ptr<const Plan> challenger;
+  bool challenger_is_favoured = false;  // Whether it runs until the times are in, and in a graph.
+  bool adds_c = false;                  // That changes the times.
 };
 
 // Returns the candidates, the most promising first. Null stands for the original plan. The others

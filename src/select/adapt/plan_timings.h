@@ -16,6 +16,8 @@ class PlanTimings {
   // more often, over many bursts, and judged by its mean instead of its median. `launch_ns` is a
   // rough estimate of one launch's time.
   PlanTimings(size_t candidates, bool bursts, double launch_ns);
+  // For two plans on the whole GPU, whose times are close. `favoured` runs until they are known.
+  static PlanTimings of_two(size_t favoured);
 
   // Returns whether the next launch should be timed. If so, start() returns the candidate to run.
   bool wants_time() const { return started_ < total() && pause_ == 0; }
@@ -36,6 +38,10 @@ class PlanTimings {
   bool bursts_;
   // A round times each candidate once.
   size_t rounds_;
+  size_t warm_up_rounds_ = 0;  // The first of those, whose times do not count.
+  // Whether every second round runs backwards, so that a pattern in the program's calls, or a drift
+  // of the clocks, favours neither plan.
+  bool alternates_ = false;
   size_t pause_after_round_;  // The untimed launches between two rounds.
   // How many of those are left before the next round.
   size_t pause_ = 0;

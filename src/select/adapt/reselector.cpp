@@ -28,7 +28,10 @@ std::shared_ptr<Reselector::Candidates> Reselector::make_candidates(const Origin
   const Problem& p = original.problem;
   std::vector<std::shared_ptr<const Plan>> plans = alternatives(original, hint);
   if (!times_candidates_) plans.resize(1);
-  const PlanTimings timings(plans.size(), hint.bursts, plans[0] ? plans[0]->predicted_ns() : 0);
+  const PlanTimings timings =
+      hint.sms == 0 && plans.size() == 2
+          ? PlanTimings::of_two(original.challenger_is_favoured ? 0 : 1)
+          : PlanTimings(plans.size(), hint.bursts, plans[0] ? plans[0]->predicted_ns() : 0);
   auto candidates = std::make_shared<Candidates>(
       Candidates{std::move(plans), timings,
                  text("{} {} on {}", info(p.a.type).name, shape_text(p.m, p.n, p.k, p.batch),
@@ -40,9 +43,10 @@ std::shared_ptr<Reselector::Candidates> Reselector::make_candidates(const Origin
 const std::shared_ptr<const Plan>& Reselector::select(const Original& original,
                                                       const SmHint& hint) {
   last_ = nullptr;
-  if (hint.sms == 0 && original.limits.hint.sms == 0) return original.plan;
-  const Key key{original.problem,      original.limits, hint, original.plan->kernel_name(),
-                original.only_backend, original.pinned};
+  if (hint.sms == 0 && original.limits.hint.sms == 0 && !original.challenger) return original.plan;
+  const Key key{
+      original.problem,      original.limits, hint,           original.plan->kernel_name(),
+      original.only_backend, original.pinned, original.adds_c};
   auto found = candidates_.find(key);
   if (found == candidates_.end()) {
     if (candidates_.size() == kMostKeys) candidates_.clear();
@@ -60,7 +64,9 @@ const std::shared_ptr<const Plan>& Reselector::select(const Original& original,
   const std::shared_ptr<const Plan>& plan =
       candidates.plans[index] ? candidates.plans[index] : original.plan;
   if (timed) {
-    in_flight_.push_back({spare_.back(), found->second, index, plan->launch_overlap_ns()});
+    // A checked launch starts with the check's kernels, whichever plan it has.
+    const double overlap_ns = original.limits.checked ? 0 : plan->launch_overlap_ns();
+    in_flight_.push_back({spare_.back(), found->second, index, overlap_ns});
     spare_.pop_back();
     timing_now_ = true;
   }

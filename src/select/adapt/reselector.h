@@ -1,4 +1,5 @@
-// Chooses, for one stream, the plan that replaces a caller's plan under a hint.
+// Chooses, for one stream, the plan that replaces a caller's plan under a hint, or that challenges
+// the library on the whole GPU. The times include those of the call's check.
 //
 // For each combination of a problem, its plan and a hint, it lists the candidates once, times them
 // with events around the program's own launches, and remembers the fastest.
@@ -39,6 +40,7 @@ class Reselector {
     const char* kernel;
     std::string_view only_backend;
     bool pinned;
+    bool adds_c;
 
     bool operator==(const Key&) const = default;
     // Returns the key's hash, so that the type is its own hasher.
