@@ -6,10 +6,11 @@ set(TRUEGEMM_PORTABLE_KERNELS
     backends/general/general backends/reference/reference measure/kernels select/adapt/probe)
 set(TRUEGEMM_HOPPER_KERNELS backends/hopper/gemm backends/hopper/fixup backends/hopper/repack)
 
-# Machine code for the data-centre GPUs, and PTX for all others.
-set(portable_targets -gencode=arch=compute_75,code=compute_75)
-foreach(sm 80 90 100)
-  list(APPEND portable_targets -gencode=arch=compute_${sm},code=sm_${sm})
+# Machine code for the data-centre GPUs, and PTX for all others. A shorter list builds faster.
+set(TRUEGEMM_GPU_CODES compute_75 sm_80 sm_90 sm_100 CACHE STRING "What nvcc compiles the kernels to")
+foreach(code IN LISTS TRUEGEMM_GPU_CODES)
+  string(REPLACE sm_ compute_ architecture ${code})
+  list(APPEND portable_targets -gencode=arch=${architecture},code=${code})
 endforeach()
 set(hopper_targets -gencode=arch=compute_90a,code=sm_90a)
 

@@ -1,4 +1,5 @@
-// The interface that every checksum has.
+// The interface of a checksum that is taken in two steps. F32Checksum has more, since other kernels
+// run between its own.
 //
 // A checksum is Freivalds' check: it multiplies both sides of an equation by a random vector, which
 // takes O(n^2) operations where computing the output took O(n^3). Its threshold is statistical, so
@@ -6,8 +7,7 @@
 // docs/checks.md has the method.
 //
 //   HostChecksum    checks products on the host, in f64.
-//   F32Checksum     checks most products on a GPU, with kernels of its own.
-//   F64Checksum     checks the other products on a GPU, inside the scan kernel.
+//   F64Checksum     checks the products on a GPU that F32Checksum cannot, inside the scan kernel.
 //   SolveChecksum   checks triangular solves on the host.
 //
 // This is a concept and not a base class, because F64Checksum is device code, and because on a GPU

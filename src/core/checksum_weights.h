@@ -47,9 +47,8 @@ struct Seed {
   uint32_t first = 0;
   const uint32_t* replays = nullptr;  // The count of replays in device memory, or null.
 
-  TG_HOST_DEVICE constexpr uint32_t now() const {
-    return replays != nullptr ? first + *replays * 0x632be5abU : first;
-  }
+  TG_HOST_DEVICE constexpr uint32_t at(uint32_t count) const { return first + count * 0x632be5abU; }
+  TG_HOST_DEVICE constexpr uint32_t now() const { return at(replays != nullptr ? *replays : 0); }
 };
 
 // The results of a matrix-vector product: two vectors in device memory for each member of the

@@ -2,61 +2,14 @@
 #include <cmath>
 
 #include "bench/case.h"
-#include "check/gpu/product_check.h"
-#include "core/element.h"
-#include "gpu/on_gpu.h"
+#include "gpu/verifying.h"
 #include "measure/workload.h"
-#include "select/choose.h"
 
 namespace tg::testing {
 namespace {
 
-using Runner = std::function<void(const Plan&, const LaunchContext&)>;
-
-struct Outcome {
-  GpuCheckPool::Progress progress;
-  std::optional<Fault> fault;
-};
-
-class Verify : public OnHopper {
+class Verify : public Verifying {
  protected:
-  static Outcome verify(const Gemm& gemm, const Plan& plan, const Runner& run = nullptr,
-                        CheckOptions options = {.copy_limit = 64 * kMiB}) {
-    static const measure::Buffer& workspace = *new auto(must(machine().allocate(32 * kMiB)));
-    static uint64_t calls = 0;
-    if (options.seed == 0) options.seed = random_bits(9, calls++);
-    Stream stream = machine().stream();
-    const GpuProductCheck check(pool(), pool().acquire(stream).value(), gemm, plan,
-                                {stream, workspace.get(), 32 * kMiB}, options);
-    must(check.enqueue_before());
-    run ? run(plan, check.launch()) : must(plan.run(gemm.operands, check.launch()));
-    must(check.enqueue_after());
-    must(machine().gpu()->synchronize(stream, "verifying"));
-    Outcome outcome{pool().progress(check.slot()), std::nullopt};
-    if (outcome.progress.faults > 0) outcome.fault = pool().fault(check.slot());
-    pool().release(check.slot());
-    return outcome;
-  }
-
-  static void* address_of(const Operand& operand, const void* data, const Position& at) {
-    if (operand.indirect)
-      must(machine().copy(static_cast<void*>(&data),
-                          static_cast<const char*>(data) + sizeof data * at.batch, sizeof data));
-    return const_cast<void*>(advanced(data, operand.type, operand.index(at.batch, at.row, at.col)));
-  }
-
-  static double get(const Operand& operand, const void* data, const Position& at) {
-    uint64_t bits = 0;
-    must(machine().copy(&bits, address_of(operand, data, at), size_of(part_type(operand.type))));
-    return load(part_type(operand.type), &bits, 0);
-  }
-
-  static void put(const Operand& operand, const void* data, const Position& at, double value) {
-    uint64_t bits = 0;
-    store(part_type(operand.type), &bits, 0, value);
-    must(machine().copy(address_of(operand, data, at), &bits, size_of(part_type(operand.type))));
-  }
-
   // Returns how many of `trials` faults of `size` times rms(D) are reported at the right element.
   static int caught_in_cube(const char* backend, Type type, int side, double size, int trials) {
     const Problem p =
@@ -93,30 +46,6 @@ class Verify : public OnHopper {
     std::printf("%s: %d of %d caught at %g rms(D)\n", backend, caught, trials, size);
     return caught;
   }
-
-  static Spec any_real_spec(Random& random) {
-    const Type type = random.pick({Type::bf16, Type::bf16, Type::f16, Type::e4m3, Type::f32});
-    const int multiple = random.pick({1, 8});
-    const auto side = [&] { return round_up(random.between(1, random.pick({40, 700})), multiple); };
-    Spec spec = Spec::of(type, side(), side(), side());
-    if (is_fp8(type) || random.one_in(5)) spec.d.type = Type::f32;
-    spec = with_any_layout(random, spec);
-    spec.device_scalars = random.one_in(3);
-    if (spec.alpha == 0) spec.alpha = 4;
-    if (!is_fp8(type)) return spec;
-    spec.a.row_major = true;
-    spec.b.row_major = false;
-    spec.scale_a = spec.scale_b = per_tensor(Type::f32);
-    return spec;
-  }
-
-  static std::shared_ptr<const Plan> any_plan(const Problem& problem, Random& random) {
-    Limits given = limits(random.pick<size_t>({0, 500'000, 32 * kMiB}));
-    given.stream_k = random.pick({StreamK::automatic, StreamK::on});
-    return must(choose(problem, given,
-                       problem.a.type == Type::f32 || random.one_in(3) ? "reference" : "hopper"))
-        .plan;
-  }
 };
 
 TEST_F(Verify, OneWrongAccumulatorIsCaught) {
@@ -137,6 +66,8 @@ TEST_F(Verify, RightResultsPassTheChecksumsInEveryLayout) {
                                        : any_real_spec(random);
     Trial trial(machine(), spec);
     const auto plan = any_plan(trial.gemm().problem, random);
+    // From its third run on, a plan with fused checks usually supplies the only sums of D.
+    for (int run = random.pick({0, 2}); run > 0; --run) plan->count_verified_run();
     const Outcome outcome = verify(trial.gemm(), *plan);
     const bool groups_divide_lines =
         spec.grouped == (trial.gemm().problem.d.column_major() ? Axis::m : Axis::n);
@@ -167,6 +98,7 @@ TEST_F(Verify, RandomDataPassesTheChecksums) {
     for (const char* backend : {"hopper", "cublaslt"}) {
       const Result<Choice> choice = choose(p, limits(), backend);
       if (!choice.ok()) continue;
+      for (int run = random.pick({0, 2}); run > 0; --run) choice->plan->count_verified_run();
       const Outcome outcome = verify({p, workload.operands(0)}, *choice->plan);
       EXPECT_TRUE(!outcome.progress.partial && outcome.progress.suspects == 0)
           << outcome.progress.suspects << " in " << backend << ", " << shape.label() << ", compute "

@@ -131,6 +131,27 @@ def contexts():
     print((pages[-1] - pages[1]) * os.sysconf("SC_PAGESIZE") // MIB)
 
 
+def decoding():
+    """The weights change in place now and then, and at last one of them becomes a NaN."""
+    layer = torch.nn.Linear(1024, 4096, device="cuda", dtype=torch.bfloat16).requires_grad_(False)
+    x = torch.randn(8, 1024, device="cuda", dtype=torch.bfloat16)
+    layer(x)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = layer(x)
+    for step in range(600):
+        x.normal_()
+        if step % 100 == 30:
+            layer.weight.normal_()
+        if step % 100 == 60:
+            layer.weight[step, 7] += 50
+        graph.replay()
+        assert torch.allclose(y, layer(x), rtol=0.02, atol=0.5)
+    layer.weight[5, 5] = torch.nan
+    graph.replay()
+    torch.cuda.synchronize()
+
+
 def jax_training():
     """Each step has its batch at a new address, so XLA captures the calls again."""
     os.environ["XLA_FLAGS"] = "--xla_gpu_enable_triton_gemm=false --xla_gpu_autotune_level=0"

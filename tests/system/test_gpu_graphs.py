@@ -34,6 +34,13 @@ def test_jax_trains_with_its_default_graphs(work, options):
     assert run.report["checked"] > (0 if "--budget" in options else 200)
 
 
+@pytest.mark.parametrize("options", [[], ["--fast"]], ids=["plain", "fast"])
+def test_weights_that_change_in_place_raise_no_alarm(work, options):
+    run = work.run(program("decoding"), *options)
+    assert run.findings("call", "kind", "origin") == [(2, "nan", "A")]
+    assert run.report["checked_by"]["verified"] >= 601
+
+
 def test_destroyed_graphs_give_everything_back(work):
     run = work.run(program("many_destroyed"))
     assert run.report["checked"] == 45_002

@@ -47,6 +47,13 @@ ScanLines lines_of(const Problem& problem, const Operand& operand, const void* d
   return lines;
 }
 
+void add(const RememberedCheck* remembered, ScanParams& params) {
+  if (remembered == nullptr) return;
+  params.weight_header = remembered->header;
+  params.weights = remembered->weights;
+  params.short_check = remembered->short_check;
+}
+
 template <typename T>
 T read(T& field) {
   return std::atomic_ref(field).load(std::memory_order_acquire);
@@ -75,9 +82,12 @@ Result<int> GpuCheckPool::reserve_device_memory(int64_t bytes) {
     TG_TRY(gpu_->zero_now(memory, bytes, kReserving));
     state_bytes = std::clamp(bytes / 5 / 256 * 256, kFewestStateBytes, kMostStateBytes);
     const int64_t vector_bytes = (bytes - state_bytes) / 3 / 256 * 256;
+    const int64_t weight_bytes = (bytes - state_bytes) / 4 / 256 * 256;
     char* const after_states = static_cast<char*>(memory) + state_bytes;
     vectors_.assign(after_states, vector_bytes);
-    scratch_.assign(after_states + vector_bytes, bytes - state_bytes - vector_bytes);
+    weights_.assign(after_states + vector_bytes, weight_bytes);
+    scratch_.assign(after_states + vector_bytes + weight_bytes,
+                    bytes - state_bytes - vector_bytes - weight_bytes);
   }
   const int slots = slots_in(state_bytes);
   states_ = static_cast<ScanState*>(memory);
@@ -152,6 +162,7 @@ std::optional<GpuCheckPool::Slot> GpuCheckPool::acquire(Stream stream, uint32_t 
 
 void GpuCheckPool::release(const Slot& slot) {
   ScanReport& report = report_of(slot);
+  if (slot.watched != 0) weights_.observe(slot.watched, read(report.fingerprint));
   if (slot.captured()) {
     report = {.scans = report.scans,
               .faults = report.faults,
@@ -167,19 +178,23 @@ void GpuCheckPool::release(const Slot& slot) {
 }
 
 Status GpuCheckPool::scan_before_call(const Slot& slot, const Gemm& gemm, Stream stream,
-                                      const ScanTask& task) const {
+                                      const ScanTask& task,
+                                      const RememberedCheck* remembered) const {
   // Every C is counted, not only one that the call overwrites: that is how a mask is recognised.
   const bool reads_c = gemm.operands.beta.may_be_nonzero() && gemm.operands.c != nullptr;
   if (!reads_c && task.mode != CheckMode::f64_checksums && !task.always_before) return {};
   ScanParams params{.before = true, .task = task, .gemm = gemm};
+  add(remembered, params);
   params.lines = lines_of(gemm.problem, gemm.problem.c, gemm.operands.c);
   return enqueue(params, slot, stream);
 }
 
 Status GpuCheckPool::scan_after_call(const Slot& slot, const Gemm& gemm,
                                      const Arithmetic& arithmetic, Stream stream,
-                                     const ScanTask& task) const {
+                                     const ScanTask& task,
+                                     const RememberedCheck* remembered) const {
   ScanParams params{.task = task, .gemm = gemm};
+  add(remembered, params);
   auto& [p, operands] = params.gemm;
   if (overwrites_c(gemm)) {
     operands.c = task.c_copy;
@@ -221,6 +236,7 @@ Status GpuCheckPool::enqueue(ScanParams& params, const Slot& slot, Stream stream
   params.report = reinterpret_cast<ScanReport*>(reports_.device) + slot.index;
   params.captured = slot.captured();
   params.sequence = slot.sequence;
+  params.is_gated = !params.task.gate.is_open();
   params.control = reinterpret_cast<const HostControl*>(control_.device);
   params.shared = shared_;
   params.capture_buffers = capture_buffers_.device;
@@ -244,10 +260,15 @@ Status GpuCheckPool::enqueue(ScanParams& params, const Slot& slot, Stream stream
   // few lines.
   const Problem& p = params.gemm.problem;
   int64_t warps = params.lines.pieces();
+  if (params.before && task.weights != WeightMode::read) warps = std::max(warps, sms * kScanWarps);
   if (verified && (!params.before || in_f64))
     warps = std::max({warps, p.m * p.batch, p.n * p.batch, p.k / 8, int64_t{task.samples}});
+  int64_t blocks = std::clamp<int64_t>(ceil_div<int64_t>(warps, kScanWarps), 1, most);
+  // A short check needs a block for each of its parts, and enough to read A quickly if it must.
+  if (const ShortCheck& check = params.short_check; check.mailboxes != nullptr && !params.before)
+    blocks = std::clamp<int64_t>(sms, check.fewest_blocks(), ShortCheck::kMostMailboxes);
   return gpu_->launch(kernel_,
-                      {.blocks = std::clamp<int64_t>(ceil_div<int64_t>(warps, kScanWarps), 1, most),
+                      {.blocks = blocks,
                        .threads = kScanThreads,
                        .shared_bytes = task.repair && !params.before ? general::kSharedBytes : 0,
                        .dependent_launch = true},

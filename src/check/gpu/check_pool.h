@@ -15,6 +15,7 @@
 
 #include "check/gpu/memory.h"
 #include "check/gpu/scan_params.h"
+#include "check/gpu/weight_table.h"
 #include "check/sampling_policy.h"
 #include "core/tensor_scan.h"
 #include "platform/device.h"
@@ -50,6 +51,7 @@ class GpuCheckPool {
     bool sampled = false;   // Whether only some replays of its graph are checked.
     int vectors = -1;       // The region that it leases from vectors(), or -1.
     int scratch = -1;       // The region that it leases from scratch(), or -1.
+    uint64_t watched = 0;   // The WeightTable's key for the fingerprint that it reports, or 0.
 
     bool captured() const { return stream_key.capture != 0; }
   };
@@ -90,17 +92,19 @@ class GpuCheckPool {
   CheckMemory& vectors() { return vectors_; }
   // The vectors of the f64 checksums, and copies of C.
   CheckMemory& scratch() { return scratch_; }
+  WeightTable& weights() { return weights_; }
   // These two return addresses in device memory.
   ScanState* state(const Slot& slot) const { return &states_[slot.index]; }
-  const SharedDeviceState* shared_state() const { return shared_; }
+  SharedDeviceState* shared_state() const { return shared_; }
 
   FirstCalls& first_calls() { return first_calls_; }
 
   // Each of these four enqueues at most one kernel.
-  Status scan_before_call(const Slot& slot, const Gemm& gemm, Stream stream,
-                          const ScanTask& task) const;
+  Status scan_before_call(const Slot& slot, const Gemm& gemm, Stream stream, const ScanTask& task,
+                          const RememberedCheck* remembered = nullptr) const;
   Status scan_after_call(const Slot& slot, const Gemm& gemm, const Arithmetic& arithmetic,
-                         Stream stream, const ScanTask& task = {}) const;
+                         Stream stream, const ScanTask& task = {},
+                         const RememberedCheck* remembered = nullptr) const;
   Status scan_tensor(const Slot& slot, const TensorScan& tensor, Stream stream) const;
   // Takes the place of scan_after_call() when the call has failed.
   Status abandon(const Slot& slot, Stream stream, const ScanTask& task) const;
@@ -130,6 +134,7 @@ class GpuCheckPool {
   const Device* gpu_ = nullptr;
   CheckMemory vectors_;
   CheckMemory scratch_;
+  WeightTable weights_;
   ScanState* states_ = nullptr;
   SharedDeviceState* shared_ = nullptr;
   MappedMemory reports_;

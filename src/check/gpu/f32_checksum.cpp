@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "check/options.h"
 
@@ -12,6 +13,11 @@ namespace {
 constexpr double kSumThreshold = 4;
 // The rms error of rounding is 0.42 unit roundoffs, so this is 6 standard deviations.
 constexpr double kRoundingThreshold = 2.5;
+
+// Dividing a job among more blocks than run at once lets it start with the part that is in L2.
+constexpr int kBlocksPerSm = 6;
+
+bool is_aligned(const void* address) { return reinterpret_cast<uintptr_t>(address) % 16 == 0; }
 
 }  // namespace
 
@@ -40,12 +46,15 @@ F32Checksum::Sources F32Checksum::possible(const Gemm& gemm) {
       (p.k % 8 != 0 || !lines_aligned(p.a, 1) || !lines_aligned(p.b, 1) || p.a.column_major())) {
     return {};
   }
-  const bool linear = has_checksums(p) && p.bias.col_stride == 0 && p.scale_a.row_stride == 0 &&
-                      p.scale_b.col_stride == 0;
+  // The scales of A's rows become factors of x, which only the sums across lines can have.
+  const bool scales_fit = (p.scale_a.row_stride == 0 || !p.a.column_major()) &&
+                          (p.batch == 1 || p.scale_a.row_stride + p.scale_b.col_stride == 0);
+  const bool linear = has_checksums(p) && p.bias.col_stride == 0 && scales_fit;
   // Fused sums cannot serve groups of rows, because the last tile of a group holds some rows of the
   // next group too.
-  return {p.grouped != Axis::m, linear && !(p.grouped == Axis::n && p.bias.present()) &&
-                                    fits_f32(p.c) && fits_f32(p.d) && fits_f32(p.bias)};
+  return {.fused = p.grouped != Axis::m,
+          .stored = linear && !(p.grouped == Axis::n && p.bias.present()) && fits_f32(p.c) &&
+                    fits_f32(p.d) && fits_f32(p.bias)};
 }
 
 F32Checksum::F32Checksum(const Site& site, const Gemm& gemm, const ChecksumTolerance& tolerance,
@@ -56,6 +65,46 @@ F32Checksum::F32Checksum(const Site& site, const Gemm& gemm, const ChecksumToler
       swapped_(!gemm.problem.d.column_major()),
       sources_(sources) {
   measure_alignment(gemm_);
+  // The accumulators lack the scales, so one x A cannot serve both sources.
+  if (has_row_scales()) sources_.fused = false;
+}
+
+bool F32Checksum::can_remember(const Problem& p) {
+  constexpr int64_t kFewestRows = 256;
+  constexpr int64_t kLongestSum = 1 << 16;
+  const int64_t rows = p.d.column_major() ? p.m : p.n;
+  return p.batch == 1 && p.strided() && rows >= kFewestRows && p.k <= kLongestSum;
+}
+
+bool F32Checksum::has_few_columns(const Problem& p) {
+  constexpr int64_t kMostColumns = 512;
+  const auto [rows, columns] = p.d.column_major() ? std::pair(p.m, p.n) : std::pair(p.n, p.m);
+  return can_remember(p) && columns <= kMostColumns && 2 * columns <= rows;
+}
+
+bool F32Checksum::can_be_short(const Gemm& given) {
+  if (!has_few_columns(given.problem) || !possible(given).stored) return false;
+  Gemm gemm = with_column_major_d(given);
+  measure_alignment(gemm);
+  const auto& [p, operands] = gemm;
+  const auto has_aligned_columns = [&](const Operand& operand) {
+    return operand.column_major() &&
+           (p.n == 1 ? operand.alignment >= 16 : lines_aligned(operand, 1));
+  };
+  return p.n <= ShortCheck::kMostColumns && p.m % 8 == 0 && p.k % 8 == 0 &&
+         has_aligned_columns(p.b) && has_aligned_columns(p.d) && !p.extras.block_scaled() &&
+         operands.alpha.device == nullptr && !operands.beta.may_be_nonzero() &&
+         (!p.bias.present() || is_aligned(operands.bias));
+}
+
+void F32Checksum::use_remembered(WeightHeader* header, bool captured) {
+  const bool is_short = sources_.stored && !sources_.fused && can_be_short(gemm_);
+  weight_mode_ = is_short ? WeightMode::short_check : WeightMode::remembered;
+  captured_ = captured;
+  header_ = header;
+  if (header == nullptr) return;
+  float* const sums = reinterpret_cast<float*>(header) + kWeightHeaderBytes / sizeof(float);
+  remembered_ = {sums, sums + round_up<int64_t>(gemm_.problem.k, 8)};
 }
 
 int64_t F32Checksum::lay_out(float* memory, Vectors* vectors) const {
@@ -71,24 +120,40 @@ int64_t F32Checksum::lay_out(float* memory, Vectors* vectors) const {
       vectors->*sums = {memory + used, memory + used + floats, shared ? 0 : length};
     used += 2 * floats;
   };
-  take(&Vectors::a, Axis::k, true);
   take(&Vectors::product, Axis::n, true);
   take(&Vectors::fused, Axis::n, sources_.fused);
   take(&Vectors::stored, Axis::n, sources_.stored);
-  take(&Vectors::c, Axis::n,
-       sources_.stored && operands.beta.may_be_nonzero() && operands.c != nullptr);
+  const bool sums_c = sources_.stored && operands.beta.may_be_nonzero() && operands.c != nullptr;
+  take(&Vectors::c, Axis::n, sums_c);
   take(&Vectors::bias, Axis::none, sources_.stored && p.bias.present());
+  take(&Vectors::largest_in_c, Axis::none, sums_c);
+  take(&Vectors::a, Axis::k, true);
+  take(&Vectors::new_product, Axis::n, weight_mode_ != WeightMode::read);
   return used;
 }
 
-void F32Checksum::place(float* memory, const Seed& seed, const ReplayGate& gate) {
-  lay_out(memory, &vectors_);
+int64_t F32Checksum::floats() const {
+  constexpr int64_t kMailboxFloats = ShortCheck::kMostMailboxes * sizeof(Mailbox) / sizeof(float);
+  return lay_out(nullptr) + (weight_mode_ == WeightMode::short_check ? kMailboxFloats : 0);
+}
+
+void F32Checksum::place(float* memory, const Seed& seed, ScanTask& task) {
+  task.vectors = memory;
+  task.floats = lay_out(memory, &vectors_);
+  // The fault handler must not clear the mailboxes, since a block may still be reading its own.
+  mailboxes_ = reinterpret_cast<Mailbox*>(memory + task.floats);
+  task.weights = weight_mode_;
+  task.has_row_scales = has_row_scales();
+  task.product = is_all_after_call() ? vectors_.new_product : vectors_.product;
+  task.largest_in_c = reinterpret_cast<const uint32_t*>(vectors_.largest_in_c.weighted);
+  search_seed_ = std::exchange(task.seed, seed);
   seed_ = seed;
-  gate_ = gate;
+  gate_ = task.gate;
 }
 
 GemvJob F32Checksum::columns_of(const Operand& operand, const void* data, Axis terms, Axis sums,
-                                const Sums& out, Matrix matrix) const {
+                                const Sums& out) const {
+  if (out.weighted == nullptr || gemm_.problem.empty()) return {};
   const int64_t rows = gemm_.problem.size(terms);
   const int64_t cols = gemm_.problem.size(sums);
   const Axis grouped = gemm_.problem.grouped;
@@ -98,29 +163,57 @@ GemvJob F32Checksum::columns_of(const Operand& operand, const void* data, Axis t
   const int64_t length = along ? rows : cols;
   GemvJob job{.data = data,
               .type = operand.type,
+              .element_bytes = static_cast<uint8_t>(size_of(operand.type)),
               .along = along,
               .vectorized = lines_aligned(operand, batch) && length % 8 == 0 &&
                             !(has_groups && (grouped == terms) == along),
+              .indirect = operand.indirect,
+              .groups_terms = grouped == terms,
               .length = static_cast<int>(length),
               .lines = static_cast<int>(along ? cols : rows),
               .line_stride = operand.leading_dimension(),
               .batch_stride = operand.batch_stride,
-              .indirect = operand.indirect,
               .group_ends = has_groups ? gemm_.operands.group_ends : nullptr,
-              .groups_terms = grouped == terms,
-              .span = along ? 16 * kGemvWidth : 128,
-              .batches = out.weighted != nullptr ? static_cast<int>(batch) : 0,
-              .scales = {},
-              .weights = {},
-              .out = out,
-              .largest = matrix != kMatrices ? &site_.state->largest[matrix] : nullptr};
-  // Long spans need fewer atomics, but short ones keep every SM busy to the end.
-  constexpr int kBlocksPerSm = 4;
-  const int shortest = along ? kGemvWidth : 8;
-  while (job.span > shortest &&
-         job.blocks() < int64_t{kBlocksPerSm} * site_.gpu.properties().sm_count)
-    job.span /= 2;
+              .batches = static_cast<int>(batch),
+              .out = out};
+  job.divide(int64_t{kBlocksPerSm} * site_.gpu.properties().sm_count);
   return job;
+}
+
+GemvJob F32Checksum::job_for_a() const {
+  const auto& [p, operands] = gemm_;
+  GemvJob job = columns_of(p.a, operands.a, Axis::m, Axis::k, vectors_.a);
+  job.largest = &site_.state->largest[swapped_ ? kMatrixB : kMatrixA];
+  job.scales = block_scales_of(gemm_, Axis::m);
+  if (has_row_scales()) job.line_scales = static_cast<const float*>(operands.scale_a);
+  return job;
+}
+
+GemvJob F32Checksum::job_for_b(const Sums& of_a, const Sums& out) const {
+  if (of_a.weighted == nullptr) return {};
+  GemvJob job = columns_of(gemm_.problem.b, gemm_.operands.b, Axis::k, Axis::n, out);
+  job.weights = of_a;
+  job.largest = &site_.state->largest[swapped_ ? kMatrixA : kMatrixB];
+  job.scales = block_scales_of(gemm_, Axis::n);
+  return job;
+}
+
+GemvJob F32Checksum::job_for_c() const {
+  GemvJob job = columns_of(gemm_.problem.c, gemm_.operands.c, Axis::m, Axis::n, vectors_.c);
+  job.largest = reinterpret_cast<uint32_t*>(vectors_.largest_in_c.weighted);
+  return job;
+}
+
+GemvJob F32Checksum::job_for_d() const {
+  GemvJob job = columns_of(gemm_.problem.d, gemm_.operands.d, Axis::m, Axis::n, vectors_.stored);
+  job.largest = &site_.state->largest[kMatrixD];
+  return job;
+}
+
+GemvJob F32Checksum::job_for_bias() const {
+  Operand bias = gemm_.problem.bias;
+  bias.alignment = is_aligned(gemm_.operands.bias) ? 16 : 1;
+  return columns_of(bias, gemm_.operands.bias, Axis::m, Axis::none, vectors_.bias);
 }
 
 Status F32Checksum::checksum_gemv(std::initializer_list<GemvJob> jobs,
@@ -141,61 +234,98 @@ Status F32Checksum::checksum_gemv(std::initializer_list<GemvJob> jobs,
       site_.stream, params);
 }
 
-Status F32Checksum::sum_inputs() const {
+Status F32Checksum::sum_a_and_addends() const {
+  if (!remembers()) return checksum_gemv({job_for_bias(), job_for_c(), job_for_a()});
   const auto& [p, operands] = gemm_;
-  GemvJob bias = columns_of(p.bias, operands.bias, Axis::m, Axis::none, vectors_.bias);
-  bias.vectorized = false;
-  GemvJob a =
-      columns_of(p.a, operands.a, Axis::m, Axis::k, vectors_.a, swapped_ ? kMatrixB : kMatrixA);
-  a.scales = block_scales_of(gemm_, Axis::m);
-  TG_TRY(checksum_gemv({bias, columns_of(p.c, operands.c, Axis::m, Axis::n, vectors_.c), a}));
-  GemvJob b = columns_of(p.b, operands.b, Axis::k, Axis::n, vectors_.product,
-                         swapped_ ? kMatrixA : kMatrixB);
-  b.scales = block_scales_of(gemm_, Axis::n);
-  b.weights = vectors_.a;
-  return checksum_gemv({b});
+  const bool has_addends = p.bias.present() || operands.beta.may_be_nonzero();
+  if (weight_mode_ == WeightMode::short_check || !sources_.stored || !has_addends) return {};
+  return checksum_gemv({job_for_bias(), job_for_c()});
+}
+
+Status F32Checksum::sum_b() const {
+  if (is_all_after_call()) return {};
+  return checksum_gemv({job_for_b(sums_of_a(), vectors_.product)});
+}
+
+Comparison F32Checksum::comparison() const {
+  const auto& [p, operands] = gemm_;
+  const auto scale_if = [](bool wanted, const void* data) {
+    return wanted ? static_cast<const float*>(data) : nullptr;
+  };
+  return {.n = static_cast<uint32_t>(p.n),
+          .batches = static_cast<uint32_t>(p.grouped == Axis::n ? 1 : p.batch),
+          .product = vectors_.product,
+          .fused = vectors_.fused,
+          .stored = vectors_.stored,
+          .c = vectors_.c,
+          .bias = vectors_.bias,
+          .alpha = operands.alpha,
+          .beta = operands.beta,
+          .scalar_type = p.scalar_type,
+          .scale_a = scale_if(p.scale_a.present() && p.scale_a.row_stride == 0, operands.scale_a),
+          .scale_b = scale_if(p.scale_b.present(), operands.scale_b),
+          .scale_b_stride = static_cast<int>(p.scale_b.col_stride),
+          .sum_tolerance = static_cast<float>(tolerance_.sum),
+          .rounding_tolerance = static_cast<float>(tolerance_.rounding),
+          .sum_floor = static_cast<float>(tolerance_.sum_floor),
+          .rounding_floor = static_cast<float>(tolerance_.rounding_floor),
+          .k = static_cast<float>(p.k),
+          .search = possible(gemm_).stored ? SmallRowSearch(gemm_, tolerance_) : SmallRowSearch()};
+}
+
+ShortCheck F32Checksum::short_check() const {
+  const auto& [p, operands] = gemm_;
+  const auto job = [](const Operand& operand, const void* data, int64_t length) {
+    return ShortJob{data, operand.col_stride * size_of(operand.type), static_cast<int>(length),
+                    operand.type, static_cast<uint8_t>(size_of(operand.type))};
+  };
+  ShortCheck check{.mailboxes = mailboxes_,
+                   .columns = static_cast<uint32_t>(p.n),
+                   .b = job(p.b, operands.b, header_ != nullptr ? p.k : 0),
+                   .d = job(p.d, operands.d, p.m),
+                   .bias = p.bias.present() ? job(p.bias, operands.bias, p.m) : ShortJob(),
+                   .remembered = remembered_,
+                   .seed = seed_,
+                   .alpha = static_cast<float>(operands.alpha.value),
+                   .a = job_for_a().watched(),
+                   .swapped = swapped_};
+  // Each block takes as few rounds of loads as the mailboxes allow.
+  for (int64_t span = ShortJob::kElementsAtOnce;; span += ShortJob::kElementsAtOnce) {
+    check.b_parts = static_cast<uint32_t>(ceil_div(p.k, span));
+    check.d_parts = static_cast<uint32_t>(ceil_div(p.m, span));
+    check.inverse_parts = UINT32_MAX / check.parts() + 1;
+    if (check.fewest_blocks() <= ShortCheck::kMostMailboxes) return check;
+  }
+}
+
+RememberedCheck F32Checksum::remembered_check() const {
+  return {.header = header_,
+          .weights = {.comparison = comparison(),
+                      .k = static_cast<int>(gemm_.problem.k),
+                      .remembered = remembered_,
+                      .a = job_for_a(),
+                      .b = job_for_b(vectors_.a, vectors_.new_product)},
+          .short_check = weight_mode_ == WeightMode::short_check ? short_check() : ShortCheck()};
 }
 
 Status F32Checksum::compare_output() const {
-  const auto& [p, operands] = gemm_;
+  if (weight_mode_ == WeightMode::short_check) return {};
   // With fused sums this is not a dependent launch. A block that started while our GEMM was still
   // on its SM would have too little L1 cache to stream D through.
-  if (sources_.stored) {
-    TG_TRY(checksum_gemv({columns_of(p.d, operands.d, Axis::m, Axis::n, vectors_.stored, kMatrixD)},
-                         !sources_.fused));
-  }
-  const auto per_tensor = [](const Operand& scale, const void* data) {
-    return scale.present() && scale.row_stride + scale.col_stride == 0
-               ? static_cast<const float*>(data)
-               : nullptr;
-  };
-  const int64_t batches = p.grouped == Axis::n ? 1 : p.batch;
-  const CompareParams params{
-      .n = p.n,
-      .batches = batches,
-      .product = vectors_.product,
-      .fused = vectors_.fused,
-      .stored = vectors_.stored,
-      .c = vectors_.c,
-      .bias = vectors_.bias,
-      .alpha = operands.alpha,
-      .beta = operands.beta,
-      .scalar_type = p.scalar_type,
-      .scales = {per_tensor(p.scale_a, operands.scale_a), per_tensor(p.scale_b, operands.scale_b)},
-      .sum_tolerance = static_cast<float>(tolerance_.sum),
-      .rounding_tolerance = static_cast<float>(tolerance_.rounding),
-      .sum_floor = static_cast<float>(tolerance_.sum_floor),
-      .rounding_floor = static_cast<float>(tolerance_.rounding_floor),
-      .k = static_cast<float>(p.k),
-      .state = site_.state,
-      .gate = gate_,
-      .column_blocks = static_cast<uint32_t>(ceil_div<int64_t>(p.n * batches, kGemvThreads)),
-      .search = possible(gemm_).stored ? SmallRowSearch(gemm_, tolerance_) : SmallRowSearch(),
-      .seed = seed_,
-      .shared = site_.shared};
+  if (sources_.stored) TG_TRY(checksum_gemv({job_for_d()}, !sources_.fused));
+  const Comparison compared = comparison();
+  const CompareParams params{.column_blocks = ceil_div<uint32_t>(compared.columns(), kGemvThreads),
+                             .search_blocks = static_cast<uint32_t>(
+                                 ceil_div<int64_t>(compared.search.rows(), kGemvThreads)),
+                             .state = site_.state,
+                             .gate = gate_,
+                             .comparison = compared,
+                             .search_seed = search_seed_,
+                             .shared = site_.shared,
+                             .watched = watches_a_ ? job_for_a().watched() : WatchedMatrix()};
   return site_.gpu.launch(
       site_.gpu.kernel("truegemm_compare"),
-      {.blocks = params.column_blocks + ceil_div<int64_t>(params.search.rows(), kGemvThreads),
+      {.blocks = int64_t{params.column_blocks} + params.search_blocks + (watches_a_ ? 1 : 0),
        .threads = kGemvThreads,
        .dependent_launch = true},
       site_.stream, params);

@@ -5,8 +5,8 @@
 // A backend with fused checks supplies x (A B) from its accumulators, and D is then not read again.
 #pragma once
 
-#include "check/checksum.h"
-#include "check/gpu/f32_checksum_params.h"
+#include "check/gpu/scan_params.h"
+#include "check/gpu/weight_table.h"
 #include "platform/device.h"
 
 namespace tg {
@@ -26,42 +26,71 @@ class F32Checksum {
   // Returns the sources that can serve this product.
   static Sources possible(const Gemm& gemm);
 
+  // Returns whether the sums of this product's A can be remembered, and are worth it.
+  static bool can_remember(const Problem& problem);
+  // Returns whether A is so much larger than B and D that it is very likely a matrix of weights.
+  static bool has_few_columns(const Problem& problem);
+  // Returns whether, with remembered sums, the scan kernel can do all the rest.
+  static bool can_be_short(const Gemm& gemm);
+
   // Where its kernels run, and what they report to.
   struct Site {
     const Device& gpu;
     Stream stream;
     ScanState* state;
-    const SharedDeviceState* shared;
+    SharedDeviceState* shared;
   };
 
   F32Checksum(const Site& site, const Gemm& gemm, const ChecksumTolerance& tolerance,
               Sources sources);
 
+  uint64_t weight_key() const { return WeightTable::key_of(gemm_, has_row_scales()); }
+
+  // One of these two may be called before place(). The first asks for the fingerprint of A. With
+  // the second, x A comes from the sums that follow `header`. Only a captured call may have none.
+  void watch_a() { watches_a_ = true; }
+  void use_remembered(WeightHeader* header, bool captured);
+  // A captured call's short check has no kernel before the call.
+  bool is_all_after_call() const { return weight_mode_ == WeightMode::short_check && captured_; }
+  bool remembers() const { return weight_mode_ != WeightMode::read; }
+
   // It needs this many zeroed floats of device memory, which place() gives to it. Without them it
   // launches the same kernels, and they do nothing.
-  int64_t floats() const { return lay_out(nullptr); }
-  void place(float* memory, const Seed& seed, const ReplayGate& gate);
+  int64_t floats() const;
+  // `task` has the call's seed and its gate, and receives what the scan kernel has to know of the
+  // sums. `seed` is that of x.
+  void place(float* memory, const Seed& seed, ScanTask& task);
+  RememberedCheck remembered_check() const;
 
   FusedChecksum fused() const { return {vectors_.fused, seed_}; }
 
-  const Sums& product() const { return vectors_.product; }
-
-  // These two enqueue kernels. The second leaves the suspects in the ScanState.
-  Status sum_inputs() const;
+  // These enqueue kernels. The scan kernel before the call belongs between the first two: it uses
+  // what the first has found in C, and renews the sums that the second uses. The last leaves the
+  // suspects in the ScanState.
+  Status sum_a_and_addends() const;
+  Status sum_b() const;
   Status compare_output() const;
 
  private:
   struct Vectors {
-    Sums a, product, fused, stored, c, bias;
+    Sums product, fused, stored, c, bias, largest_in_c, a, new_product;
   };
 
+  bool has_row_scales() const { return sources_.stored && gemm_.problem.scale_a.row_stride != 0; }
+  const Sums& sums_of_a() const { return header_ != nullptr ? remembered_ : vectors_.a; }
   // Returns the number of floats in all the vectors. If `vectors` is set, it places them in
   // `memory`.
   int64_t lay_out(float* memory, Vectors* vectors = nullptr) const;
-  // Returns a job that sums each column of an operand, whose row index runs along `terms`. Unless
-  // `matrix` is kMatrices, the job also records the operand's largest magnitude under that name.
+  // Returns a job that sums each column of an operand, whose row index runs along `terms`.
   GemvJob columns_of(const Operand& operand, const void* data, Axis terms, Axis sums,
-                     const Sums& out, Matrix matrix = kMatrices) const;
+                     const Sums& out) const;
+  GemvJob job_for_a() const;
+  GemvJob job_for_b(const Sums& of_a, const Sums& out) const;
+  GemvJob job_for_c() const;
+  GemvJob job_for_d() const;
+  GemvJob job_for_bias() const;
+  Comparison comparison() const;
+  ShortCheck short_check() const;
   Status checksum_gemv(std::initializer_list<GemvJob> jobs, bool dependent_launch = true) const;
 
   Site site_;
@@ -70,10 +99,15 @@ class F32Checksum {
   bool swapped_;  // Whether that took a transpose, which swaps A and B.
   Sources sources_;
   Vectors vectors_;
+  bool watches_a_ = false;
+  WeightMode weight_mode_ = WeightMode::read;
+  bool captured_ = false;
+  WeightHeader* header_ = nullptr;
+  Sums remembered_;
+  Mailbox* mailboxes_ = nullptr;
   Seed seed_;
+  Seed search_seed_;  // Unlike that of remembered sums, it is new at every call.
   ReplayGate gate_{{ReplaySampling::Rule::none}};
 };
-
-static_assert(Checksum<F32Checksum>);
 
 }  // namespace tg

@@ -9,45 +9,78 @@ namespace tg {
 
 inline constexpr int kGemvThreads = 256;
 inline constexpr int kGemvWarps = kGemvThreads / 32;
-// A warp loads this many elements of a line at a time, 8 in each lane.
+// A warp loads this many elements at a time, 8 in each lane.
 inline constexpr int kGemvWidth = 256;
+
+// Returns the number of loads from different lines that a lane has in flight.
+TG_HOST_DEVICE constexpr int loads_at_once(bool vectorized, int element_bytes) {
+  return vectorized && element_bytes < 4 ? 8 : 4;
+}
+
+// A matrix whose fingerprint is taken; see fingerprint.cuh.
+struct WatchedMatrix {
+  const void* data = nullptr;
+  int element_bytes = 0;
+  int length = 0;
+  int lines = 0;
+  int64_t line_stride = 0;
+};
 
 // Multiplies a matrix by a vector, and does the same with the squares of their elements. The matrix
 // is stored as `lines` lines of `length` adjacent elements.
 struct GemvJob {
-  const void* data;
-  Type type;
-  bool along;       // Whether the sums run along the lines, or across them.
-  bool vectorized;  // Whether a lane can read its 8 elements with vector loads.
-  int length;
-  int lines;
-  int64_t line_stride;  // Both strides count elements.
-  int64_t batch_stride;
-  bool indirect;
+  const void* data = nullptr;
+  Type type = Type::none;
+  uint8_t element_bytes = 0;
+  bool along = false;       // Whether the sums run along the lines, or across them.
+  bool vectorized = false;  // Whether a lane can read its 8 elements with vector loads.
+  bool indirect = false;
+  bool groups_terms = false;
+  // The logarithm of the number of lanes that share a line. Short lines need fewer than a warp.
+  uint8_t lane_bits = 5;
+  int length = 0;
+  int lines = 0;
+  int64_t line_stride = 0;  // Both strides count elements.
+  int64_t batch_stride = 0;
   // If set, each member of the batch takes only its group's range: of the terms if `groups_terms`
   // is set, and otherwise of the sums. The index of x then counts from the start of that range.
-  const int32_t* group_ends;
-  bool groups_terms;
-  int span;  // The number of terms that one warp adds to each sum.
-  int batches;
-  BlockScales scales;  // If it has data, the job is vectorized, and its lines run along k.
-  Sums weights;        // The vector. If it is null, the random vector x is used.
+  const int32_t* group_ends = nullptr;
+  int span = 0;  // The number of terms that one warp adds to each sum.
+  int batches = 0;
+  // The blocks of one member form a grid of this size.
+  uint32_t blocks_over_lines = 1;
+  uint32_t blocks_over_length = 1;
+  Sums weights;  // The vector. If it is null, the random vector x is used.
   Sums out;
-  uint32_t* largest;  // Receives the largest magnitude_bits() in the matrix, unless it is null.
+  uint32_t* largest =
+      nullptr;  // Receives the largest magnitude_bits() in the matrix, if it is set.
+  const float* line_scales = nullptr;  // Factors of x, for sums that run across the lines.
+  BlockScales scales;  // If it has data, the job is vectorized, and its lines run along k.
 
-  // Returns the number of lines that a warp loads together.
-  TG_HOST_DEVICE constexpr int lines_at_once() const {
-    return vectorized && size_of(type) < 4 ? 8 : 4;
-  }
-  // The blocks of one member form a grid, which divides the sums one way and the terms the other.
-  TG_HOST_DEVICE constexpr int blocks_over_sums() const {
-    return along ? ceil_div(lines, kGemvWarps * lines_at_once()) : ceil_div(length, kGemvWidth);
-  }
-  TG_HOST_DEVICE constexpr int blocks_over_terms() const {
-    return along ? ceil_div(length, span) : ceil_div(lines, kGemvWarps * span);
-  }
   TG_HOST_DEVICE constexpr int64_t blocks() const {
-    return int64_t{blocks_over_sums()} * blocks_over_terms() * batches;
+    return int64_t{blocks_over_lines} * blocks_over_length * batches;
+  }
+  TG_HOST_DEVICE constexpr WatchedMatrix watched() const {
+    return {data, element_bytes, length, lines, line_stride};
+  }
+
+  // Divides the job among as many blocks as possible, up to `most`. It has more only if each block
+  // already takes all the terms of its sums, or a very long span of them.
+  constexpr void divide(int64_t most) {
+    constexpr int kLongestSpan = 64;  // In loads of a warp.
+    lane_bits = 5;
+    while (vectorized && lane_bits > 3 && length <= 4 << lane_bits) --lane_bits;
+    const int lines_at_once = loads_at_once(vectorized, element_bytes) * (32 >> lane_bits);
+    const int over_sums =
+        along ? ceil_div(lines, kGemvWarps * lines_at_once) : ceil_div(length, kGemvWidth);
+    const int loads =
+        along ? ceil_div(length, kGemvWidth) : ceil_div(lines, kGemvWarps * lines_at_once);
+    const auto parts = static_cast<int>(clamped<int64_t>(most / (int64_t{over_sums} * batches),
+                                                         ceil_div(loads, kLongestSpan), loads));
+    const int loads_in_span = ceil_div(loads, parts);
+    span = loads_in_span * (along ? kGemvWidth : lines_at_once);
+    blocks_over_lines = along ? over_sums : ceil_div(loads, loads_in_span);
+    blocks_over_length = along ? ceil_div(loads, loads_in_span) : over_sums;
   }
 };
 
@@ -62,10 +95,10 @@ struct GemvParams {
   const ScanState* state;
 };
 
-// For the kernel that compares each column's checksums with those predicted from the inputs.
-struct CompareParams {
-  int64_t n;
-  int64_t batches;
+// What it takes to compare each column's checksums with those predicted from the inputs.
+struct Comparison {
+  uint32_t n = 0;
+  uint32_t batches = 0;
   Sums product;  // (x A) B
   Sums fused;    // x (A B), from the plan's accumulators.
   Sums stored;   // x D
@@ -73,21 +106,43 @@ struct CompareParams {
   Sums bias;     // x bias, which is one sum for all columns.
   Scalar alpha;
   Scalar beta;
-  Type scalar_type;
-  const float* scales[2];  // The per-tensor scales of A and B, or null.
+  Type scalar_type = Type::f32;
+  // The scales that the sums leave out, or null. That of B may have an element for each column.
+  const float* scale_a = nullptr;
+  const float* scale_b = nullptr;
+  int scale_b_stride = 0;
   // These four are the fields of ChecksumTolerance, in f32.
-  float sum_tolerance;
-  float rounding_tolerance;
-  float sum_floor;
-  float rounding_floor;
-  float k;
+  float sum_tolerance = 0;
+  float rounding_tolerance = 0;
+  float sum_floor = 0;
+  float rounding_floor = 0;
+  float k = 0;
+  SmallRowSearch search;
+
+  TG_HOST_DEVICE constexpr uint32_t columns() const { return n * batches; }
+};
+
+// The first blocks compare columns, and the next search for small rows. One more may follow, which
+// takes the fingerprint of `watched`.
+struct CompareParams {
+  uint32_t column_blocks;
+  uint32_t search_blocks;
   ScanState* state;
   ReplayGate gate;
-  // The blocks that follow those of the columns search for small rows.
-  uint32_t column_blocks;
-  SmallRowSearch search;
-  Seed seed;
-  const SharedDeviceState* shared;
+  Comparison comparison;
+  Seed search_seed;
+  SharedDeviceState* shared;
+  WatchedMatrix watched;
+};
+
+// What the scan kernel needs for a check with remembered sums of A.
+struct WeightTask {
+  Comparison comparison;
+  int k = 0;
+  Sums remembered;
+  // These two jobs take new sums, into the check's own vectors.
+  GemvJob a;
+  GemvJob b;
 };
 
 }  // namespace tg

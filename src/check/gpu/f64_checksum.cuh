@@ -98,12 +98,12 @@ class F64Checksum {
     zero(F64Layout::kOfA, F64Layout::kProduct);
     zero(F64Layout::kStored, F64Layout::kSaved);
     const ScanTask& task = params_.task;
-    multiply_a(has_f64_sums);
+    multiply_a(has_f64_sums || task.has_row_scales);
     multiply_b(F64Layout::kStored);
     // The f32 sums date from before the call, so they are compared too where possible. But they
-    // leave out the scales, and a NaN spoils them.
-    const bool by_f32 =
-        task.mode != CheckMode::f64_checksums && !(has_f64_sums && p_.scale_a.present());
+    // may leave out A's scale, and a NaN spoils them.
+    const bool by_f32 = task.mode != CheckMode::f64_checksums &&
+                        (task.has_row_scales || !(has_f64_sums && p_.scale_a.present()));
     tasks_.by_threads(lines(), [&](int64_t line) {
       const F64Sum now = vector(F64Layout::kStored)[line];
       if ((has_f64_sums && differ(now, vector(F64Layout::kProduct)[line], kInF64)) ||
@@ -343,7 +343,8 @@ class F64Checksum {
     const double residual = (value_in(stored) - expected).size();
     if (!(residual <= allowed && is_finite(allowed))) {
       suspects.flag(line, isnan(residual / allowed) ? INFINITY : residual / allowed + 1);
-    } else if (exceeds_its_terms<double>(stored.squares, terms, p_.k, tolerance.rounding_floor)) {
+    } else if (terms > 0 && sqrt(stored.squares) > largest_norm(sqrt(terms), sqrt(p_.k + 2.0),
+                                                                tolerance.rounding_floor)) {
       suspects.flag(line, stored.squares / terms);
     }
   }

@@ -1,7 +1,8 @@
 // The slow path of the scan kernel, for a call that may have a fault or that needs more than the
 // f32 checksums. It takes those of these steps that the call needs:
 //
-//   1. Compare checksums in f64, if the f32 checksums do not apply or met a non-finite input.
+//   1. If remembered sums of A have not cleared the call, read A and compare again.
+//      Compare checksums in f64, if the f32 checksums do not apply or met a non-finite input.
 //      If D has small rows, compare checksums that are weighted by the rows' sizes.
 //   2. Count the NaNs and Infs in D, or look for an input's NaN that has not reached it.
 //   3. Recompute the suspect lines, and a sample of elements, in higher precision.
@@ -19,6 +20,7 @@
 #include "backends/general/tile.cuh"
 #include "check/gpu/confirm.cuh"
 #include "check/gpu/f64_checksum.cuh"
+#include "check/gpu/remembered_sums.cuh"
 #include "core/non_finite_inputs.h"
 
 namespace tg {
@@ -69,6 +71,7 @@ class FaultHandler {
   __device__ __noinline__ Outcome run() {
     const bool in_f64 = task_.mode == CheckMode::f64_checksums;
     bool has_f64_sums = in_f64;
+    if (task_.weights != WeightMode::read) compare_with_new_sums();
     if (in_f64) {
       f64_.compare_output();
       f64_.search_for_small_rows();
@@ -128,6 +131,13 @@ class FaultHandler {
     const uint32_t buffer = threadIdx.x == 0 ? report_evidence(evidence) : 0;
     return kFaulty | (is_non_finite(evidence.fault.kind) ? kNonFinite : 0) | (wrong ? kWrong : 0) |
            buffer << kBufferShift;
+  }
+
+  __device__ __noinline__ void compare_with_new_sums() {
+    if (task_.weights == WeightMode::short_check ||
+        (params_.weight_header != nullptr &&
+         tasks_.decide([&] { return state_.suspects.count + state_.suspects.skipped > 0; })))
+      RememberedSums(params_, tasks_).compare_with_new_sums();
   }
 
   __device__ bool can_use_f64_checksums() const {

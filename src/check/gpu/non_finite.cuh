@@ -5,15 +5,10 @@
 #pragma once
 
 #include "check/gpu/block_task_queue.cuh"
+#include "check/gpu/warp_max.cuh"
 #include "core/exact.cuh"
 
 namespace tg {
-
-__device__ inline uint32_t warp_max(uint32_t value) {
-  for (int distance = 16; distance > 0; distance /= 2)
-    value = max(value, __shfl_xor_sync(kWholeWarp, value, distance));
-  return value;
-}
 
 // A whole warp calls it for a piece of real floating-point elements. Returns the largest
 // magnitude_bits() among those that this lane read.

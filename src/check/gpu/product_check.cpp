@@ -60,12 +60,10 @@ GpuProductCheck::GpuProductCheck(GpuCheckPool& pool, const GpuCheckPool::Slot& s
   task_.seed = {static_cast<uint32_t>(options.seed),
                 slot.captured() ? &pool.state(slot)->scans : nullptr};
   task_.tolerance = checksum_tolerance(with_column_major_d(gemm.problem), arithmetic_);
-  // A budget leaves out nearly all replays, and each kernel costs time even then. The f64 checksums
-  // are slower, but take only two kernels.
-  const bool has_f32_checksums =
-      !options.replays.budgeted && prepare_f32_checksums(plan, options.seed);
+  const bool has_f32_checksums = prepare_f32_checksums(plan, options);
   const bool wants_f64 = !checksum_ && has_checksums(gemm.problem);
-  task_.always_before = wants_f64 && slot.captured();
+  const bool refreshes = checksum_ && checksum_->remembers() && !checksum_->is_all_after_call();
+  task_.always_before = refreshes || (wants_f64 && slot.captured());
   lease_scratch(options);
   const bool has_f64_memory = task_.f64_sums != nullptr;
   if (has_f32_checksums) {
@@ -87,8 +85,11 @@ CheckMemory::Lease GpuProductCheck::lease(CheckMemory& memory, int64_t bytes) co
   return slot_.idle ? CheckMemory::Lease() : memory.lease(slot_.stream_key, bytes, slot_.graph);
 }
 
-bool GpuProductCheck::prepare_f32_checksums(const Plan& plan, uint64_t seed) {
-  const bool sampled = !slot_.captured() && reads_stored_d(plan, seed);
+bool GpuProductCheck::prepare_f32_checksums(const Plan& plan, const CheckOptions& options) {
+  const bool sampled = !slot_.captured() && reads_stored_d(plan, options.seed);
+  // A budget leaves out nearly all replays, and each kernel costs time even then. The f64 checksums
+  // are slower, but take only two kernels.
+  if (options.replays.budgeted && !F32Checksum::can_be_short(gemm_)) return false;
   F32Checksum::Sources sources = F32Checksum::possible(gemm_);
   sources.fused = sources.fused && fused_;
   sources.stored = sources.stored && (!sources.fused || sampled);
@@ -97,19 +98,41 @@ bool GpuProductCheck::prepare_f32_checksums(const Plan& plan, uint64_t seed) {
   checksum_.emplace(
       F32Checksum::Site{pool_.gpu(), launch_.stream, pool_.state(slot_), pool_.shared_state()},
       gemm_, task_.tolerance, sources);
-  const int64_t floats = checksum_->floats();
-  vectors_ = lease(pool_.vectors(), floats * int64_t{sizeof(float)});
+  const Seed seed = choose_sums_of_a(options);
+  vectors_ = lease(pool_.vectors(), checksum_->floats() * int64_t{sizeof(float)});
   if (vectors_.data == nullptr) {
     if (!slot_.captured()) checksum_.reset();
     return false;
   }
   slot_.vectors = vectors_.region;
-  task_.vectors = reinterpret_cast<float*>(vectors_.data);
-  task_.floats = floats;
-  checksum_->place(task_.vectors, task_.seed, task_.gate);
-  task_.product = checksum_->product();
+  checksum_->place(reinterpret_cast<float*>(vectors_.data), seed, task_);
+  if (task_.weights != WeightMode::read) remembered_ = checksum_->remembered_check();
   launch_.checksum = checksum_->fused();
   return true;
+}
+
+Seed GpuProductCheck::choose_sums_of_a(const CheckOptions& options) {
+  const Problem& p = gemm_.problem;
+  WeightTable::Place place;
+  if (slot_.captured() && F32Checksum::has_few_columns(p)) {
+    // The host cannot change a graph later, so it takes a matrix of this shape for weights.
+    if (!slot_.idle) {
+      place = pool_.weights().find_for_graph(checksum_->weight_key(), p.k, slot_.stream_key.capture,
+                                             slot_.graph);
+    }
+    if (place.header == nullptr && !slot_.idle) {
+      say_once(
+          "the checks have no room to remember more weights, and so will be slower; raise "
+          "TRUEGEMM_GPU_CHECK_MB");
+    }
+    checksum_->use_remembered(place.header, true);
+  } else if (!slot_.captured() && F32Checksum::can_remember(p)) {
+    slot_.watched = checksum_->weight_key();
+    place = pool_.weights().find_if_constant(slot_.watched, p.k);
+    if (options.also_sample) place = {};
+    place.header != nullptr ? checksum_->use_remembered(place.header, false) : checksum_->watch_a();
+  }
+  return place.header != nullptr ? Seed{place.seed, &place.header->renewals} : task_.seed;
 }
 
 // Leases memory for the vectors of the f64 checksums and for a copy of C. If there is no room for
@@ -137,13 +160,14 @@ void GpuProductCheck::lease_scratch(const CheckOptions& options) {
 }
 
 Status GpuProductCheck::enqueue_before() const {
-  TG_TRY(pool_.scan_before_call(slot_, gemm_, launch_.stream, task_));
-  return checksum_ ? checksum_->sum_inputs() : Status();
+  if (checksum_) TG_TRY(checksum_->sum_a_and_addends());
+  TG_TRY(pool_.scan_before_call(slot_, gemm_, launch_.stream, task_, remembered()));
+  return checksum_ ? checksum_->sum_b() : Status();
 }
 
 Status GpuProductCheck::enqueue_after() const {
   if (checksum_) TG_TRY(checksum_->compare_output());
-  return pool_.scan_after_call(slot_, gemm_, arithmetic_, launch_.stream, task_);
+  return pool_.scan_after_call(slot_, gemm_, arithmetic_, launch_.stream, task_, remembered());
 }
 
 void GpuProductCheck::before(LaunchContext& launch) {

@@ -10,6 +10,10 @@
 //   truegemm_compare          flags the columns whose sums differ
 //   truegemm_scan             recomputes those columns, and writes the verdict to host memory
 //
+// With remembered sums of A (weight_table.h), a scan kernel that only makes sure of them takes the
+// place of the first. If the product also has few columns, the last scan kernel does the work of
+// the two before it, and in a graph it does everything (short_check.cuh).
+//
 // The kernels of a captured call depend only on the call, its plan and the settings, so that the
 // program can update its graph from a new capture. One that has no memory or no slot still gets
 // them all, and they do less or nothing.
@@ -44,6 +48,7 @@ class GpuProductCheck final : public Check {
   const LaunchContext& launch() const { return launch_; }
   Status enqueue_after() const;
   const GpuCheckPool::Slot& slot() const { return slot_; }
+  WeightMode weight_mode() const { return task_.weights; }
 
   // Returns roughly the time that verifying an operation adds, on the GPU and the host together.
   static double predicted_ns(const Device& gpu, double operand_bytes);
@@ -52,7 +57,10 @@ class GpuProductCheck final : public Check {
 
  private:
   // Returns false if the f32 checksums do not apply, or have no memory.
-  bool prepare_f32_checksums(const Plan& plan, uint64_t seed);
+  bool prepare_f32_checksums(const Plan& plan, const CheckOptions& options);
+  // Lets the checksums use remembered sums if they can, and returns the seed of x.
+  Seed choose_sums_of_a(const CheckOptions& options);
+  const RememberedCheck* remembered() const { return remembered_ ? &*remembered_ : nullptr; }
   CheckMemory::Lease lease(CheckMemory& memory, int64_t bytes) const;
   void lease_scratch(const CheckOptions& options);
 
@@ -65,6 +73,7 @@ class GpuProductCheck final : public Check {
   LaunchContext launch_;
   ScanTask task_;
   std::optional<F32Checksum> checksum_;
+  std::optional<RememberedCheck> remembered_;
   CheckMemory::Lease vectors_;
   CheckMemory::Lease scratch_;
   void* allocated_ = nullptr;  // Holds a C that must be copied, and does not fit in the pool.

@@ -8,7 +8,7 @@
 // `head` is the first 16 bytes of a ScanState or a ScanReport, which move in one load or store: x
 // is `scans`, and y, z and w are the largest magnitudes of A, B and D.
 #include "check/gpu/fault_handler.cuh"
-#include "core/dependent_launch.cuh"
+#include "check/gpu/short_check.cuh"
 
 namespace tg {
 namespace {
@@ -17,13 +17,37 @@ __device__ Share share_of_warp() {
   return {int64_t{blockIdx.x} * kScanWarps + threadIdx.x / 32, int64_t{gridDim.x} * kScanWarps};
 }
 
+// Gives the remembered sums a new random vector at one call in this many, on average. An error that
+// one vector misses is then not missed for good.
+__device__ void renew_now_and_then(const ScanParams& params, uint32_t scans) {
+  constexpr uint32_t kCallsPerVector = 512;
+  if (params.weight_header != nullptr &&
+      mix_bits(params.sequence * 0x9e3779b1U + scans) % kCallsPerVector == 0)
+    atomicAdd(&params.weight_header->renewals, 1);
+}
+
 // Counts this scan in the report, which tells the host that the verdict is complete. A scan in a
 // graph keeps its count in the state, and any other leaves zeros for the next call. This must come
 // last, because the host may give the slot to another stream as soon as it sees the count.
-__device__ void publish_head(const ScanParams& params, uint4 head) {
+__device__ void publish_head(const ScanParams& params, uint4 head, uint32_t fingerprint) {
+  renew_now_and_then(params, head.x);
+  if (fingerprint != 0) static_cast<volatile ScanReport*>(params.report)->fingerprint = fingerprint;
   ++head.x;
   *reinterpret_cast<uint4*>(params.state) = {params.captured ? head.x : 0, 0, 0, 0};
   __stwt(reinterpret_cast<uint4*>(params.report), head);
+}
+
+// One thread calls it for a call in which nothing was flagged. A fence here would double the time
+// of a clean scan. None is needed, because the slot's next scan comes only after a round trip
+// through the host.
+__device__ void publish_clean(const ScanParams& params) {
+  ScanState& state = *params.state;
+  const uint4 head = __ldcg(reinterpret_cast<const uint4*>(&state));
+  const uint32_t fingerprint = __ldcg(&state.fingerprint);
+  state.blocks_done = state.fingerprint = 0;
+  state.before = {};
+  state.c = {};
+  publish_head(params, head, fingerprint);
 }
 
 // Stalls the stream until the host has written the finding, because a program that sees the fault
@@ -49,6 +73,7 @@ __device__ __noinline__ void publish_outcome(const ScanParams& params,
   ScanState& state = *params.state;
   volatile ScanReport& report = *params.report;
   const uint4 head = __ldcg(reinterpret_cast<const uint4*>(&state));
+  const uint32_t fingerprint = __ldcg(&state.fingerprint);
   const uint32_t faults = state.faults + (outcome.faulty ? 1 : 0);
   state = {.scans = head.x,
            .faults = params.captured ? faults : 0,
@@ -59,7 +84,7 @@ __device__ __noinline__ void publish_outcome(const ScanParams& params,
   __threadfence_system();
   if (outcome.faulty) report.faults = faults;
   __threadfence_system();
-  publish_head(params, head);
+  publish_head(params, head, fingerprint);
   if (!outcome.faulty) return;
   __threadfence_system();
   wait_until_recorded(params, outcome.non_finite, round);
@@ -68,8 +93,14 @@ __device__ __noinline__ void publish_outcome(const ScanParams& params,
 __device__ __noinline__ void run_before_call(const ScanParams& params) {
   const CheckLevel level = params.task.gate.level(params.state);
   if (level == CheckLevel::off) return;
-  if (reads_c(params.gemm)) count_non_finite(params, share_of_warp());
-  if (params.task.mode != CheckMode::f64_checksums || level != CheckLevel::verify) return;
+  const ScanTask& task = params.task;
+  const bool has_nothing_to_find = level == CheckLevel::verify && task.c_copy == nullptr &&
+                                   task.largest_in_c != nullptr &&
+                                   __ldcg(task.largest_in_c) < kInfiniteMagnitude;
+  if (reads_c(params.gemm) && !has_nothing_to_find) count_non_finite(params, share_of_warp());
+  if (level != CheckLevel::verify) return;
+  if (task.weights != WeightMode::read) return refresh_if_out_of_date(params);
+  if (task.mode != CheckMode::f64_checksums) return;
   BlockTaskQueue tasks(params.state->before, false);
   F64Checksum(params, column_major_gemm(params.gemm), !params.gemm.problem.d.column_major(), tasks)
       .sum_inputs();
@@ -90,17 +121,13 @@ __device__ __noinline__ void finish_unflagged(const ScanParams& params, bool rea
   }
   if (reads_d) count_non_finite(params, share_of_warp());
   if (!finishes_last(state)) return;
-  const uint4 head = __ldcg(reinterpret_cast<const uint4*>(&state));
+  const bool finite = !reads_d || __ldcg(&state.largest[kMatrixD]) < kInfiniteMagnitude;
   __syncthreads();
-  if (head.w >= kInfiniteMagnitude) {
+  if (!finite) {
     const FaultHandler::Outcome outcome = FaultHandler(params, true).conclude();
     if (threadIdx.x == 0) publish_outcome(params, outcome);
   } else if (threadIdx.x == 0) {
-    // A fence here would double the time of a clean scan. None is needed, because the slot's next
-    // scan comes only after a round trip through the host.
-    state.blocks_done = 0;
-    state.c = {};
-    publish_head(params, head);
+    publish_clean(params);
   }
 }
 
@@ -120,14 +147,24 @@ extern "C" __global__ void __launch_bounds__(kScanThreads, 3)
   ScanState& state = *params.state;
   const ScanTask& task = params.task;
   let_next_kernel_start();
-  if (blockIdx.x + threadIdx.x == 0) asm volatile("prefetch.global.L2 [%0];" ::"l"(&state));
-  if (params.before || !task.gate.is_open()) {
+  if (__builtin_expect(params.before || params.is_gated, 0)) {
     wait_for_previous_kernel();
     if (params.before) return run_before_call(params);
     const CheckLevel level = task.gate.level_and_count(&state);
     if (level == CheckLevel::off) return;
     if (level == CheckLevel::scan) return only_scan(params);
   }
+  if (params.short_check.mailboxes != nullptr) {
+    const auto publish = [&](uint4 head, uint32_t fingerprint) {
+      state.fingerprint = 0;
+      state.before = {};
+      publish_head(params, head, fingerprint);
+    };
+    if (blockIdx.x < gridDim.x - 1 ? post_and_wait(params) : collect_and_compare(params, publish))
+      run_fault_handler(params);
+    return;
+  }
+  if (blockIdx.x + threadIdx.x == 0) asm volatile("prefetch.global.L2 [%0];" ::"l"(&state));
   wait_for_previous_kernel();
   // The state is loaded up front, because nearly all of a clean scan's time is latency. All blocks
   // take the same branch below: nothing that an early block does changes the choice of a later one.
@@ -140,7 +177,7 @@ extern "C" __global__ void __launch_bounds__(kScanThreads, 3)
   // With nothing to read or to zero, one thread can publish without waiting for the other blocks.
   if (blockIdx.x + threadIdx.x != 0) return;
   state.c = {};
-  publish_head(params, head);
+  publish_head(params, head, 0);
 }
 
 }  // namespace tg

@@ -1,8 +1,7 @@
 // What the host passes to the scan kernel.
 #pragma once
 
-#include "check/gpu/replay_gate.h"
-#include "core/checksum_weights.h"
+#include "check/gpu/short_check_params.h"
 #include "core/long_sum_model.h"
 
 namespace tg {
@@ -84,12 +83,21 @@ TG_HOST_DEVICE constexpr bool always_samples(CheckMode mode) {
   return verifies_by_sample(mode) || mode == CheckMode::f32_checksums_and_sample;
 }
 
+// Where the f32 checksums get x A from.
+enum class WeightMode : uint8_t {
+  read,        // They read A.
+  remembered,  // They use remembered sums, and the scan kernel renews those when it has to.
+  short_check  // The same, and the scan kernel also does the rest; see short_check.cuh.
+};
+
 // What the scan kernels before and after a call have to do.
 struct ScanTask {
   CheckMode mode = CheckMode::scan;
+  WeightMode weights = WeightMode::read;
   bool repair = false;
-  // Launch the kernel before the call even if it has nothing to do, to keep a graph's nodes the
-  // same.
+  bool has_row_scales = false;  // Whether `product` includes the scales of A's rows.
+  // Launch the kernel before the call, whatever the mode. It may have remembered sums to renew, or
+  // a graph's nodes may have to stay the same.
   bool always_before = false;
   ReplayGate gate;
   int samples = 0;  // The size of a sample, in elements. It is 0 if the call is only scanned.
@@ -99,7 +107,16 @@ struct ScanTask {
   Sums product;                // The f32 sums (x A) B, which lie in `vectors`.
   F64Sum* f64_sums = nullptr;  // The memory of the f64 checksums, or null if there was none.
   void* c_copy = nullptr;      // The copy of C, or null if none is needed or there was no memory.
+  // The largest magnitude_bits() in C, if the f32 checksums have just read it, and otherwise null.
+  const uint32_t* largest_in_c = nullptr;
   ChecksumTolerance tolerance;
+};
+
+// What they also need if the check uses remembered sums.
+struct RememberedCheck {
+  WeightHeader* header;
+  WeightTask weights;
+  ShortCheck short_check;
 };
 
 struct ScanParams {
@@ -110,6 +127,10 @@ struct ScanParams {
   bool before;        // Set before the call. `lines` are then those of C, and nothing is reported.
   bool captured;      // Set if the launch is captured in a graph, and so may run many times.
   uint32_t sequence;  // Numbers the context's checked calls, in the order of enqueuing.
+  WeightHeader* weight_header;  // Null unless the check has a place for remembered sums.
+  bool is_gated;                // Whether `task.gate` may be closed.
+  ShortCheck short_check;
+  WeightTask weights;
   ScanTask task;
   ScanLines lines;
   Gemm gemm;  // After the call, its C is the copy, or null if the call has overwritten it.

@@ -48,9 +48,19 @@ __device__ __forceinline__ bool is_small_row(const SmallRowSearch& search,
 // A check of small rows is paid for when this many times its duration has passed.
 inline constexpr int64_t kSmallRowsTimeFactor = 100;
 
-__device__ inline bool can_afford_small_rows(const SharedDeviceState& shared) {
-  constexpr int64_t kLongestDebtNs = 5'000'000'000;
-  return __ldcg(&shared.small_rows_paid_ns) - now_ns() < kLongestDebtNs;
+__device__ inline bool can_afford_small_rows(SharedDeviceState& shared) {
+  constexpr long long kLongestDebtNs = 5'000'000'000;
+  // A program that pauses between bursts of work would otherwise pay for the checks with its
+  // pauses, and have its bursts slowed by far more than the share.
+  constexpr long long kLongestPauseNs = 200'000'000;
+  constexpr long long kResolutionNs = 1'000'000;
+  const long long now = now_ns();
+  if (now - __ldcg(&shared.small_rows_seen_ns) > kResolutionNs) {
+    const long long pause = now - atomicMax(&shared.small_rows_seen_ns, now);
+    if (pause > kLongestPauseNs)
+      shared.small_rows_paid_ns = __ldcg(&shared.small_rows_paid_ns) + pause - kLongestPauseNs;
+  }
+  return __ldcg(&shared.small_rows_paid_ns) - now < kLongestDebtNs;
 }
 
 __device__ inline void pay_for_small_rows(SharedDeviceState& shared, int64_t start_ns) {

@@ -45,12 +45,12 @@ struct ChecksumTolerance {
   double rounding_floor;  // The absolute error of rounding subnormal results.
 };
 
-// Returns whether a line of D is larger than its terms can add up to, by the Cauchy-Schwarz
-// inequality. Such a line would otherwise widen its own tolerance. The first two arguments are the
-// sums of the squares of the line and of its terms.
+// Returns the largest norm that a line of D can have, by the Cauchy-Schwarz inequality, given the
+// norm of its terms and the square root of k + 2. A larger line would otherwise widen its own
+// tolerance.
 template <typename Real>
-TG_HOST_DEVICE bool exceeds_its_terms(Real stored, Real terms, Real k, Real rounding_floor) {
-  return terms > 0 && sqrt(stored) > 2 * sqrt(k + 2) * sqrt(terms) + rounding_floor;
+TG_HOST_DEVICE Real largest_norm(Real norm_of_terms, Real root_of_k, Real rounding_floor) {
+  return 2 * root_of_k * norm_of_terms + rounding_floor;
 }
 
 // A search of a column-major D for rows that are small. See small_rows.cuh.
@@ -146,12 +146,13 @@ struct alignas(16) ScanState {
   uint32_t scans;  // The number of finished scans.
   // Each matrix's largest magnitude_bits(), which also show a NaN or an Inf.
   uint32_t largest[kMatrices];
-  uint32_t flagged;       // Set by the f32 checksums if a line failed or was skipped.
   uint32_t blocks_done;   // The counter of finishes_last().
   uint32_t faults;        // The number of scans that found a fault.
-  uint32_t changed;       // Set if the inputs no longer give the sums that they gave earlier.
   uint32_t replay_ticks;  // See ReplayGate.
-  uint32_t small_rows;    // Set if some rows of D are so small that they need a check of their own.
+  uint32_t fingerprint;   // Of A, if it may be a constant; see weight_table.h.
+  uint8_t flagged;        // Set by the f32 checksums if a line failed or was skipped.
+  uint8_t changed;        // Set if the inputs no longer give the sums that they gave earlier.
+  uint8_t small_rows;     // Set if some rows of D are so small that they need a check of their own.
   TaskQueueState before, after;  // For the scan kernels before and after the call.
   unsigned long long fault_at;   // The ordinal of the element around which the capture is made.
   NonFiniteCounts c, d;
@@ -171,6 +172,7 @@ struct alignas(16) ScanReport {
   uint32_t faults_read;
   uint32_t repairs;
   uint32_t suspects;     // The number of suspect lines, in the last scan that had any.
+  uint32_t fingerprint;  // A copy of ScanState::fingerprint.
   uint8_t partial;       // Set if a line was neither cleared nor proved wrong.
   uint8_t needed_c;      // Set if a suspect could not be confirmed, because C was overwritten.
   uint8_t changed;       // Set if an input changed during the call.
@@ -178,6 +180,15 @@ struct alignas(16) ScanReport {
   uint8_t buffer;        // The CaptureBuffer that holds the capture, plus 1, or 0 if there is none.
   Evidence evidence;
 };
+
+// What precedes the remembered sums of one matrix in device memory; see weight_table.h.
+struct alignas(16) WeightHeader {
+  uint32_t renewals;  // It is part of the seed of x, so raising it makes the sums out of date.
+  uint32_t tag;       // A hash of that seed and of the matrix's fingerprint.
+  uint32_t largest;   // The matrix's largest magnitude_bits().
+  uint32_t may_have_small_rows;
+};
+inline constexpr int kWeightHeaderBytes = 32;
 
 // The buffers in host memory that hold a capture until the host has written its file. An f16
 // overflow, which a loss scaler may well recover from, has a buffer of its own, so that it cannot
@@ -206,6 +217,7 @@ struct SharedDeviceState {
   unsigned long long last_fault_ns[2];
   // The GPU's time at which the checks of small rows are paid for. See small_rows.cuh.
   long long small_rows_paid_ns;
+  long long small_rows_seen_ns;  // The GPU's time when a small row was last found.
   float one;  // Every element of the vector that sums a bias gradient. The host sets it.
 };
 
