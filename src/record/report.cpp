@@ -168,6 +168,20 @@ std::string unseen_text(const Report& report) {
   return lines;
 }
 
+// Returns a line for each basis of the saving, except for those that make no difference to it.
+std::string bases_text(const Report& report) {
+  constexpr double kNegligible = 0.01;
+  const double least = kNegligible * std::abs(report.saved_seconds());
+  std::string lines;
+  for (const SavingBasisInfo& basis : kSavingBases) {
+    const double part = report.saved_seconds(basis);
+    if (std::abs(part) <= least) continue;
+    lines += text("\n  {} {}", seconds_text(std::abs(part)),
+                  part > 0 ? basis.meaning : basis.meaning_of_loss);
+  }
+  return lines;
+}
+
 std::string saving_text(const Report& report) {
   const uint64_t run_ns = report.total(Counter::fast_run_ns);
   if (run_ns == 0) return "";
@@ -189,10 +203,7 @@ std::string saving_text(const Report& report) {
   std::string lines = saved < 0 ? text("\n--fast lost about {} in {}", seconds_text(-saved), run)
                                 : text("\n--fast saved about {} of {}, leaving {}",
                                        seconds_text(saved), seconds_text(without), run);
-  for (const SavingBasisInfo& basis : kSavingBases) {
-    const double part = report.saved_seconds(basis);
-    if (part != 0) lines += text("\n  {} {}", seconds_text(part), basis.meaning);
-  }
+  lines += bases_text(report);
   // The last few calls of each problem may be left over, and are not worth a line.
   if (uncompared > routed / 20)
     lines += text("\n  not counting {} never compared with the library",

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "platform/cpu.h"
 #include "platform/process.h"
 #include "platform/threads.h"
 
@@ -17,6 +18,8 @@ constexpr double kLeastCornerFlops = 2e6;
 constexpr double kMostCornerFlops = 1e9;
 constexpr double kFlopsForAThread = 20e6;
 constexpr int64_t kMostElements = 1 << 20;
+// The library is timed on at most one column in this many.
+constexpr int64_t kColumnsForEachTimed = 64;
 
 // Returns the problem's first rows, columns and terms, with a D that has no padding.
 Problem part_of(Problem p, int64_t m, int64_t n, int64_t k) {
@@ -63,14 +66,12 @@ double time_library(const SelectionRequest& request, const Problem& part, int ru
   return plan.ok() ? ns_per_flop(**plan, part, *request.operands, runs) : 0;
 }
 
-// An unblocked library slows down once A no longer fits in the cache. It reads all of A for each
-// column of D, so a few whole columns show its true speed. Returns 0 if they would take too long.
-double ns_per_flop_of_columns(const SelectionRequest& request) {
-  constexpr int64_t kLeastColumns = 256;
-  const Problem& p = request.problem;
-  const bool by_columns = p.d.column_major();
-  if (p.d.fill != Fill::full || (by_columns ? p.n : p.m) < kLeastColumns) return 0;
-  return time_library(request, part_of(p, by_columns ? p.m : 1, by_columns ? 1 : p.n, p.k), 2);
+int64_t columns_to_time(const Problem& p) {
+  return (p.d.column_major() ? p.n : p.m) / kColumnsForEachTimed;
+}
+
+Problem first_column(const Problem& p) {
+  return p.d.column_major() ? part_of(p, p.m, 1, p.k) : part_of(p, 1, p.n, p.k);
 }
 
 Calibration compare_on(const Problem& corner, const SelectionRequest& request,
@@ -100,12 +101,41 @@ Calibration Calibration::measure(const SelectionRequest& request, const Backend&
   Calibration result = compare_on(corner_of(p, flops), request, backend);
   // A library that has become far slower on the larger corner was held up by something.
   result.speedup = std::min(result.speedup, 2 * least.speedup);
-  const double usual = std::min(result.library_ns_per_flop, least.library_ns_per_flop);
-  // A blocked library that only seemed slow would be far slower still on a single column.
-  result.library_ns_per_flop = result.library_is_unblocked()
-                                   ? std::clamp(ns_per_flop_of_columns(request), usual, 3 * usual)
-                                   : usual;
+  result.library_ns_per_flop = std::min(result.library_ns_per_flop, least.library_ns_per_flop);
   return result;
+}
+
+int64_t Calibration::bytes_read_for_each_column(const Problem& problem) const {
+  constexpr int64_t kLeastColumns = 4;
+  // A blocked library would be far slower on a single column than on the whole.
+  if (!library_is_unblocked() || problem.d.fill != Fill::full ||
+      columns_to_time(problem) < kLeastColumns)
+    return 0;
+  const Problem column = first_column(problem);
+  const int64_t bytes = column.m * column.n * column.k * size_of(problem.a.type);
+  return bytes > l2_bytes() ? bytes : 0;
+}
+
+double Calibration::time_columns(const SelectionRequest& request) const {
+  const Problem column = first_column(request.problem);
+  const double settled = settled_time([&] { return time_library(request, column, 1); },
+                                      library_ns_per_flop, columns_to_time(request.problem));
+  // The upper limit is for a blocked library that only seemed slow.
+  return std::clamp(settled, library_ns_per_flop, 3 * library_ns_per_flop);
+}
+
+double settled_time(const std::function<double()>& time_once, double floor, int64_t most_runs) {
+  // The times fall unevenly, so a few runs without progress do not yet show that they have settled.
+  constexpr int kPatience = 5;
+  constexpr double kProgress = 0.97;
+  constexpr double kNear = 1.15;
+  double least = INFINITY;
+  for (int run = 0, idle = 0; run < most_runs && idle < kPatience && least > kNear * floor; ++run) {
+    const double time = time_once();
+    idle = time < kProgress * least ? 0 : idle + 1;
+    least = std::min(least, time);
+  }
+  return least;
 }
 
 }  // namespace tg

@@ -8,13 +8,15 @@
 // it must first prove slow on one that is too small for any library to use threads.
 #pragma once
 
+#include <functional>
+
 #include "select/choose.h"
 
 namespace tg {
 
 struct Calibration {
   double speedup = 0;  // The library's time over ours, or 0 if one of them could not be timed.
-  double library_ns_per_flop = 0;
+  double library_ns_per_flop = 0;  // On a corner, which stays in the cache.
 
   // Returns whether the problem is large enough to repay the time.
   static bool is_worthwhile(const Problem& problem);
@@ -24,6 +26,19 @@ struct Calibration {
   bool library_is_slow() const { return speedup > 2; }
   // Only a library without cache blocking is this slow, and it is so on any size.
   bool library_is_unblocked() const { return speedup > 8; }
+
+  // An unblocked library reads all of one input for each column of D, so its speed depends on which
+  // cache can hold that input. Returns the input's bytes, or 0 if the corner's speed holds for this
+  // problem, or if timing it would take too long.
+  int64_t bytes_read_for_each_column(const Problem& problem) const;
+  // Times the library on single columns of such a problem, and returns its time for each flop.
+  double time_columns(const SelectionRequest& request) const;
 };
+
+// Calls `time_once` until its times stop falling or come near `floor`, and returns the least.
+//
+// A last-level cache takes in a large input only bit by bit. On an Ice Lake, the reference BLAS's
+// second pass over 8 MB takes 1.7 times as long as its twelfth, and all later ones are as fast.
+double settled_time(const std::function<double()>& time_once, double floor, int64_t most_runs);
 
 }  // namespace tg

@@ -21,8 +21,6 @@ constexpr double kClearWin = 1.5;
 constexpr size_t kFewSamples = 2;
 // A call that takes this many times as long as the fastest has been interrupted.
 constexpr double kLongestUndisturbed = 1.5;
-// A machine may also slow down for good, so the fastest time is forgotten at this rate.
-constexpr double kForgetting = 1.1;
 
 double factor_of(double speedup) { return std::max(speedup, 1 / speedup); }
 
@@ -41,7 +39,8 @@ uint64_t first_pause(const Contest::Prior& prior) {
 
 }  // namespace
 
-void Contest::Samples::add(double value) {
+template <size_t kRoom>
+void Contest::Samples<kRoom>::add(double value) {
   if (count == values.size()) return;
   size_t place = count++;
   for (; place > 0 && values[place - 1] > value; --place) values[place] = values[place - 1];
@@ -67,12 +66,24 @@ void Contest::start_from(Contest& other, bool comparable) {
 double Contest::result_of_round() const {
   const auto& [library, own] = samples_;
   const size_t count = std::min(library.count, own.count);
-  if (count >= (measured_speedup() > 0 ? kMostSamples : kFirstSamples))
-    return ratios_.count > 0 ? ratios_.median() : library.median() / own.median();
+  if (count >= (measured_speedup() > 0 ? kMostSamples : kFirstSamples)) return ratios_.median();
   if (count < kFewSamples) return 0;
   // Noise only ever adds time, so among few samples the fastest are the most telling.
   const double speedup = library.values[0] / own.values[0];
   return factor_of(speedup) > kClearWin ? speedup : 0;
+}
+
+// Compares the fastest call of each contestant, then the second fastest, and so on. So a delayed
+// call tends to be compared with another that was delayed.
+void Contest::pool_differences() {
+  const auto& [library, own] = samples_;
+  const size_t count = std::min(library.count, own.count);
+  // The median of a short round is not safe from a single interruption.
+  const double limit = count < kFirstSamples ? kLongestUndisturbed : INFINITY;
+  for (size_t i = 0; i < count; ++i) {
+    differences_.add(std::min(library.values[i], limit * library.values[0]) -
+                     std::min(own.values[i], limit * own.values[0]));
+  }
 }
 
 void Contest::play_round(const Timing& timing, Outcome& outcome) {
@@ -99,9 +110,8 @@ void Contest::play_round(const Timing& timing, Outcome& outcome) {
             .trusted = true};
   next_ = known_.leader;
   measured_ = speedup;
-  const auto weight = static_cast<double>(std::min(samples_[0].count, samples_[1].count));
-  sum_of_logarithms_ += weight * std::log(speedup);
-  pooled_samples_ += weight;
+  refining_ends_ = known_.leader == Contestant::own ? timings_ + kRecent : 0;
+  pool_differences();
   samples_ = {};
   ratios_ = {};
   unpaired_ = {};
@@ -109,34 +119,47 @@ void Contest::play_round(const Timing& timing, Outcome& outcome) {
   outcome.round_ended = true;
 }
 
+// Returns the lower quartile of our latest times. It follows a machine whose speed changes, but
+// not the delays of single calls.
+double Contest::undisturbed_ns_per_flop() const {
+  Samples<kRecent> sorted;
+  for (size_t i = 0; i < std::min<uint64_t>(own_timings_, kRecent); ++i) sorted.add(recent_own_[i]);
+  return sorted.count > 0 ? sorted.values[(sorted.count - 1) / 4] : 0;
+}
+
+// A later run has only this speedup, and applies it to its own undisturbed time.
+void Contest::refine_speedup() {
+  const double speedup = 1 + differences_.median() / undisturbed_ns_per_flop();
+  if (winner_at(speedup) == Contestant::own) measured_ = known_.speedup = speedup;
+}
+
 Saving Contest::settle() {
   if (known_.speedup == 0) return {};
   const double own_ns = std::exchange(unsettled_ns_, 0);
   const double flops = std::exchange(unsettled_flops_, 0);
-  // An interruption would have lasted no longer in the library, so the ratio must not multiply it.
-  const double undisturbed_ns =
-      flops == 0 ? 0 : std::min(own_ns, kLongestUndisturbed * own_least_ns_per_flop_ * flops);
-  double saved_ns = (known_.speedup - 1) * undisturbed_ns;
+  // A delay would have lasted no longer in the library, so the ratio must not multiply it.
+  double saved_ns = (known_.speedup - 1) * undisturbed_ns_per_flop() * flops;
   if (known_.library_ns_per_flop > 0) saved_ns = known_.library_ns_per_flop * flops - own_ns;
-  if (pooled_samples_ > 0) {
-    timed_own_ns_ += undisturbed_ns;
-    const double total = std::expm1(sum_of_logarithms_ / pooled_samples_) * timed_own_ns_;
+  if (measured_speedup() > 0) {
+    timed_flops_ += flops;
+    const double total = differences_.median() * timed_flops_;
     saved_ns = total - std::exchange(timed_saving_ns_, total);
   }
   return {known_.basis, std::llround(saved_ns), std::exchange(unsettled_calls_, 0)};
 }
 
 Contest::Outcome Contest::record(const Timing& timing) {
-  if (timing.ns <= 0 || busy_.exchange(true, std::memory_order_acquire)) return {};
+  if (timing.ns <= 0 || timing.flops <= 0 || busy_.exchange(true, std::memory_order_acquire))
+    return {};
   Outcome outcome;
   if (timing.contestant == Contestant::own) {
     unsettled_ns_ += timing.ns * static_cast<double>(timing.calls);
     unsettled_flops_ += timing.flops * static_cast<double>(timing.calls);
     unsettled_calls_ += timing.calls;
-    own_least_ns_per_flop_ =
-        std::min(kForgetting * own_least_ns_per_flop_, timing.ns / timing.flops);
+    recent_own_[own_timings_++ % kRecent] = timing.ns / timing.flops;
   }
   if (++timings_ >= round_starts_) play_round(timing, outcome);
+  if (timings_ <= refining_ends_) refine_speedup();
   if (unsettled_calls_ > 0 || outcome.round_ended) outcome.saving = settle();
   busy_.store(false, std::memory_order_release);
   return outcome;

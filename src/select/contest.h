@@ -6,12 +6,16 @@
 // costs only the calls that the slower one gets. The next round comes late enough to keep that cost
 // to a fiftieth of the time, and corrects a result that was noise, or that no longer holds.
 //
+// It also estimates what our calls saved, from the median difference between the two contestants'
+// times in the rounds. Scaling our own time by their ratio would be biased in both directions.
+// Delays add about the same time to either contestant, and a ratio counts a part of each as saved.
+// And our call is slow just after one of the library, which lowers a large ratio by a third.
+//
 // A Contest reads no clock, never waits and never allocates.
 #pragma once
 
 #include <array>
 #include <atomic>
-#include <cmath>
 
 #include "record/saving.h"
 
@@ -61,24 +65,33 @@ class Contest {
   // contest has knowledge of its own.
   void start_from(Contest& other, bool comparable);
 
-  // Returns the speedup that the last round measured, or 0 before the first has ended.
+  // Returns the speedup that the rounds measured, or 0 before the first has ended. If we won, it is
+  // refined during our next few calls, which no longer follow a call of the library.
   double measured_speedup() const { return measured_.load(std::memory_order_relaxed); }
 
  private:
   static constexpr size_t kMostSamples = 15;
 
-  // One contestant's times in a round, in nanoseconds for each flop, and sorted.
+  // There are ever longer pauses between rounds, so this is enough for 10^8 timings.
+  static constexpr size_t kMostPooled = 12 * kMostSamples;
+  static constexpr size_t kRecent = 7;
+
+  // It keeps its values sorted, and ignores those for which it has no room.
+  template <size_t kRoom>
   struct Samples {
-    std::array<double, kMostSamples> values{};
+    std::array<double, kRoom> values{};
     size_t count = 0;
 
     void add(double value);
-    double median() const { return values[(count - 1) / 2]; }
+    double median() const { return (values[(count - 1) / 2] + values[count / 2]) / 2; }
   };
 
   // Returns the speedup if the round has enough samples, and otherwise 0.
   double result_of_round() const;
+  void pool_differences();
   void play_round(const Timing& timing, Outcome& outcome);
+  double undisturbed_ns_per_flop() const;
+  void refine_speedup();
   Saving settle();
 
   std::atomic<Contestant> next_;
@@ -88,19 +101,23 @@ class Contest {
   Prior known_;
   uint64_t timings_ = 0;
   uint64_t round_starts_;  // The number of timings after which the next round begins.
-  std::array<Samples, 2> samples_;
+  // Each contestant's times in this round, in nanoseconds for each flop.
+  std::array<Samples<kMostSamples>, 2> samples_;
   // The library's time over ours, in calls that followed each other. A machine's speed drifts, so
   // these vary less than the times do.
-  Samples ratios_;
+  Samples<kMostSamples> ratios_;
   std::array<double, 2> unpaired_{};
 
-  // The rounds' results are pooled for the saving, each weighted by its samples.
-  double sum_of_logarithms_ = 0;
-  double pooled_samples_ = 0;
-  double timed_own_ns_ = 0;     // Of our calls whose saving rests on that pool.
+  // The library's time for each flop less ours, from all rounds. The saving does not rest on the
+  // rounds' own results, because a round ends early just when its first samples are extreme.
+  Samples<kMostPooled> differences_;
+  double timed_flops_ = 0;      // Of our calls whose saving rests on those differences.
   double timed_saving_ns_ = 0;  // What has been reported for them.
 
-  double own_least_ns_per_flop_ = INFINITY;
+  // A ring of our latest times, in nanoseconds for each flop.
+  std::array<double, kRecent> recent_own_{};
+  uint64_t own_timings_ = 0;
+  uint64_t refining_ends_ = 0;  // The last timing at which the speedup is refined.
   // The totals of our calls whose saving has not been reported.
   double unsettled_ns_ = 0;
   double unsettled_flops_ = 0;

@@ -81,7 +81,20 @@ Contest::Prior Learner::calibrated(const SelectionRequest& request, const Family
   const Calibration& calibration = found->second;
   if (!calibration.library_is_slow() || p.flops() < kLeastCalibratedFlops) return {};
   return {Contestant::own, calibration.speedup, SavingBasis::calibrated,
-          calibration.library_ns_per_flop, calibration.library_is_unblocked()};
+          library_ns_per_flop(request, family, calibration), calibration.library_is_unblocked()};
+}
+
+double Learner::library_ns_per_flop(const SelectionRequest& request, const Family& family,
+                                    const Calibration& calibration) {
+  const int64_t bytes = calibration.bytes_read_for_each_column(request.problem);
+  if (bytes == 0 || request.operands == nullptr) return calibration.library_ns_per_flop;
+  double& time = column_times_[{family, static_cast<int>(std::bit_width<uint64_t>(bytes))}];
+  if (time == 0) {
+    const int64_t start = steady_ns();
+    time = calibration.time_columns(request);
+    calibrating_ns_ += steady_ns() - start;
+  }
+  return time;
 }
 
 std::unique_ptr<ProblemClass> Learner::new_class(const SelectionRequest& request, const Key& key,
@@ -132,8 +145,8 @@ void Learner::note_result(const ProblemClass& problems, const Contest& contest) 
              reason(contest, "")));
   }
   const JumpSafeLock lock(mutex_);
-  unsaved_[text("{}{}", problems.key, &contest == &problems.on_short_path ? kShortPathWord : "")] =
-      speedup;
+  const std::string_view ending = &contest == &problems.on_short_path ? kShortPathWord : "";
+  results_[text("{}{}", problems.key, ending)] = {&contest, 0};
   // A worker process may end without running its exit handlers.
   const int64_t now = steady_ns();
   if (next_save_ns_ != 0 && now < next_save_ns_) return;
@@ -147,8 +160,14 @@ void Learner::save() {
 }
 
 void Learner::write_file() {
-  if (unsaved_.empty()) return;
-  const Status status = add_learned(learned_path(path_), std::exchange(unsaved_, {}));
+  LearnedResults unsaved;
+  for (auto& [key, result] : results_) {
+    auto& [contest, written] = result;
+    const double speedup = contest->measured_speedup();
+    if (std::exchange(written, speedup) != speedup) unsaved[key] = speedup;
+  }
+  if (unsaved.empty()) return;
+  const Status status = add_learned(learned_path(path_), unsaved);
   if (!status.ok() && explains_) say_once(text("results are not kept: {}", status.message()));
 }
 

@@ -61,6 +61,8 @@ class Learner {
   // The speedup is 0 unless a calibration shows that the library is slow.
   Contest::Prior calibrated(const SelectionRequest& request, const Family& family,
                             const Backend& backend);
+  double library_ns_per_flop(const SelectionRequest& request, const Family& family,
+                             const Calibration& calibration);
   const LearnedResults& kept();
   void write_file();
 
@@ -68,11 +70,14 @@ class Learner {
   std::mutex mutex_;
   std::string path_;
   std::optional<LearnedResults> kept_;
-  LearnedResults unsaved_;
+  // The contests that have had a round, by the keys of their rows, and the speedups last written.
+  std::map<std::string, std::pair<const Contest*, double>> results_;
   int64_t next_save_ns_ = 0;
   std::atomic<int64_t> calibrating_ns_ = 0;
   std::map<Key, std::unique_ptr<ProblemClass>> classes_;
   std::map<std::pair<Family, bool>, Calibration> calibrations_;
+  // An unblocked library's time for each flop, by the binary digits of the bytes that it rereads.
+  std::map<std::pair<Family, int>, double> column_times_;
 };
 
 }  // namespace tg

@@ -9,11 +9,14 @@
 #include <thread>
 
 #include "backends/blas/find_library.h"
+#include "core/random.h"
 #include "platform/file.h"
 #include "platform/library_threads.h"
 #include "platform/process.h"
 #include "platform/threads.h"
 #include "record/counts.h"
+#include "record/report.h"
+#include "select/calibration.h"
 #include "select/contest.h"
 #include "select/learned_file.h"
 #include "support/trial.h"
@@ -82,6 +85,58 @@ TEST(Contest, AnInterruptionIsNotCountedAsASaving) {
   EXPECT_NEAR(run.saved_ns, 900 * run.own_calls, 900);
 }
 
+TEST(Contest, AnInterruptionInAShortRoundMovesTheSavingLittle) {
+  for (const int interrupted : {4, 5, 6, 7}) {
+    Contest contest({});
+    const Simulated run = simulate(contest, 100, [&](bool own, int call) {
+      return (own ? 100 : 1000) + (call == interrupted ? 1'000'000 : 0);
+    });
+    EXPECT_NEAR(run.saved_ns, 900 * run.own_calls, 260 * run.own_calls) << interrupted;
+  }
+}
+
+TEST(Contest, FrequentDelaysOfBothContestantsAreNotCountedAsASaving) {
+  std::vector<double> shares;
+  for (uint64_t seed = 0; seed < 21; ++seed) {
+    Contest contest({});
+    const Simulated run = simulate(contest, 600, [&](bool own, int call) {
+      return (own ? 300 : 420) + (random_bits(seed, call) % 3 == 0 ? 450 : 0);
+    });
+    shares.push_back(static_cast<double>(run.saved_ns) / (120.0 * run.own_calls));
+  }
+  std::ranges::sort(shares);
+  EXPECT_NEAR(shares[shares.size() / 2], 1, 0.1);
+}
+
+TEST(Contest, OurSlowStartAfterALibraryCallLowersNeitherThisSavingNorTheNextRunsSaving) {
+  bool was_own = false;
+  const auto ns_of = [&](bool own, int) {
+    const bool is_warm = std::exchange(was_own, own);
+    return own ? (is_warm ? 300 : 600) : 6000;
+  };
+  Contest first({});
+  const Simulated run = simulate(first, 100, ns_of);
+  EXPECT_NEAR(run.saved_ns, 600'000 - run.ns, 0.06 * 600'000);
+  Contest second({Contestant::own, first.measured_speedup(), SavingBasis::kept, 0, true});
+  const Simulated rerun = simulate(second, 100, ns_of);
+  EXPECT_NEAR(rerun.saved_ns, 600'000 - rerun.ns, 0.06 * 600'000);
+}
+
+TEST(Contest, ARoundThatOneLuckyCallEndedIsOutweighedByTheNext) {
+  Contest contest({});
+  const auto ns_of = [](bool own, int call) { return own ? (call == 4 ? 500 : 850) : 1000; };
+  const Simulated run = simulate(contest, 300, ns_of);
+  EXPECT_EQ(run.own_calls, 300 - 4 - 2 - 15);
+  EXPECT_NEAR(run.saved_ns, 150 * run.own_calls, 150);
+}
+
+TEST(Contest, DelaysAreNotMultipliedByAKeptSpeedup) {
+  Contest contest({Contestant::own, 3, SavingBasis::kept, 0, true});
+  const Simulated run =
+      simulate(contest, 100, [](bool, int call) { return call % 3 == 1 ? 140 : 100; });
+  EXPECT_NEAR(run.saved_ns, 100 * 200, 100);
+}
+
 TEST(Contest, AKeptResultLeadsFromTheFirstCallUntilItProvesWrong) {
   Contest contest({Contestant::own, 1.3, SavingBasis::kept, 0, true});
   const Saving first = contest.record({contest.next(), 1000, 100}).saving;
@@ -109,6 +164,50 @@ TEST(Contest, TheShortPathGoesOnFromWhatThePipelineFound) {
   unlike.start_from(pipeline, false);
   EXPECT_EQ(unlike.next(), Contestant::own);
   EXPECT_EQ(simulate(unlike, 100, ns_of).own_calls, 98);
+}
+
+// Returns the settled time of these passes, and how many of them were run.
+std::pair<double, size_t> settled(const std::vector<double>& passes, int64_t most_runs = 100) {
+  size_t runs = 0;
+  const double time = settled_time([&] { return passes.at(runs++); }, 60, most_runs);
+  return {time, runs};
+}
+
+TEST(Calibration, TimesColumnsUntilTheCacheHasTakenInWhatItCan) {
+  const std::vector<double> slowly{139, 131, 131, 142, 137, 131, 124, 110, 96, 91, 79, 68};
+  EXPECT_EQ(settled(slowly), std::pair(68.0, slowly.size()));
+  EXPECT_EQ(settled(slowly, 8), std::pair(110.0, size_t{8}));
+  EXPECT_EQ(settled({113, 81, 64}), std::pair(64.0, size_t{3}));
+  EXPECT_EQ(settled({127, 126, 131, 128, 125, 127}), std::pair(125.0, size_t{6}));
+}
+
+TEST(Calibration, TimesColumnsOnlyForAnUnblockedLibraryAndAnInputBeyondTheCache) {
+  const auto bytes = [](double speedup, int64_t m, int64_t n, int64_t k) {
+    const Operand d = matrix(Type::f64, m, false);
+    return Calibration{speedup, 1}.bytes_read_for_each_column(
+        {.m = m, .n = n, .k = k, .a = d, .b = matrix(Type::f64, k, false), .c = d, .d = d});
+  };
+  EXPECT_EQ(bytes(20, 3000, 1000, 2000), 48'000'000);
+  EXPECT_EQ(bytes(4, 3000, 1000, 2000), 0);
+  EXPECT_EQ(bytes(20, 3000, 100, 2000), 0);
+  EXPECT_EQ(bytes(20, 50, 100'000, 50), 0);
+}
+
+TEST(Summary, NamesALossAsSuchAndLeavesOutANegligiblePartOfTheSaving) {
+  const auto ending = [](int64_t calibrated_ns) {
+    const std::string all = summary_text({.totals = {
+                                              {"calls", 9},
+                                              {"routed", 9},
+                                              {"compared_calls", 9},
+                                              {"fast_run_ns", 1'000'000'000},
+                                              {"saved_ns_timed", 400'000'000},
+                                              {"saved_ns_calibrated", calibrated_ns},
+                                          }});
+    return all.substr(all.rfind('\n') + 1);
+  };
+  EXPECT_EQ(ending(-290'000), "  0.4 s from timing some of the program's calls in its own library");
+  EXPECT_EQ(ending(-29'000'000),
+            "  29 ms spent on timing the program's library on a part of a call");
 }
 
 class Learned : public ::testing::Test {
