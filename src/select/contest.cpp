@@ -10,6 +10,8 @@ namespace {
 
 // The first calls of a problem fault in pages and start threads, so they are not compared.
 constexpr uint64_t kWarmUp = 4;
+// One call of this size is warm-up enough, and more would be a large part of a short program.
+constexpr double kFlopsOfLongCall = 2e8;
 constexpr uint64_t kLeastPause = 32;
 // Each round begins after at least this many times the calls of the one before.
 constexpr uint64_t kGrowth = 4;
@@ -158,6 +160,9 @@ Contest::Outcome Contest::record(const Timing& timing) {
     unsettled_calls_ += timing.calls;
     recent_own_[own_timings_++ % kRecent] = timing.ns / timing.flops;
   }
+  if (timings_ == 0 && !known_.trusted && known_.leader == Contestant::library &&
+      timing.flops >= kFlopsOfLongCall)
+    round_starts_ = 1;
   if (++timings_ >= round_starts_) play_round(timing, outcome);
   if (timings_ <= refining_ends_) refine_speedup();
   if (unsettled_calls_ > 0 || outcome.round_ended) outcome.saving = settle();

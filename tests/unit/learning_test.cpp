@@ -67,6 +67,14 @@ TEST(Contest, TheLibraryWinsATieAndKeepsTheFirstCalls) {
   EXPECT_EQ(contest.next(), Contestant::library);
 }
 
+TEST(Contest, OneLongCallIsWarmUpEnough) {
+  for (const bool trusted : {false, true}) {
+    Contest contest({.trusted = trusted});
+    contest.record({contest.next(), 2e7, 1e9});
+    EXPECT_EQ(contest.next(), trusted ? Contestant::library : Contestant::own);
+  }
+}
+
 TEST(Contest, NeitherALoopOfUnequalCallsNorAnInterruptionDecidesIt) {
   for (const int phase : {0, 1}) {
     Contest contest({});
