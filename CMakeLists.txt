@@ -6,6 +6,7 @@ option(TRUEGEMM_CUDA "Build the GPU kernels, if nvcc 13 or later is found" ON)
 option(TRUEGEMM_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(TRUEGEMM_TESTS "Offer the `tests` target" ${PROJECT_IS_TOP_LEVEL})
 option(TRUEGEMM_WERROR "Treat warnings as errors" OFF)
+option(TRUEGEMM_SANITIZED "Optimise only the files where that saves a sanitizer time" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

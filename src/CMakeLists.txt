@@ -15,8 +15,16 @@ foreach(source IN LISTS simd_sources)
   truegemm_add_simd(truegemm_internal ${source})
 endforeach()
 
-# -O3 would copy every loop for a stride of 1, which doubles the code and slows small products.
-set_source_files_properties(backends/cpu/multiply_simd.cpp PROPERTIES COMPILE_OPTIONS -O2)
+if(TRUEGEMM_SANITIZED)
+  # The SIMD kernels would take minutes to instrument if they were optimised. These two files
+  # compile quickly, and the statistical tests spend most of their time in them. GCC crashes on a
+  # precompiled header of another level.
+  set_source_files_properties(backends/reference/exact.cpp check/host/long_sum.cpp
+                              PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+else()
+  # -O3 would copy every loop for a stride of 1, which doubles the code and slows small products.
+  set_source_files_properties(backends/cpu/multiply_simd.cpp PROPERTIES COMPILE_OPTIONS -O2)
+endif()
 
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_source_files_properties(platform/library.cpp PROPERTIES COMPILE_DEFINITIONS

@@ -8,6 +8,14 @@
 
 #include "backends/cpu/kernels.h"
 
+// A kernel's helpers must be inlined, to keep its sums in registers. But a sanitizer
+// would then instrument every copy of them, which takes minutes and checks nothing more.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define TG_ALWAYS_INLINE
+#else
+#define TG_ALWAYS_INLINE __attribute__((always_inline))
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace tg::cpu {
 namespace {
@@ -35,7 +43,7 @@ struct Multiplier {
   static constexpr int64_t kCacheLine = 64 / sizeof(T);
 
   template <typename D = Tag>
-  static HWY_INLINE hn::Vec<D> load_first(const T* from, int64_t count, D d = {}) {
+  static TG_ALWAYS_INLINE hn::Vec<D> load_first(const T* from, int64_t count, D d = {}) {
     if (HWY_TARGET <= HWY_AVX3) return hn::MaskedLoad(hn::FirstN(d, count), d, from);
     T lanes[kLanes] = {};
     for (int64_t i = 0; i < count; ++i) lanes[i] = from[i];
@@ -43,7 +51,7 @@ struct Multiplier {
   }
 
   template <typename D = Tag>
-  static HWY_INLINE void store_first(hn::Vec<D> value, T* to, int64_t count, D d = {}) {
+  static TG_ALWAYS_INLINE void store_first(hn::Vec<D> value, T* to, int64_t count, D d = {}) {
     if (HWY_TARGET <= HWY_AVX3) return hn::BlendedStore(value, hn::FirstN(d, count), d, to);
     T lanes[kLanes];
     hn::StoreU(value, d, lanes);
@@ -52,15 +60,15 @@ struct Multiplier {
 
   // The address is computed as an integer, since it may lie outside the operand.
   template <int kLocality>
-  static HWY_INLINE void prefetch(const T* base, int64_t offset) {
+  static TG_ALWAYS_INLINE void prefetch(const T* base, int64_t offset) {
     const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset * sizeof(T);
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     __builtin_prefetch(reinterpret_cast<const void*>(address), 0, kLocality);
   }
 
   template <int kVectors, int kColumns, bool kWhole, bool kReadsC>
-  static HWY_INLINE void write(const Vec (&sums)[kColumns][kVectors], const Block<T>& block,
-                               int64_t row, int64_t col) {
+  static TG_ALWAYS_INLINE void write(const Vec (&sums)[kColumns][kVectors], const Block<T>& block,
+                                     int64_t row, int64_t col) {
     const Vec alpha = hn::Set(kTag, block.alpha);
     const Vec beta = hn::Set(kTag, block.beta);
     const int64_t last = block.m - row - (kVectors - 1) * kLanes;
@@ -95,7 +103,7 @@ struct Multiplier {
     Vec sums[kColumns][kVectors];
 #pragma GCC unroll 32
     for (int i = 0; i < kColumns * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(kTag);
-    const auto add_term = [&]() __attribute__((always_inline)) {
+    const auto add_term = [&]() TG_ALWAYS_INLINE {
       Vec rows[kVectors];
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) {
@@ -128,7 +136,7 @@ struct Multiplier {
     }
     if constexpr (kStream == kNext) {
       const NextOperands next = *block.next;
-      const auto prefetch_next = [&](uintptr_t offset) __attribute__((always_inline)) {
+      const auto prefetch_next = [&](uintptr_t offset) TG_ALWAYS_INLINE {
 #pragma GCC unroll 3
         for (const uintptr_t address : next.addresses)
           // NOLINTNEXTLINE(performance-no-int-to-ptr)
@@ -164,8 +172,8 @@ struct Multiplier {
   }
 
   template <int... kIndices>
-  static HWY_INLINE TileKernel tile_kernel(int64_t index,
-                                           std::integer_sequence<int, kIndices...> /*all*/) {
+  static TG_ALWAYS_INLINE TileKernel tile_kernel(int64_t index,
+                                                 std::integer_sequence<int, kIndices...> /*all*/) {
     static constexpr TileKernel kTiles[] = {tile_at<kIndices>()...};
     return kTiles[index];
   }
@@ -201,8 +209,8 @@ struct Multiplier {
       const int64_t left = block.n - col;
       return left > width && left < 2 * width ? (left + 1) / 2 : least(left, width);
     };
-    const auto run = [&](const T* a, int64_t row, int64_t col, int64_t columns, Stream stream)
-        __attribute__((always_inline)) {
+    const auto run = [&](const T* a, int64_t row, int64_t col, int64_t columns,
+                         Stream stream) TG_ALWAYS_INLINE {
       const int64_t vectors = (least(block.m - row, height) - 1) / kLanes + stream * kMostVectors;
       tile_kernel(vectors * kMostColumns + columns - 1,
                   std::make_integer_sequence<int, kStreams * kMostVectors * kMostColumns>())(
@@ -227,7 +235,7 @@ struct Multiplier {
 
   // Computes kColumns columns of a block whose rows fit in one vector of type D.
   template <int kColumns, bool kWhole, typename D>
-  static HWY_INLINE void tiny_tile(D d, const Block<T>& block, int64_t col) {
+  static TG_ALWAYS_INLINE void tiny_tile(D d, const Block<T>& block, int64_t col) {
     const auto load = [&](const T* from) {
       return kWhole ? hn::LoadU(d, from) : load_first(from, block.m, d);
     };
@@ -297,13 +305,13 @@ struct Multiplier {
   }
 
   template <int kRows, int kColumns>
-  static HWY_INLINE void dot_tile(const Block<T>& block, int64_t row, int64_t col) {
+  static TG_ALWAYS_INLINE void dot_tile(const Block<T>& block, int64_t row, int64_t col) {
     const T* a = block.a + row * block.a_strip_stride;
     const T* b = block.b + col * block.b_col_stride;
     Vec sums[kRows * kColumns];
 #pragma GCC unroll 16
     for (Vec& sum : sums) sum = hn::Zero(kTag);
-    const auto add_terms = [&](int64_t first, auto load) __attribute__((always_inline)) {
+    const auto add_terms = [&](int64_t first, auto load) TG_ALWAYS_INLINE {
 #pragma GCC unroll 8
       for (int i = 0; i < kRows; ++i) {
         const T* from = a + i * block.a_strip_stride + first;
@@ -333,7 +341,7 @@ struct Multiplier {
   }
 
   template <int kRows>
-  static HWY_INLINE void dot_rows(const Block<T>& block, int64_t row) {
+  static TG_ALWAYS_INLINE void dot_rows(const Block<T>& block, int64_t row) {
     int64_t col = 0;
     for (; col + 2 <= block.n; col += 2) dot_tile<kRows, 2>(block, row, col);
     if (col < block.n) dot_tile<kRows, 1>(block, row, col);
@@ -372,7 +380,7 @@ struct Multiplier {
   // Fills a vector with 16 bytes from every kPiece-th row. The loads put each piece in its place,
   // so the transposition needs no shuffle that crosses 16-byte boundaries.
   template <typename D>
-  static HWY_INLINE hn::Vec<D> pieces(D d, const T* from, int64_t stride) {
+  static TG_ALWAYS_INLINE hn::Vec<D> pieces(D d, const T* from, int64_t stride) {
     if constexpr (hn::MaxLanes(D()) == kPiece) {
       return hn::LoadU(d, from);
     } else {
@@ -383,7 +391,7 @@ struct Multiplier {
   }
 
   // Transposes a block of kLanes rows by kPiece columns.
-  static HWY_INLINE void transpose(const T* from, int64_t stride, T* to, int64_t height) {
+  static TG_ALWAYS_INLINE void transpose(const T* from, int64_t stride, T* to, int64_t height) {
     const auto interleave = [](Vec& x, Vec& y) {
       const Vec lower = hn::InterleaveLower(kTag, x, y);
       y = hn::InterleaveUpper(kTag, x, y);
