@@ -1,6 +1,6 @@
-"""Ordinary PyTorch steps of training and serving, for whole_steps.py. They know nothing of truegemm.
+"""Ordinary PyTorch steps of training and serving, which know nothing of truegemm.
 
-It reads one command from each line of stdin, and answers with a line of JSON:
+whole_steps.py writes one command on each line of stdin, and gets a line of JSON in answer:
 
     gpu           names the GPU
     build NAME    sets that step up
@@ -95,7 +95,9 @@ def training(model: Any, loss_of: Callable[[], torch.Tensor]) -> Step:
 
 def language_training(model: Any, sequences: int, length: int) -> Step:
     def loss() -> torch.Tensor:
-        tokens, labels = torch.randint(model.config.vocab_size, (2, sequences, length), device="cuda")
+        tokens, labels = torch.randint(
+            model.config.vocab_size, (2, sequences, length), device="cuda"
+        )
         return model(input_ids=tokens, labels=labels).loss
 
     return training(model, loss)
@@ -180,7 +182,9 @@ def kernels(step: Step, count: int) -> list[tuple[str, float, float]]:
         launches[event.name] += 1
         microseconds[event.name] += event.time_range.end - max(last_end, event.time_range.start)
         last_end = event.time_range.end
-    return [(name, launches[name] / count, us / count / 1000) for name, us in microseconds.most_common()]
+    return [
+        (name, launches[name] / count, us / count / 1000) for name, us in microseconds.most_common()
+    ]
 
 
 def main() -> None:

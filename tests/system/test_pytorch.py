@@ -145,7 +145,7 @@ def test_fast_takes_the_misaligned_calls(work):
 
 @on_hopper
 @pytest.mark.parametrize(("preferred", "routed"), [({}, 2), ({"TRUEGEMM_BACKEND": "hopper"}, 3)])
-def test_fast_leaves_an_aligned_call_that_adds_c(work, preferred, routed):
+def test_the_rules_leave_an_aligned_call_that_adds_c(work, preferred, routed):
     source = """
         import torch
 
@@ -157,8 +157,21 @@ def test_fast_leaves_an_aligned_call_that_adds_c(work, preferred, routed):
         assert ((2 * ones(8192, 8192)).addmm_(x, x.T) == 258).all()
         assert ((2 * ones(8192, 8191)).addmm_(x, x[1:].T) == 258).all()  # routed
     """
-    run = work.run(script(work, source), "--fast", env=preferred)
+    run = work.run(script(work, source), "--fast", env={"TRUEGEMM_TUNING": "off", **preferred})
     assert (run.report["checked"], run.report["routed_calls"]) == (3, routed)
+
+
+@on_hopper
+def test_fast_tries_both_kernels_on_real_calls(work):
+    source = """
+        import torch
+
+        x = torch.ones(8192, 256, device="cuda", dtype=torch.bfloat16)
+        for _ in range(21):
+            assert (x @ x.T == 256).all()
+    """
+    run = work.run(script(work, source), "--fast")
+    assert (run.report["checked"], run.report["routed_calls"]) == (21, 10)
 
 
 def test_tuning_leaves_the_results_and_a_capture_alone(work, tmp_path):

@@ -27,6 +27,9 @@ CUBLAS = "cublas"
 
 # The checksums of A and then of B come before the product, and that of D after it.
 VERIFIED = [GEMV, GEMV, CUBLAS, GEMV, COMPARE, SCAN]
+# A first scan copies C, and looks for NaNs in it, before the product overwrites it.
+WITH_C = [GEMV, SCAN, *VERIFIED[1:]]
+RULES_ONLY = {"TRUEGEMM_TUNING": "off"}
 
 SCAN_ONLY = {"TRUEGEMM_NO_CHECK": 1, "TRUEGEMM_CHECK_NUMERICS": "warn"}
 ON_A100 = {"STAND_IN_GPU": "A100"}
@@ -41,6 +44,7 @@ def gemm(dtype="bf16", m=512, n=512, k=512, beta=0, lda=None):
 MISALIGNED = gemm(m=2048, n=2048, k=2048, lda=2049)
 # Reading D again would cost much of this product's time, so fused checks pay.
 SHALLOW = gemm(m=8192, n=8192, k=128)
+DECODE = gemm(m=4096, n=8, k=4096)
 
 
 @dataclass
@@ -126,8 +130,7 @@ def on_gpu(work):
     [
         (gemm("bf16"), VERIFIED),
         (gemm("f32"), VERIFIED),
-        # A first scan looks for NaNs in C before the product overwrites it.
-        (gemm("bf16", beta=1), [SCAN, *VERIFIED]),
+        (gemm("bf16", beta=1), WITH_C),
         # The scan kernel computes the checksums of an f64 product itself.
         (gemm("f64"), [SCAN, CUBLAS, SCAN]),
         (gemm("f64", beta=1), [SCAN, CUBLAS, SCAN]),
@@ -270,7 +273,7 @@ def test_a_captured_call_adds_its_checks_to_the_graph(on_gpu, options, before):
     _, steps = on_gpu([*before, "begin_capture", gemm(), gemm(beta=1), "end_capture"], *options)
     *_, first, second, end = steps
     assert set(first.values("launch", "captured") + second.values("launch", "captured")) == {"1"}
-    assert end.values("node", "name") == [*VERIFIED, SCAN, *VERIFIED]
+    assert end.values("node", "name") == [*VERIFIED, *WITH_C]
 
 
 def test_every_launch_of_a_graph_is_checked(on_gpu):
@@ -296,13 +299,24 @@ def in_graph(*steps):
     ],
     ids=["budget", "fast-budget", "every", "window", "memory", "fast-memory"],
 )
-@pytest.mark.parametrize("call", [SHALLOW, gemm(beta=1), gemm("f64", m=2048, n=2048)])
+@pytest.mark.parametrize("call", [SHALLOW, DECODE, gemm(beta=1), gemm("f64", m=2048, n=2048)])
 def test_every_capture_of_a_call_has_the_same_nodes(on_gpu, options, env, call):
     run, steps = on_gpu(in_graph(call) * 40, *options, env=env)
     graphs = {tuple(end.values("node", "name")) for end in steps[2::3]}
     assert len(graphs) == 1
     assert graphs.pop()[-1] == SCAN
     assert run.report["calls"] == 40
+
+
+def test_a_product_with_few_tokens_adds_one_node(on_gpu):
+    _, steps = on_gpu(in_graph(DECODE))
+    assert steps[-1].values("node", "name") == [CUBLAS, SCAN]
+
+
+def test_a_budget_gives_nodes_to_few_of_a_graphs_short_calls(on_gpu):
+    run, steps = on_gpu(in_graph(*[DECODE] * 200), "--budget", "1%")
+    assert 1 < steps[-1].values("node", "name").count(SCAN) < 10
+    assert run.report["unchecked"] == {"not_sampled": 200}
 
 
 def test_a_budget_adds_only_two_nodes(on_gpu):
@@ -342,7 +356,7 @@ def test_a_copy_of_c_is_allocated_in_a_stream_but_never_in_a_graph(on_gpu):
     )
     assert eager.values("stream_ordered", "call")[-2:] == ["cuMemAllocAsync", "cuMemFreeAsync"]
     assert captured.fields("stream_ordered") == []
-    assert end.values("node", "name") == [SCAN, *VERIFIED]
+    assert end.values("node", "name") == WITH_C
 
 
 def test_polling_for_errors_does_not_invalidate_a_capture(on_gpu):
@@ -396,7 +410,7 @@ def test_a_misaligned_product_goes_to_the_hopper_kernel(on_gpu):
     ids=["misaligned", "shallow"],
 )
 def test_a_routed_call_is_verified_mostly_without_reading_d_again(on_gpu, call, product):
-    run, steps = on_gpu([call] * 40 + ["synchronize"], "--fast")
+    run, steps = on_gpu([call] * 40 + ["synchronize"], "--fast", env=RULES_ONLY)
     fused = [GEMV, GEMV, *product, COMPARE, SCAN]
     reads_d_too = [GEMV, GEMV, *product, GEMV, COMPARE, SCAN]
     calls = [step.kernels for step in steps[:-1]]
@@ -406,12 +420,19 @@ def test_a_routed_call_is_verified_mostly_without_reading_d_again(on_gpu, call, 
     assert (run.report["routed_calls"], run.report["checked_by"]) == (40, {"verified": 40})
 
 
+def test_both_kernels_take_turns_at_a_problem_that_either_may_win(on_gpu):
+    _, steps = on_gpu([SHALLOW] * 30, "--fast")
+    turns = "".join("c" if CUBLAS in step.kernels else "h" for step in steps)
+    # cuBLAS loads its kernel at the first call. No time has come in, so the rules' choice goes on.
+    assert turns == "c" + "hcch" * 5 + "h" * 9
+
+
 @pytest.mark.parametrize(
     ("call", "options", "env", "expected"),
     [
         (MISALIGNED, [], {}, VERIFIED),
         (SHALLOW, ["--fast", "--no-check"], {}, [CUBLAS]),
-        (gemm(m=8192, n=8192, k=128, beta=1), ["--fast"], {}, [SCAN, *VERIFIED]),
+        (gemm(m=8192, n=8192, k=128, beta=1), ["--fast"], {}, WITH_C),
         (gemm("f32", m=2048, n=2048, k=2048, lda=2049), ["--fast"], {}, VERIFIED),
         (MISALIGNED, ["--fast"], ON_A100, VERIFIED),
         (SHALLOW, ["--fast"], ON_A100, VERIFIED),
@@ -435,7 +456,7 @@ def test_one_stream_at_a_time_has_the_scratch_memory_and_a_graph_never(on_gpu):
 
 @pytest.mark.parametrize("call", [MISALIGNED, SHALLOW], ids=["misaligned", "shallow"])
 def test_a_call_goes_back_to_cublas_if_our_launch_fails(on_gpu, call):
-    env = {"STAND_IN_REFUSED_KERNEL": HOPPER_PREFIX}
+    env = {"STAND_IN_REFUSED_KERNEL": HOPPER_PREFIX, **RULES_ONLY}
     run, (*steps, _) = on_gpu([call, call, "synchronize"], "--fast", env=env)
     for step in steps:
         assert len(step.fields("refused")) == 1
