@@ -152,11 +152,13 @@ TEST_F(Weights, AreNotReadAgain) {
     for (int trial = 0; trial < 10; ++trial) {
       settle(gemm, *plan);
       put(p.a, gemm.operands.a, at, 1000);
-      unnoticed += is_clean(verify(gemm, *plan, [&](const Plan& own, const LaunchContext& launch) {
-        put(p.a, gemm.operands.a, at, weight);
-        must(own.run(gemm.operands, launch));
-        put(p.a, gemm.operands.a, at, 1000);
-      }));
+      const bool passed =
+          is_clean(verify(gemm, *plan, [&](const Plan& own, const LaunchContext& launch) {
+            put(p.a, gemm.operands.a, at, weight);
+            must(own.run(gemm.operands, launch));
+            put(p.a, gemm.operands.a, at, 1000);
+          }));
+      unnoticed += passed ? 1 : 0;
       put(p.a, gemm.operands.a, at, weight);
     }
     EXPECT_GE(unnoticed, 8) << tokens << " tokens";

@@ -31,7 +31,7 @@ class F32Checksum {
   // Returns whether A is so much larger than B and D that it is very likely a matrix of weights.
   static bool has_few_columns(const Problem& problem);
   // Returns whether, with remembered sums, the scan kernel can do all the rest.
-  static bool can_be_short(const Gemm& gemm);
+  static bool can_be_short(const Gemm& given);
 
   // Where its kernels run, and what they report to.
   struct Site {
