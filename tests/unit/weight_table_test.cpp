@@ -26,6 +26,8 @@ class Table : public ::testing::Test {
     return table_.find_for_graph(key, kTerms, key, graph).header;
   }
 
+  bool suits_graphs(uint64_t key) { return table_.suits_graphs(key); }
+
  private:
   std::vector<char> memory_ = std::vector<char>(2 * WeightTable::bytes_for(kTerms));
   WeightTable table_;
@@ -43,6 +45,23 @@ TEST_F(Table, AnActivationThatAFewProductsShareIsSoonLeftAlone) {
   int places = 0;
   for (uint32_t calls = 4; calls < 400; ++calls) places += call(1, calls / 4) != nullptr ? 1 : 0;
   EXPECT_EQ(places, 2);
+}
+
+TEST_F(Table, AGraphDoesNotRememberAShapeThatIsBeingTrained) {
+  const auto key = [](int64_t rows, const void* a) {
+    return WeightTable::key_of({{.m = rows, .k = kTerms}, {.a = a}}, false);
+  };
+  const std::array<char, 2> matrices{};
+  for (uint32_t step = 1; step <= 3; ++step) {
+    call(key(512, matrices.data()), step);
+    call(key(1024, matrices.data()), 7);
+  }
+  EXPECT_FALSE(suits_graphs(key(512, &matrices[1])));
+  EXPECT_TRUE(suits_graphs(key(1024, &matrices[1])));
+  EXPECT_TRUE(suits_graphs(key(2048, &matrices[1])));
+  // Later captures must get the same kernels.
+  for (uint32_t step = 1; step <= 30; ++step) call(key(2048, matrices.data()), step);
+  EXPECT_TRUE(suits_graphs(key(2048, &matrices[1])));
 }
 
 TEST_F(Table, GraphsAndOtherCallsShareAPlace) { EXPECT_EQ(capture(1), settle(1)); }

@@ -114,8 +114,8 @@ bool GpuProductCheck::prepare_f32_checksums(const Plan& plan, const CheckOptions
 Seed GpuProductCheck::choose_sums_of_a(const CheckOptions& options) {
   const Problem& p = gemm_.problem;
   WeightTable::Place place;
-  if (slot_.captured() && F32Checksum::has_few_columns(p)) {
-    // The host cannot change a graph later, so it takes a matrix of this shape for weights.
+  if (slot_.captured() && F32Checksum::has_few_columns(p) &&
+      pool_.weights().suits_graphs(checksum_->weight_key())) {
     if (!slot_.idle) {
       place = pool_.weights().find_for_graph(checksum_->weight_key(), p.k, slot_.stream_key.capture,
                                              slot_.graph);

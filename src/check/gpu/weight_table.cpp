@@ -1,5 +1,7 @@
 #include "check/gpu/weight_table.h"
 
+#include <algorithm>
+
 #include "core/random.h"
 
 namespace tg {
@@ -9,19 +11,21 @@ namespace {
 constexpr uint64_t kUsesToBeForgotten = 16384;
 constexpr size_t kMostEntries = 2 * kUsesToBeForgotten;
 constexpr uint64_t kUsesBetweenSearches = 1024;
+constexpr int kShapeShift = 40;
 
 }  // namespace
 
 uint64_t WeightTable::key_of(const Gemm& gemm, bool with_row_scales) {
   const auto& [p, operands] = gemm;
   const void* scales = with_row_scales || p.extras.block_scaled() ? operands.scale_a : nullptr;
-  uint64_t key = reinterpret_cast<uintptr_t>(operands.a);
-  for (const int64_t part :
-       {p.m, p.k, p.a.row_stride, p.a.col_stride, static_cast<int64_t>(p.a.type),
-        int64_t{p.extras.block_lines_a}, reinterpret_cast<intptr_t>(scales)}) {
-    key = random_bits(key, part);
+  uint64_t shape = 0;
+  for (const int64_t part : {p.m, p.k, p.a.row_stride, p.a.col_stride,
+                             static_cast<int64_t>(p.a.type), int64_t{p.extras.block_lines_a}}) {
+    shape = random_bits(shape, part);
   }
-  return key | 1;
+  const uint64_t whole = random_bits(random_bits(shape, reinterpret_cast<uintptr_t>(operands.a)),
+                                     reinterpret_cast<uintptr_t>(scales));
+  return shape >> kShapeShift << kShapeShift | whole >> (64 - kShapeShift) | 1;
 }
 
 void WeightTable::assign(char* data, int64_t bytes) {
@@ -46,6 +50,20 @@ WeightTable::Place WeightTable::find_if_constant(uint64_t key, int64_t k) {
   return place;
 }
 
+WeightTable::Shape* WeightTable::shape_of(uint64_t key) {
+  const uint64_t shape = key >> kShapeShift;
+  return shapes_.size() < kMostEntries || shapes_.contains(shape) ? &shapes_[shape] : nullptr;
+}
+
+bool WeightTable::suits_graphs(uint64_t key) {
+  const std::lock_guard lock(mutex_);
+  Shape* const shape = shape_of(key);
+  if (shape == nullptr) return true;
+  const bool suits = shape->suits_graphs.value_or(shape->repeats_over_changes >= 0);
+  shape->suits_graphs = suits;
+  return suits;
+}
+
 WeightTable::Place WeightTable::find_for_graph(uint64_t key, int64_t k, uint64_t capture,
                                                const GraphLifetime& graph) {
   const std::lock_guard lock(mutex_);
@@ -65,6 +83,11 @@ void WeightTable::observe(uint64_t key, uint32_t fingerprint) {
   if (found == entries_.end()) return;
   Entry& entry = found->second;
   const bool same = fingerprint != 0 && fingerprint == entry.fingerprint;
+  if (Shape* const shape = entry.fingerprint != 0 && fingerprint != 0 ? shape_of(key) : nullptr) {
+    constexpr int kRecent = 8;
+    shape->repeats_over_changes =
+        std::clamp(shape->repeats_over_changes + (same ? 1 : -1), -kRecent, kRecent);
+  }
   if (!same && entry.repeats >= entry.repeats_needed && entry.repeats < 4 * entry.repeats_needed)
     entry.repeats_needed = std::min(4 * entry.repeats_needed, kMostRepeats);
   entry.repeats = same ? std::min(entry.repeats + 1, 4 * kMostRepeats) : 0;

@@ -31,7 +31,8 @@ class WeightTable {
   };
 
   // Returns a hash of all that x A depends on, apart from x and the contents of memory. The product
-  // must have D column-major. Keys that collide cost only time.
+  // must have D column-major. Its leading bits depend only on A's shape. Keys that collide cost
+  // only time.
   static uint64_t key_of(const Gemm& gemm, bool with_row_scales);
   static int64_t bytes_for(int64_t k) {
     return round_up<int64_t>(kWeightHeaderBytes + 2 * sizeof(float) * round_up<int64_t>(k, 8), 128);
@@ -41,6 +42,10 @@ class WeightTable {
 
   // For a call outside a graph. Returns no place unless A seems to be constant.
   Place find_if_constant(uint64_t key, int64_t k);
+  // Returns whether a captured call should take its A for constant, which it does unless matrices
+  // of that shape have been seen to change. The first answer for a shape stands, because every
+  // capture of a call must get the same kernels.
+  bool suits_graphs(uint64_t key);
   // For a captured call. The place is kept as long as the graph is. Returns none if there is no
   // room.
   Place find_for_graph(uint64_t key, int64_t k, uint64_t capture, const GraphLifetime& graph);
@@ -63,6 +68,13 @@ class WeightTable {
     std::map<uint64_t, GraphLifetime> graphs;  // By the id of their capture.
   };
 
+  struct Shape {
+    int repeats_over_changes = 0;  // Among the recent fingerprints of matrices of this shape.
+    std::optional<bool> suits_graphs;
+  };
+
+  // Returns null if there are too many shapes.
+  Shape* shape_of(uint64_t key);
   Place place_of(Entry& entry, int64_t k);
   std::optional<int64_t> find_gap(int64_t bytes) const;
   // Forgets the entries that no graph holds, and that the last `uses` calls did not use.
@@ -72,6 +84,7 @@ class WeightTable {
   int64_t bytes_ = 0;
   std::mutex mutex_;
   std::unordered_map<uint64_t, Entry> entries_;
+  std::unordered_map<uint64_t, Shape> shapes_;
   std::map<int64_t, int64_t> taken_;  // From the start of each place to its end.
   uint64_t uses_ = 0;
   uint64_t next_search_ = 0;  // A table that is full is not searched again until that use.
