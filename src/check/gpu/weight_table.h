@@ -54,7 +54,7 @@ class WeightTable {
 
  private:
   // Summing A into its place costs about as much as an ordinary check, so A must seem likely to
-  // last. One that has disappointed, such as an activation that three products share, needs more.
+  // last. One that changed soon after, such as an activation that three products share, needs more.
   static constexpr int kFewestRepeats = 2;
   static constexpr int kMostRepeats = 64;
 

@@ -17,8 +17,8 @@ struct Original {
   bool pinned = false;
   // If set, it is timed against `plan`, which is the library's, even on the whole GPU.
   std::shared_ptr<const Plan> challenger;
-  bool challenger_is_favoured = false;  // Whether it runs until the times are in, and in a graph.
-  bool adds_c = false;                  // That changes the times.
+  bool challenger_is_favoured = false;  // Whether it runs until the times are in.
+  bool adds_c = false;                  // Calls that add C are timed separately.
 };
 
 // Returns the candidates, the most promising first. Null stands for the original plan. The others
