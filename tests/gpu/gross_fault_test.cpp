@@ -28,8 +28,7 @@ class GrossFaults : public OnGpu, public ::testing::WithParamInterface<Type> {
       static const measure::Buffer& workspace = *new auto(must(machine().allocate(32 * kMiB)));
       // A pool limits the time that it spends on small rows, which these tests would soon exceed.
       const int64_t no_debt = 0;
-      must(machine().copy(const_cast<long long*>(&pool().shared_state()->small_rows_paid_ns),
-                          &no_debt, sizeof no_debt));
+      must(machine().copy(&pool().shared_state()->small_rows_paid_ns, &no_debt, sizeof no_debt));
       Stream stream = machine().stream();
       const GpuProductCheck check(pool(), pool().acquire(stream).value(), gemm_, *plan_,
                                   {stream, workspace.get(), 32 * kMiB}, {.seed = seed});
