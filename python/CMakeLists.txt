@@ -35,3 +35,5 @@ foreach(path IN LISTS modules ITEMS ${PROJECT_BINARY_DIR}/bin ${PROJECT_BINARY_D
   get_filename_component(name ${path} NAME)
   file(CREATE_LINK ${path} ${package}/${name} SYMBOLIC)
 endforeach()
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/pytest_truegemm
+     ${CMAKE_CURRENT_BINARY_DIR}/pytest_truegemm SYMBOLIC)

@@ -43,9 +43,9 @@ need_python_packages() {
 # Sets $python to an interpreter with PyPI's NumPy and the packages that are named: the user's own,
 # if it has them.
 need_numpy() {
-  local has_packages='import numpy, os, sys
+  local has_packages='import importlib.metadata, numpy, os, sys
 os.stat(numpy.__path__[0] + ".libs")
-for name in sys.argv[1:]: __import__(name)'
+for name in sys.argv[1:]: importlib.metadata.version(name)'
   python=python3
   python3 -c "$has_packages" "$@" 2>/dev/null && return
   need_python_packages numpy "$@"
@@ -55,7 +55,7 @@ for name in sys.argv[1:]: __import__(name)'
 # Adds the Python package to a build that is configured, for the $python that will test it.
 configure_python() {
   need_packages python3-dev
-  need_numpy hypothesis ml_dtypes nanobind pytest safetensors scipy
+  need_numpy hypothesis ipykernel ml_dtypes nanobind pytest pytest-xdist safetensors scipy
   cmake build --log-level=NOTICE -DTRUEGEMM_PYTHON=ON \
     -DPython_EXECUTABLE="$("$python" -c 'import sys; print(sys.executable)')" \
     -Dnanobind_DIR="$("$python" -m nanobind --cmake_dir)" >/dev/null

@@ -382,9 +382,16 @@ truegemm_status truegemm_place_nan(const char* last_clean, const char* first_bad
 /* From now on the process counts as watched, as under `truegemm run`: a launch that leaves its
  * checks to the settings is verified, and findings are printed. */
 truegemm_status truegemm_watch(void);
+/* Undoes that, and makes intercepted calls go straight to their library until the next
+ * truegemm_watch. */
+truegemm_status truegemm_unwatch(void);
 
 /* Takes the oldest finding that has not been polled. Sets *found to 1 or 0. */
 truegemm_status truegemm_poll_finding(truegemm_finding* finding, int* found);
+
+/* Does the same with all of the finding's fields and its whole `message`, as a JSON object. Sets
+ * *json to NULL if there is none. The text lasts until this thread's next call of the function. */
+truegemm_status truegemm_poll_finding_json(const char** json);
 
 /* Sends findings to `callback` instead, from any thread, or to the poll queue again if it is NULL.
  * The callback must not call truegemm. */
@@ -394,6 +401,22 @@ truegemm_status truegemm_set_finding_callback(truegemm_finding_callback callback
 /* Waits until the GPU has finished the checked launches so far, and delivers their findings. For
  * a graph's replays, synchronise with its stream first. */
 truegemm_status truegemm_drain(double timeout_seconds);
+
+/* The following serve test frameworks and notebooks. Each affects the whole process. Call
+ * truegemm_drain first, so that it does not affect the GPU's earlier calls too. */
+
+/* With 0, neither findings nor the summary are printed. They are still recorded and delivered. */
+truegemm_status truegemm_set_printing(int printing);
+/* With 1, a NaN or an Inf is only counted as suppressed. A wrong result is still a finding. */
+truegemm_status truegemm_allow_non_finite(int allowed);
+/* The next finding begins a new incident, and is printed even if it repeats an earlier one. */
+truegemm_status truegemm_forget_incidents(void);
+/* Delivers the f16 overflows that are held back because a loss scaler may yet recover from them. */
+truegemm_status truegemm_end_episode(void);
+/* Gives findings the `name` and the `source` of a Python `file` that exists only in memory. */
+truegemm_status truegemm_add_cell(const char* file, const char* name, const char* source);
+/* Reads a count of this process: "calls", "checked", "suppressed", or a kind such as "nan". */
+truegemm_status truegemm_get_count(const char* name, uint64_t* count);
 
 #ifdef __cplusplus
 }

@@ -58,12 +58,6 @@ nb::object decoded(const char* text) {
       PyUnicode_DecodeUTF8(text, static_cast<Py_ssize_t>(std::strlen(text)), "replace"));
 }
 
-nb::tuple to_tuple(const truegemm_finding& f) {
-  return nb::make_tuple(f.kind, f.origin, f.call, f.m, f.n, f.k, f.batch_index, f.row, f.column,
-                        decoded(f.message), decoded(f.label), decoded(f.layer),
-                        nb::bytes(f.capture));
-}
-
 void multiply(const Product& product, uintptr_t stream, const std::optional<Tensor>& workspace) {
   const nb::gil_scoped_release released;
   const Arrays arrays = product.arrays();
@@ -97,8 +91,10 @@ std::optional<truegemm_finding> first_fault(const Product& product) {
   return std::nullopt;
 }
 
-std::optional<nb::tuple> to_tuple(const std::optional<truegemm_finding>& finding) {
-  return finding ? std::optional(to_tuple(*finding)) : std::nullopt;
+std::optional<nb::tuple> verify(const Product& product) {
+  const std::optional<truegemm_finding> fault = first_fault(product);
+  if (!fault) return std::nullopt;
+  return nb::make_tuple(fault->batch_index, decoded(fault->message));
 }
 
 PyObject* exception_for(truegemm_status status) {
@@ -123,7 +119,7 @@ void bind_products(nb::module_& module) {
            nb::arg("a"), nb::arg("b"), nb::arg("d"), nb::arg("bias").none(), nb::arg("memory"),
            nb::arg("activation"), nb::arg("precision"))
       .def("multiply", multiply, nb::arg("stream"), nb::arg("workspace").none())
-      .def("verify", [](const Product& product) { return to_tuple(first_fault(product)); });
+      .def("verify", verify);
 }
 
 void bind_controls(nb::module_& module) {
@@ -156,7 +152,24 @@ void bind_findings(nb::module_& module) {
     const nb::gil_scoped_release released;
     check(truegemm_drain(seconds));
   });
-  module.def("poll_finding", [] { return to_tuple(truegemm::poll_finding()); });
+  module.def("poll_finding", []() -> std::optional<std::string> {
+    const char* json = nullptr;
+    check(truegemm_poll_finding_json(&json));
+    return json != nullptr ? std::optional(json) : std::nullopt;
+  });
+  module.def("unwatch", [] { check(truegemm_unwatch()); });
+  module.def("set_printing", [](bool on) { check(truegemm_set_printing(on ? 1 : 0)); });
+  module.def("allow_non_finite", [](bool on) { check(truegemm_allow_non_finite(on ? 1 : 0)); });
+  module.def("forget_incidents", [] { check(truegemm_forget_incidents()); });
+  module.def("end_episode", [] { check(truegemm_end_episode()); });
+  module.def("add_cell", [](const nb::bytes& file, const char* name, const nb::bytes& source) {
+    check(truegemm_add_cell(file.c_str(), name, source.c_str()));
+  });
+  module.def("get_count", [](const char* name) {
+    uint64_t count = 0;
+    check(truegemm_get_count(name, &count));
+    return count;
+  });
 }
 
 }  // namespace

@@ -5,15 +5,19 @@ from types import ModuleType as _ModuleType
 
 from truegemm._capture import Capture, load_capture
 from truegemm._controls import Tuning, backend, deterministic, get_tuning, precision, set_tuning
-from truegemm._findings import Finding, findings, label, watch
+from truegemm._findings import Finding, Frame, findings, label
 from truegemm._products import assert_matmul, matmul
 from truegemm._runtime import native as _bound
+from truegemm._watch import FindingError, Watch, unwatch, watch
 
 __version__ = _bound.version()
 __all__ = [
     "Capture",
     "Finding",
+    "FindingError",
+    "Frame",
     "Tuning",
+    "Watch",
     "assert_matmul",
     "backend",
     "deterministic",
@@ -24,6 +28,7 @@ __all__ = [
     "matmul",
     "precision",
     "set_tuning",
+    "unwatch",
     "watch",
 ]
 

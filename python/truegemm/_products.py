@@ -7,7 +7,6 @@ from truegemm import _cuda
 from truegemm._arrays import Shape, library_of, type_name
 from truegemm._constants import ACTIVATIONS, DEVICE, HOST, TYPES, code_of
 from truegemm._controls import allowed_precision
-from truegemm._findings import finding_from
 from truegemm._runtime import native
 
 Array = TypeVar("Array")
@@ -72,11 +71,11 @@ def assert_matmul(
     memory = HOST if library_of("d", d).gpu("d", d) is None else DEVICE
     arrays = {name: library_of(name, array).on_host(array) for name, array in arrays.items()}
     shape, _ = _result_of(arrays)
-    if fields := _product(arrays, "d", memory, activation).verify():
-        fault = finding_from(fields)
+    if fault := _product(arrays, "d", memory, activation).verify():
+        index, message = fault
         batch = shape[: max(len(arrays["a"].shape), len(arrays["b"].shape), 2) - 2]
-        place = f"in matrix {list(_unravelled(fault.batch_index, batch))}, " if batch else ""
-        raise AssertionError(f"d is not the product of a and b: {place}{fault}")
+        place = f"in matrix {list(_unravelled(index, batch))}, " if batch else ""
+        raise AssertionError(f"d is not the product of a and b: {place}{message}")
 
 
 def _given(**arrays: Any) -> dict[str, Any]:

@@ -7,15 +7,17 @@ from pathlib import Path
 _PRELOAD = "libtruegemm_preload.so"
 
 
-def _libraries() -> Path:
-    """Returns the libraries' folder. Under `truegemm run`, that may be another installation's."""
+def _preloaded_from() -> Path | None:
+    """Under `truegemm run`, the libraries' folder may be another installation's."""
     for line in os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines():
         if line.endswith("/" + _PRELOAD):
             return Path(line[line.index("/") :]).parent
-    return Path(__file__).parent / "lib"
+    return None
 
 
-LIBRARIES = _libraries()
+_FOLDER = _preloaded_from()
+WAS_PRELOADED = _FOLDER is not None
+LIBRARIES = _FOLDER or Path(__file__).parent / "lib"
 PRELOAD = LIBRARIES / _PRELOAD
 
 # Loading this copy first makes the extension bind to it.
@@ -23,4 +25,4 @@ ctypes.CDLL(str(LIBRARIES / "libtruegemm.so.1"))
 
 import truegemm._native as native  # noqa: E402
 
-__all__ = ["PRELOAD", "native"]
+__all__ = ["PRELOAD", "WAS_PRELOADED", "native"]

@@ -36,6 +36,12 @@ class Episodes {
   Outcome clean(const Operation& operation);
   void count_clean(uint64_t calls = 1) { clean_run_.fetch_add(calls, std::memory_order_relaxed); }
 
+  // Ends the open episode, if there is one, without a verdict on it.
+  void close() {
+    open_ = false;
+    recoveries_ = 0;
+  }
+
   // Returns whether the open episode should count as a failure if the program ends now. A program
   // that has recovered before would probably do so again.
   bool unlikely_to_recover() const {

@@ -79,6 +79,7 @@ class SamplingPolicy {
   // through the API. Its calls are then checked by default, and its findings are printed.
   bool watching() const { return watching_.load(std::memory_order_relaxed); }
   void start_watching() { watching_ = true; }
+  void stop_watching() { watching_ = false; }
 
   // The level of a call that is selected and within the budget, unless its caller names a level.
   CheckLevel default_level() const { return watching() ? full_ : CheckLevel::off; }

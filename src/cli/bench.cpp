@@ -7,6 +7,7 @@
 #include "bench/result_table.h"
 #include "bench/timing.h"
 #include "cli/cases.h"
+#include "cli/progress_bar.h"
 #include "platform/log.h"
 #include "runtime/environment.h"
 #include "select/tuning.h"
@@ -124,13 +125,16 @@ Outcome bench(const BenchOptions& options) {
   const Form form = options.csv ? Form::csv : Form::table;
   bench::ResultTable table(*candidates, options.json ? Form::json : form);
   print(table.heading(machine));
+  ProgressBar bar;
   for (const Case& each : *cases) {
+    bar.count(&each - cases->data(), cases->size(), each.label());
     Problem problem = each.problem(machine.memory());
     if (options.fast_accumulation && is_fp8(each.type)) problem.compute = Compute::fp8_fast;
     const auto timings = bench::time_candidates(machine, problem, *candidates, rules);
     if (!timings.ok()) return invalid("{}: {}", each.label(), timings.status().message());
-    print(table.add(each, problem, *timings));
+    bar.around([&] { print(table.add(each, problem, *timings)); });
   }
+  bar.finish();
   if (!options.csv) print(table.footer());
   return table.any_wrong() ? 1 : 0;
 }

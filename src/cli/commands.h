@@ -18,13 +18,20 @@ inline constexpr const char* kDefaultOut = "truegemm-out";
 struct RunOptions {
   std::map<std::string, std::string> settings;  // The environment variables that flags set.
   std::vector<std::string> command;
+  int error_status =
+      0;  // If it is not 0, the exit status of a run with a finding or with no check.
 };
 Outcome run(const RunOptions& options);
 
 struct ReportOptions {
   std::string folder = kDefaultOut;
   bool json = false;
+  bool all = false;
   std::string html;
+  std::string junit;
+  std::string suppressions;
+  std::string write_suppressions;
+  int error_status = 0;  // As for `run`.
   std::string trace;
   int64_t call = 0;  // If positive, print only the commands that profile this call.
 };
@@ -76,6 +83,9 @@ struct TuneOptions {
   std::string out;
 };
 Outcome tune(const TuneOptions& options);
+
+// Prints the first few to stderr, or all of them.
+void say_warnings(const std::vector<std::string>& warnings, bool all);
 
 // Writes a line to stdout, and flushes it.
 void print(std::string_view line);

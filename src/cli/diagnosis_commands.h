@@ -19,7 +19,7 @@ struct TrialOptions {
 };
 
 struct DiagnoseOptions {
-  std::string capture;
+  std::string capture = kDefaultOut;  // Or a folder, as `report` takes it.
   TrialOptions trials{.seconds = 60};
 };
 Outcome diagnose_capture(const DiagnoseOptions& options);

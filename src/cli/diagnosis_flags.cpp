@@ -24,7 +24,11 @@ void add_trial_flags(CLI::App& command, TrialOptions& options) {
 void add_diagnose(CLI::App& app, Command& chosen) {
   CLI::App& command = *app.add_subcommand("diagnose", "Replay a bad call, and find its cause");
   DiagnoseOptions& options = bind(command, chosen, diagnose_capture);
-  command.add_option("CAPTURE", options.capture, "A finding's .safetensors file")->required();
+  command
+      .add_option("CAPTURE", options.capture,
+                  "A finding's .safetensors file; or a run, or a folder of runs, for the newest "
+                  "run's first")
+      ->capture_default_str();
   add_trial_flags(command, options.trials);
   command.add_option("--out", options.trials.out,
                      "The folder for the bug report; by default one beside the capture");

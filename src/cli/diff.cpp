@@ -49,8 +49,12 @@ Outcome diff(const DiffOptions& options) {
   TG_TRY(other);
   if (std::error_code ignored; std::filesystem::equivalent(*one, *other, ignored))
     return invalid("both name the run in {}; give each run's own folder", one->string());
-  const Result<diagnose::RunDiff> diff = diagnose::diff_runs({*one, *other});
+  Result<diagnose::RunDiff> diff = diagnose::diff_runs({*one, *other});
   TG_TRY(diff);
+  if (diff->first) {
+    const Result<Report> run = read_run(*one);
+    diff->first->uses_pytorch = run.ok() && run->uses_pytorch();
+  }
   for (const std::string& warning : diff->warnings) say(warning);
   print(options.json ? json_of(*diff) : text_of(*diff));
   return diff->first ? 1 : 0;

@@ -1,16 +1,32 @@
+#include <unistd.h>
+
 #include "cli/commands.h"
-#include "diagnose/explain/vendor_errors.h"
+#include "diagnose/explain/pasted_messages.h"
+#include "platform/file.h"
+#include "platform/terminal.h"
 
 namespace tg::cli {
 
 Outcome explain(const ExplainOptions& options) {
   std::string message;
   for (const std::string& word : options.words) message += (message.empty() ? "" : " ") + word;
-  const std::vector<const diagnose::VendorError*> errors = diagnose::errors_in(message);
-  if (errors.empty())
-    return invalid("'{}' names no error of CUDA or cuBLAS", printable(message.substr(0, 100)));
-  for (const diagnose::VendorError* error : errors)
-    print((error != errors.front() ? "\n" : "") + error_text(*error));
+  if (message == "-") {
+    constexpr size_t kLongestLog = size_t{4} << 20;
+    const Result<std::string> input = read_file("/dev/stdin", kLongestLog);
+    TG_TRY(input);
+    message = *input;
+  }
+  const std::vector<std::string> explanations = diagnose::explanations_of(message);
+  if (explanations.empty()) {
+    return invalid("'{}' names no error of CUDA, cuBLAS or BLAS that truegemm knows",
+                   printable(message.substr(0, 100)));
+  }
+  const Style style = Style::of(STDOUT_FILENO);
+  for (const std::string& each : explanations) {
+    const size_t end = each.find('\n');
+    print(text("{}{}{}", &each != explanations.data() ? "\n" : "",
+               style.strong(each.substr(0, end)), each.substr(end)));
+  }
   return 0;
 }
 

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "bench/problem_list.h"
+#include "cli/command_line.h"
 #include "cli/parser.h"
 #include "core/settings.h"
 #include "platform/log.h"
@@ -13,12 +14,20 @@ namespace {
 
 constexpr int kBadUsage = 2;
 
-void add_run(CLI::App& app, Command& chosen, const std::vector<std::string>& after_dashes) {
+void add_error_status(CLI::App& command, int& status) {
+  command
+      .add_option("--error-exitcode", status,
+                  "Exit with this status if there was a finding, or if no call was checked")
+      ->check(CLI::Range(0, 255).description(""));
+}
+
+void add_run(CLI::App& app, Command& chosen, const std::vector<std::string>& program) {
   CLI::App& command =
       *app.add_subcommand("run", "Run a program with its matrix multiplies checked");
-  command.footer("The program follows --, as in: truegemm run --fast -- python train.py");
+  command.footer("The program follows the options, as in: truegemm run --fast python train.py");
   RunOptions& options = bind(command, chosen, run);
-  options.command = after_dashes;
+  options.command = program;
+  add_error_status(command, options.error_status);
   for (const Setting& setting : setting_table()) {
     if (setting.flag.empty()) continue;
     const std::string flag(setting.flag);
@@ -41,10 +50,17 @@ void add_report(CLI::App& app, Command& chosen) {
   ReportOptions& options = bind(command, chosen, report);
   command.add_option("DIR", options.folder, "A folder of runs, or one run")->capture_default_str();
   command.add_flag("--json", options.json, "Print JSON");
+  command.add_flag("--all", options.all, "List every finding, and the profile too");
   command.add_option("--html", options.html, "Also write it to this file, as one page");
+  command.add_option("--junit", options.junit, "Also write it to this file, as JUnit XML");
+  add_error_status(command, options.error_status);
+  command.add_option("--suppressions", options.suppressions,
+                     "Only count the findings that this file matches");
+  command.add_option("--write-suppressions", options.write_suppressions,
+                     "Write a new file of suppressions that matches every finding");
   command.add_option("--trace", options.trace,
                      "Also write a trace for Perfetto to this file; it needs run --profile");
-  command.add_option("--call", options.call, "Print only the nsys and ncu commands for this call")
+  command.add_option("--call", options.call, "Print only the commands that profile this call")
       ->check(CLI::PositiveNumber)
       ->excludes("--json");
 }
@@ -59,10 +75,10 @@ void add_diff(CLI::App& app, Command& chosen) {
 }
 
 void add_explain(CLI::App& app, Command& chosen) {
-  CLI::App& command = *app.add_subcommand("explain", "Decode an error of CUDA or cuBLAS");
+  CLI::App& command = *app.add_subcommand("explain", "Explain an error of CUDA, cuBLAS or BLAS");
   command
       .add_option("ERROR", bind(command, chosen, explain).words,
-                  "Its number, its name or a message")
+                  "Its number, its name or a message; - reads the message from stdin")
       ->required();
 }
 
@@ -141,40 +157,56 @@ void add_bench(CLI::App& app, Command& chosen) {
   add_number(command, "--round-ms", options.round_ms, "Time for each backend in each round", 0);
 }
 
-int parse_and_run(std::vector<std::string> arguments) {
-  // The arguments after "--" belong to the user's program, so the parser must not see them.
-  const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
-  std::vector<std::string> after_dashes;
-  const bool is_run = !arguments.empty() && arguments[0] == "run";
-  if (dashes != arguments.end() && (is_run || arguments[0] == "doctor")) {
-    after_dashes.assign(dashes + 1, arguments.end());
-    arguments.erase(dashes, arguments.end());
-  }
+std::vector<std::string> command_names(const CLI::App& app) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
+  return names;
+}
 
+std::vector<std::string> flag_names(const CLI::App& app) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands()) {
+    for (const CLI::Option* option : command->get_options())
+      names.insert(names.end(), option->get_lnames().begin(), option->get_lnames().end());
+  }
+  return names;
+}
+
+int parse_and_run(const CommandLine& line) {
+  const std::vector<std::string>& arguments = line.own;
+  const bool is_run = !arguments.empty() && arguments[0] == "run";
   CLI::App app("truegemm makes a program's matrix multiplies fast, checked and explainable.",
                "truegemm");
   app.set_version_flag("--version", "truegemm " TG_VERSION);
   app.require_subcommand(0, 1);
   Command chosen;
-  add_run(app, chosen, after_dashes);
+  add_run(app, chosen, line.program);
   // Declaring the other commands would delay the program's start by most of a millisecond.
   if (!is_run) {
     add_report(app, chosen);
-    add_diagnosis_commands(app, chosen, after_dashes);
+    add_diagnosis_commands(app, chosen, line.program);
     add_diff(app, chosen);
     add_explain(app, chosen);
     add_bench(app, chosen);
     add_tune(app, chosen);
     add_info(app, chosen);
+    app.add_subcommand("help", "Show this, or the options of a command: truegemm help run");
+  }
+  const std::vector<std::string> commands = command_names(app);
+  if (!arguments.empty() && !arguments[0].starts_with('-') &&
+      std::ranges::count(commands, arguments[0]) == 0) {
+    say(unknown_command_text(arguments, commands));
+    return kBadUsage;
   }
   try {
     app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::Success& done) {
     return app.exit(done);
   } catch (const CLI::ParseError& error) {
-    say(text(
-        "{}\n{}", error.what(),
-        is_run ? "usage: truegemm run [options] -- PROGRAM [ARGUMENTS]" : "see truegemm --help"));
+    const std::vector<CLI::App*> given = app.get_subcommands();
+    say(text("{}\n{}{}", error.what(), flag_suggestion(arguments, flag_names(app)),
+             is_run ? "usage: truegemm run [OPTIONS] PROGRAM [ARGUMENTS]"
+                    : "see truegemm help" + (given.empty() ? "" : " " + given[0]->get_name())));
     return kBadUsage;
   }
   if (!chosen) {
@@ -198,7 +230,7 @@ void print(std::string_view line) {
 
 int main(int argc, char** argv) {
   try {
-    const int status = tg::cli::parse_and_run({argv + 1, argv + argc});
+    const int status = tg::cli::parse_and_run(tg::cli::split_command_line({argv + 1, argv + argc}));
     if (std::ferror(stdout) == 0) return status;
     tg::say("cannot write the output");
   } catch (const std::exception& error) {

@@ -1,5 +1,9 @@
+#include <unistd.h>
+
 #include "cli/commands.h"
+#include "diagnose/report/account.h"
 #include "diagnose/report/advice.h"
+#include "diagnose/report/junit.h"
 #include "diagnose/report/page.h"
 #include "diagnose/report/profile_text.h"
 #include "diagnose/report/trace.h"
@@ -7,38 +11,53 @@
 #include "platform/log.h"
 #include "record/json.h"
 #include "record/run_folder.h"
+#include "record/suppressions.h"
 
 namespace tg::cli {
+namespace {
+
+// The file may hold rules that the user has written, so it is never replaced.
+Status write_suppressions(const Report& run, const std::string& path) {
+  const Result<bool> created =
+      create_file(path, Suppressions::file_for(run, std::filesystem::current_path()));
+  TG_TRY(created);
+  if (*created) return {};
+  return invalid("{} exists already; write a new file, and copy the rules that you want", path);
+}
+
+}  // namespace
+
+void say_warnings(const std::vector<std::string>& warnings, bool all) {
+  constexpr size_t kMostShown = 5;
+  const size_t shown = all ? warnings.size() : std::min(warnings.size(), kMostShown);
+  for (size_t i = 0; i < shown; ++i) say(warnings[i]);
+  if (warnings.size() > shown)
+    say(text("report --all shows {}", counted(warnings.size() - shown, "more warning")));
+}
 
 Outcome report(const ReportOptions& options) {
   const auto folder = find_run(options.folder);
   TG_TRY(folder);
-  Result<Report> run = read_run(*folder);
+  Result<Report> run = diagnose::read_resolved_run(*folder, options.suppressions);
   TG_TRY(run);
   find_recurring(*folder, *run);
+  read_profile(*folder, *run);
   if (options.call > 0) {
     print(diagnose::profiler_commands(*run, options.call));
     return 0;
   }
-  read_profile(*folder, *run);
-  diagnose::assess_profile(*run);
+  // Assessing may first have to measure the machine, which is wasted if the profile is not shown.
+  if (options.json || options.all || !options.html.empty() || run->findings.empty())
+    diagnose::assess_profile(*run, *folder);
   if (!options.trace.empty()) TG_TRY(diagnose::write_trace(*folder, *run, options.trace));
   if (!options.html.empty()) TG_TRY(replace_file(options.html, diagnose::report_page(*run)));
-  for (const std::string& warning : run->warnings) say(warning);
-  if (options.json) {
-    print(trimmed(report_json(*run, options.folder)));
-    return 0;
-  }
-  print(text("run {}: {}\n{}", printable(run->run), shell_line(run->command), summary_text(*run)));
-  for (const auto& [finding, process, bad_calls] : run->findings) {
-    print("\n" + finding_text(finding, run->processes.size() > 1 ? &process : nullptr));
-    if (!finding.window.empty()) print(window_text(finding));
-  }
-  if (!run->recurring.empty()) print("\n" + recurring_text(*run));
-  if (run->unlisted_faults() > 0)
-    print(text("\nand {} more, counted but not listed", run->unlisted_faults()));
-  if (!run->profile.empty()) print("\n" + diagnose::profile_text(*run));
-  return 0;
+  if (!options.junit.empty()) TG_TRY(replace_file(options.junit, diagnose::junit_xml(*run)));
+  if (!options.write_suppressions.empty())
+    TG_TRY(write_suppressions(*run, options.write_suppressions));
+  say_warnings(run->warnings, options.all);
+  print(options.json ? std::string(trimmed(report_json(*run, options.folder)))
+                     : diagnose::report_text(*run, options.all, Style::of(STDOUT_FILENO)));
+  return run->faults() > 0 || run->checked() == 0 ? options.error_status : 0;
 }
 
 }  // namespace tg::cli

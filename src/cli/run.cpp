@@ -1,47 +1,83 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <cstring>
 #include <filesystem>
 
 #include "cli/child.h"
 #include "cli/child_environment.h"
 #include "cli/commands.h"
+#include "diagnose/report/account.h"
+#include "platform/file.h"
 #include "platform/launcher.h"
 #include "platform/log.h"
 #include "record/run_folder.h"
+#include "record/suppressions.h"
 #include "runtime/environment.h"
 
 namespace tg::cli {
 namespace {
 
-// Prints the run's summary, and returns whether --fail ended one of its processes.
-bool summarise(const std::filesystem::path& folder, const std::string& out) {
-  const Result<Report> report = read_run(folder);
-  if (!report.ok()) {
-    say(report.status().message());
-    return false;
-  }
-  for (const std::string& warning : report->warnings) say(warning);
-  say(summary_text(*report) +
-      (report->faults() > 0 ? "\nnext: truegemm report " + shell_word(out) : ""));
-  return report->total(Counter::failed) > 0;
-}
-
-// Returns the newest of the run's folders. Each time torchrun restarts its workers, they log to a
-// new one.
-std::filesystem::path last_restart_of(const std::filesystem::path& folder) {
+// Returns the run's folder, and then those of its restarts. Each time torchrun restarts its
+// workers, they log to a new one.
+std::vector<std::filesystem::path> with_restarts(const std::filesystem::path& folder) {
   // A worker may have made no call before it was restarted, so some numbers may be missing.
   constexpr int kLongestGap = 100;
-  std::filesystem::path newest = folder;
+  std::vector<std::filesystem::path> folders = {folder};
   for (int restart = 1, last = 0; restart <= last + kLongestGap; ++restart) {
     const std::filesystem::path path = text("{}-restart{}", folder.string(), restart);
     if (std::error_code ignored; std::filesystem::exists(path, ignored)) {
-      newest = path;
+      folders.push_back(path);
       last = restart;
     }
   }
-  if (newest == folder) return folder;
-  say(text("the workers were restarted; this is {}, and the earlier runs are beside it",
-           newest.filename().string()));
-  return newest;
+  return folders;
+}
+
+struct RunTotals {
+  bool failed = false;  // Whether --fail ended a process.
+  uint64_t faults = 0;
+  uint64_t checked = 0;
+};
+
+// Reads what the run's processes recorded, and may print the summary. The earlier restarts are
+// read only with `every_restart`.
+RunTotals conclude(const std::filesystem::path& folder, const Settings& settings,
+                   bool prints_summary, bool every_restart) {
+  const std::vector<std::filesystem::path> folders = with_restarts(folder);
+  RunTotals totals;
+  for (const std::filesystem::path& each : folders) {
+    const bool is_last = &each == &folders.back();
+    if (!is_last && !every_restart) continue;
+    const Result<Report> report = diagnose::read_resolved_run(each, settings.suppressions);
+    if (!report.ok()) {
+      say(report.status().message());
+      continue;
+    }
+    totals.faults += report->faults();
+    totals.checked += report->checked();
+    if (!is_last || !prints_summary) continue;
+    totals.failed = report->total(Counter::failed) > 0;
+    if (each != folder) {
+      say(text("the workers were restarted; this is {}, and the earlier runs are beside it",
+               each.filename().string()));
+    }
+    say_warnings(report->warnings, false);
+    say(diagnose::closing_text(*report, each, settings.out, Style::of(STDERR_FILENO)));
+  }
+  return totals;
+}
+
+// Returns the contents of the suppressions, once they are known to be valid. It also names them to
+// the program by a path that holds in any working folder.
+Result<std::string> prepare_suppressions(Settings& settings) {
+  if (settings.suppressions.empty()) return std::string();
+  if (std::error_code ignored; std::filesystem::is_fifo(settings.suppressions, ignored))
+    return invalid("{} is a pipe, which only one process could read", settings.suppressions);
+  TG_TRY(Suppressions::read(settings.suppressions));
+  settings.suppressions = std::filesystem::absolute(settings.suppressions);
+  set_variable("TRUEGEMM_SUPPRESSIONS", settings.suppressions);
+  return read_file(settings.suppressions, Suppressions::kLargestFile);
 }
 
 // Returns a function that tells whether --fail has ended a process of the run since now. The run's
@@ -58,7 +94,7 @@ std::function<bool()> failure_watch(const std::filesystem::path& folder) {
 
 Outcome run(const RunOptions& options) {
   if (options.command.empty())
-    return invalid("no program was given\nusage: truegemm run [options] -- PROGRAM [ARGUMENTS]");
+    return invalid("no program was given\nusage: truegemm run [OPTIONS] PROGRAM [ARGUMENTS]");
   for (const Setting& setting : setting_table()) {
     const auto given = options.settings.find(std::string(setting.name));
     if (given == options.settings.end()) continue;
@@ -76,21 +112,42 @@ Outcome run(const RunOptions& options) {
   const bool prints_summary =
       settings.run_id.empty() || launcher_placement().rank == 0 || launcher_placement().ranks == 0;
   if (settings.run_id.empty()) settings.run_id = new_run_id();
+  const Result<std::string> suppressions = prepare_suppressions(settings);
+  TG_TRY(suppressions);
   TG_TRY(add_preload());
 
   const auto folder = begin_run(settings, options.command);
   if (!folder.ok()) say(text("{}; findings go to stderr only", folder.status().message()));
+  if (folder.ok() && prints_summary) {
+    forget_messages_in(*folder);  // The run's id may have been used before.
+    // Without the copy, `report` only shows more, so a failure to write it is no reason to stop.
+    if (!suppressions->empty())
+      static_cast<void>(replace_file(*folder / kSuppressionsName, *suppressions));
+  }
 
   const ChildExit ending =
       run_child(options.command,
                 folder.ok() && settings.fails_on_faults() ? failure_watch(*folder) : nullptr);
   if (ending.start_error != 0) {
     say(text("cannot run {}: {}", options.command[0], std::strerror(ending.start_error)));
-  } else if (folder.ok() && prints_summary && summarise(last_restart_of(*folder), settings.out)) {
-    // --fail may have ended a worker, whose parent then exited with another status.
-    return kFailStatus;
+    return exit_like(ending);
   }
-  return ending.job_failed ? kFailStatus : exit_like(ending);
+  const bool judges = options.error_status != 0;
+  const RunTotals totals = folder.ok() && (prints_summary || judges)
+                               ? conclude(*folder, settings, prints_summary, judges)
+                               : RunTotals();
+  // --fail may have ended a worker, whose parent then exited with another status.
+  if (totals.failed || ending.job_failed) return kFailStatus;
+  if (!judges || WIFSIGNALED(ending.wait_status)) return exit_like(ending);
+  // A program that failed by itself has a status that says more than this. And of a job, only the
+  // rank that prints the summary need have made a call by now.
+  const bool is_unchecked = totals.checked == 0 && prints_summary && ending.wait_status == 0;
+  if (totals.faults == 0 && !is_unchecked) return exit_like(ending);
+  if (prints_summary) {
+    say(text("exiting with status {}, as --error-exitcode asks, because {}", options.error_status,
+             totals.faults > 0 ? "of the findings" : "no call is known to have been checked"));
+  }
+  return options.error_status;
 }
 
 }  // namespace tg::cli

@@ -3,6 +3,7 @@
 
 #include "backends/blas/blas.h"
 #include "cli/cases.h"
+#include "cli/progress_bar.h"
 #include "platform/log.h"
 #include "record/run_folder.h"
 #include "runtime/environment.h"
@@ -105,17 +106,21 @@ Outcome tune(const TuneOptions& options) {
   Tuning tuning(settings);
   size_t done = 0;
   size_t tuned = 0;
+  ProgressBar bar;
   for (const bench::Case& each : *cases) {
+    bar.count(done, cases->size(), each.label());
     const bool lacks_gpu = run && !each.on_host && limits.gpu == nullptr && !options.cases.cpu;
     const Result<std::string> result = lacks_gpu
                                            ? unsupported("it ran on a GPU, and there is none here")
                                            : tune_case(tuning, each, limits, run.has_value());
     // The user chose the problems of any other list, and would want to correct it.
     if (!result.ok() && !run) return invalid("{}: {}", each.label(), result.status().message());
-    print(text("[{}/{}] {}: {}", ++done, cases->size(), each.label(),
-               result.ok() ? *result : "skipped: " + result.status().message()));
+    const std::string line = text("[{}/{}] {}: {}", ++done, cases->size(), each.label(),
+                                  result.ok() ? *result : "skipped: " + result.status().message());
+    bar.around([&] { print(line); });
     tuned += result.ok() ? 1 : 0;
   }
+  bar.finish();
   if (run) print_unlisted(*run, *cases);
   if (tuned == 0) return invalid("none of the run's problems could be tuned");
   print(text("Saved in {}", tuning.controls().path));

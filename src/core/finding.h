@@ -5,6 +5,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -157,6 +158,32 @@ struct WindowEntry {
   uint64_t calls = 0;
 };
 
+// A line of the user's program. Only its file and its number are always known.
+struct Frame {
+  std::string file;
+  int line = 0;
+  std::string function;
+  std::string source;  // The line's text.
+  std::string cell;    // What a notebook calls the file, such as "In[3]".
+};
+
+// A return address in compiled code, from which `report` finds the line.
+struct CodeAddress {
+  std::string object;       // The path of the executable or the library.
+  uint64_t address = 0;     // As the object's debugging information counts.
+  int64_t modified_ns = 0;  // The time of the object's file, which shows if it was built again.
+};
+
+// How the largest magnitude in the calls changed before a NaN or an Inf. See record/trend.h.
+struct Trend {
+  uint64_t from_call = 0;
+  uint64_t to_call = 0;
+  double from = 0;  // If nothing grew, it equals `to`.
+  double to = 0;
+
+  bool grew() const { return to > from; }
+};
+
 // A fault, and the call that had it.
 struct Finding {
   Fault fault;
@@ -187,7 +214,19 @@ struct Finding {
   int64_t seen_ns = 0;  // The time at which the fault was found.
   bool repair_failed = false;
   FaultNames<std::string> names;
+  // The user's part of the stack, innermost first. Compiled code has `addresses` in its place,
+  // until `report` resolves them.
+  std::vector<Frame> stack;
+  std::vector<CodeAddress> addresses;
+  std::string framework;      // A name from record/frameworks.h, or empty.
+  std::string operator_name;  // The operator of the framework that made the call.
+  // The call of the process's first finding of the same incident, or 0 if that is not known.
+  uint64_t incident = 0;
+  std::optional<Trend> trend;
 
+  bool begins_incident() const { return incident == call || incident == 0; }
+  // Returns whether the program got a NaN or an Inf from the call, which may then spread.
+  bool leaves_non_finite() const { return !std::isfinite(fault.got) && !repaired; }
   std::string_view output() const {
     return names.output.empty() ? info(shape.kind).output : std::string_view(names.output);
   }

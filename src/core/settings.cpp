@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <numeric>
 
 namespace tg {
 namespace {
@@ -19,6 +18,8 @@ constexpr Setting kTable[] = {
      "Replace a wrong result before the program reads it."},
     {"TRUEGEMM_FAIL", "--fail", &Settings::fail, "",
      "End the whole job with status 3 at the first wrong result or lasting NaN."},
+    {"TRUEGEMM_SUPPRESSIONS", "--suppressions", &Settings::suppressions, "",
+     "A CSV file of the findings that are expected. They are only counted."},
     {"TRUEGEMM_BUDGET", "--budget", &Settings::budget, "",
      "Share of the run time, such as 1%, to which sampling holds the cost of the checks."},
     {"TRUEGEMM_DETERMINISTIC", "--deterministic", &Settings::deterministic, "",
@@ -69,6 +70,8 @@ constexpr Setting kTable[] = {
      "Most MiB of inputs that are copied before a call overwrites them."},
     {"TRUEGEMM_CAPTURES", "", &Settings::captures, "",
      "Captures that a process writes for each kind of finding."},
+    {"TRUEGEMM_RUN_CAPTURES", "", &Settings::run_captures, "",
+     "Captures that all the processes of a run together write for each kind of finding."},
     {"TRUEGEMM_CAPTURE_MB", "", &Settings::capture_mb, "",
      "Size of a capture, in MiB. Of a larger call it keeps the rows and columns around the fault."},
     {"TRUEGEMM_GPU_CAPTURE_MB", "", &Settings::gpu_capture_mb, "",
@@ -169,29 +172,16 @@ std::string text_of(Fraction fraction) {
   return parts > 0 ? text("{}%", parts / 1e4) : "";
 }
 
-size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replace = diagonal + (letter == to[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replace, row[j] + 1, row[j - 1] + 1});
-    }
-  }
-  return row.back();
-}
-
 // `name` is spelt with our prefix, but the user wrote it with `prefix`.
 std::string unknown_setting(std::string_view prefix, std::string_view name) {
-  constexpr size_t kPlausibleTypos = 3;
-  const Setting& nearest = *std::ranges::min_element(
-      kTable, {}, [&](const Setting& setting) { return edit_distance(name, setting.name); });
-  return text("{}{} is not a setting; {}", prefix, name.substr(kSettingPrefix.size()),
-              edit_distance(name, nearest.name) <= kPlausibleTypos
-                  ? text("did you mean {}?", nearest.name)
-                  : "`truegemm info` lists them");
+  std::vector<std::string> names;
+  for (const Setting& setting : kTable)
+    names.emplace_back(setting.name.substr(kSettingPrefix.size()));
+  const std::string_view stem = name.substr(kSettingPrefix.size());
+  const std::optional<std::string> meant = likely_meant(stem, names);
+  return text(
+      "{}{} is not a setting; {}", prefix, stem,
+      meant ? text("did you mean {}{}?", kSettingPrefix, *meant) : "`truegemm info` lists them");
 }
 
 class Parser {

@@ -25,6 +25,7 @@ struct Settings {
   bool no_check = false;
   bool repair = false;
   bool fail = false;
+  std::string suppressions;
   Fraction budget;
   bool hash = false;
   bool profile = false;
@@ -51,6 +52,7 @@ struct Settings {
   int64_t scratch_mb = 256;
   int64_t copy_limit_mb = 64;
   int64_t captures = 3;
+  int64_t run_captures = 24;
   int64_t capture_mb = 64;
   int64_t gpu_capture_mb = 16;
   int64_t gpu_check_mb = 64;

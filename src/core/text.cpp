@@ -3,12 +3,28 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
+#include <numeric>
 
 namespace tg {
 namespace {
 
 bool is_control(char c) { return static_cast<unsigned char>(c) < ' ' || c == '\x7f'; }
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replace = diagonal + (letter == to[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replace, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
 
 }  // namespace
 
@@ -70,6 +86,15 @@ std::string printable(std::string_view line) {
   std::string shown(line);
   for (char& c : shown) c = is_control(c) ? '?' : c;
   return shown;
+}
+
+std::optional<std::string> likely_meant(std::string_view word,
+                                        const std::vector<std::string>& names) {
+  const size_t plausible_typos = std::min<size_t>(word.size() / 3 + 1, 3);
+  const auto distance = [&](const std::string& name) { return edit_distance(word, name); };
+  const auto nearest = std::ranges::min_element(names, {}, distance);
+  if (nearest == names.end() || distance(*nearest) > plausible_typos) return std::nullopt;
+  return *nearest;
 }
 
 std::optional<int64_t> parse_integer(std::string_view word) {

@@ -32,6 +32,10 @@ std::string shell_line(const std::vector<std::string>& words);
 // Replaces each control character with ?, because a terminal would act on it.
 std::string printable(std::string_view line);
 
+// Returns the name of which `word` is probably a misspelling.
+std::optional<std::string> likely_meant(std::string_view word,
+                                        const std::vector<std::string>& names);
+
 // Parses a decimal integer, which must fill the whole of `word`.
 std::optional<int64_t> parse_integer(std::string_view word);
 

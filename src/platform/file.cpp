@@ -124,13 +124,18 @@ std::string cache_path(std::string_view name) {
   return "";
 }
 
-int64_t clock_lead_ns(const std::string& path) {
-  const int64_t now = wall_clock_ns();
+int64_t modified_ns(const std::string& path) {
   struct statx status {};
   // This bypasses the C library, because a tool that fakes the process's clock there would fake the
   // file's time too.
   if (syscall(SYS_statx, AT_FDCWD, path.c_str(), 0, STATX_MTIME, &status) != 0) return 0;
-  return now - (status.stx_mtime.tv_sec * 1'000'000'000 + status.stx_mtime.tv_nsec);
+  return status.stx_mtime.tv_sec * 1'000'000'000 + status.stx_mtime.tv_nsec;
+}
+
+int64_t clock_lead_ns(const std::string& path) {
+  const int64_t now = wall_clock_ns();
+  const int64_t written = modified_ns(path);
+  return written != 0 ? now - written : 0;
 }
 
 }  // namespace tg

@@ -39,6 +39,9 @@ Result<bool> create_file(const std::string& path, std::string_view bytes);
 // folder.
 std::string cache_path(std::string_view name);
 
+// Returns when the file was last written, since the Unix epoch, or 0 if that is not known.
+int64_t modified_ns(const std::string& path);
+
 // Returns how far this process's clock is ahead of the file system's, given a file that it has just
 // written. The file system's clock is the only one that all the hosts of a job share.
 int64_t clock_lead_ns(const std::string& path);

@@ -8,6 +8,8 @@
 #include <functional>
 #include <string>
 
+#include "core/text.h"
+#include "platform/claims.h"
 #include "platform/library.h"
 #include "platform/process.h"
 #include "platform/stderr_identity.h"
@@ -27,6 +29,15 @@ const StderrIdentity& stderr_at_start() {
 }
 
 [[gnu::constructor]] void record_stderr() { stderr_at_start(); }
+
+constexpr std::string_view kClaimPrefix = "message-";
+
+// It is never freed, because a message may come from any thread until the process has ended.
+std::atomic<const Claims*> run_claims = nullptr;
+
+std::string claim_on(std::string_view subject) {
+  return text("{}{:016x}", kClaimPrefix, std::hash<std::string_view>()(subject));
+}
 
 }  // namespace
 
@@ -63,9 +74,38 @@ void say_once(std::string_view message) {
   const size_t hash = std::hash<std::string_view>()(message) | 1;
   for (std::atomic<size_t>& entry : said) {
     size_t found = 0;
-    if (entry.compare_exchange_strong(found, hash)) return say(message);
+    if (entry.compare_exchange_strong(found, hash))
+      return say_within({"note", 20}, message, message);
     if (found == hash) return;
   }
+}
+
+void say_within(const MessageQuota& quota, std::string_view message, std::string_view subject) {
+  const Claims* const claims = run_claims;
+  if (claims == nullptr) return say(message);
+  // A message that would be dropped must not keep another process from writing it.
+  if (!stderr_at_start().is_current()) return;
+  const std::string name = text("{}{}", kClaimPrefix, quota.name);
+  if (claims->is_taken(text("{}-{}", name, quota.most - 1))) return;
+  if (!subject.empty() && !claims->take(claim_on(subject))) return;
+  const std::optional<int64_t> number = claims->take_one_of(name, quota.most);
+  if (!number) return;
+  say(text(
+      "{}{}", message,
+      *number + 1 == quota.most ? "\nThis run will print no more messages of this kind." : ""));
+}
+
+void count_messages_in(const std::string& run_folder) {
+  // The child of a fork stays in its parent's run.
+  if (run_claims == nullptr) run_claims = new Claims(run_folder);
+}
+
+bool was_said_in(const std::string& run_folder, std::string_view subject) {
+  return Claims(run_folder).is_taken(claim_on(subject));
+}
+
+void forget_messages_in(const std::string& run_folder) {
+  Claims(run_folder).give_back_all(kClaimPrefix);
 }
 
 }  // namespace tg

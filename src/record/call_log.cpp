@@ -41,7 +41,7 @@ void CallLog::add(const LoggedCall& c) {
                      c.gpu_start_ns, c.gpu_end_ns, c.a, c.b, c.rest, c.d);
   if (lines_ == kMostLines || steady_ns() - written_ns_ > kNsBetweenWrites) write_out();
   if (lines_ < kMostLines) return;
-  say(text("the log of calls is full; it keeps the first {}", kMostLines));
+  say_once(text("the log of calls is full; it keeps the first {}", kMostLines));
   path_.clear();
 }
 
@@ -54,7 +54,7 @@ void CallLog::write_out() {
   const Status status = append_to_file(path_, std::exchange(unwritten_, ""));
   written_ns_ = steady_ns();
   if (status.ok()) return;
-  say(text("{}; no more calls will be logged", status.message()));
+  say_within({"file", 3}, text("{}; no more calls will be logged", status.message()));
   path_.clear();
 }
 

@@ -16,6 +16,7 @@ namespace {
 // The first entry identifies the file, with these as its name and value.
 constexpr std::string_view kMagic = "truegemm counts";
 constexpr uint64_t kFormat = 1;
+constexpr std::string_view kRepeatsPrefix = "repeats_of_call_";
 
 }  // namespace
 
@@ -48,9 +49,31 @@ Status Counts::keep_in(const std::string& path) {
   return status;
 }
 
+void Counts::add_repeats(uint64_t call, uint64_t repeats) {
+  const std::string name = text("{}{}", kRepeatsPrefix, call);
+  for (size_t index = kFirstRepeat; index < kFirstRepeat + kRepeatEntries; ++index) {
+    auto& own = (*image_)[1 + index].name;
+    if (own[0] == '\0') name.copy(own.data(), name.size());
+    if (own.data() != name) continue;
+    at(index) += repeats;
+    return;
+  }
+}
+
+std::map<uint64_t, uint64_t> Counts::take_repeats(Totals& totals) {
+  std::map<uint64_t, uint64_t> repeats;
+  std::erase_if(totals, [&](const auto& entry) {
+    if (!entry.first.starts_with(kRepeatsPrefix)) return false;
+    if (const auto call = parse_integer(entry.first.substr(kRepeatsPrefix.size())))
+      repeats[*call] = entry.second;
+    return true;
+  });
+  return repeats;
+}
+
 Totals Counts::totals() const {
   Totals totals;
-  for (size_t i = 1; i < image_->size(); ++i) {
+  for (size_t i = 1; i <= kFirstRepeat; ++i) {
     Entry& entry = (*image_)[i];
     totals[entry.name.data()] = std::atomic_ref(entry.value).load(std::memory_order_relaxed);
   }
@@ -64,7 +87,7 @@ Result<Totals> Counts::parse(std::string_view bytes) {
     std::memcpy(&entry, bytes.data() + at, sizeof entry);
     const std::string name(entry.name.data(), strnlen(entry.name.data(), entry.name.size()));
     if (at > 0) {
-      totals[name] = entry.value;
+      if (!name.empty()) totals[name] = entry.value;
     } else if (name != kMagic) {
       return invalid("it is not a truegemm counts file");
     } else if (entry.value != kFormat) {

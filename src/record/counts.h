@@ -37,9 +37,10 @@ enum class Counter : uint8_t {
   // These two are as of the last time that the profile was saved.
   seen_ns,  // The time in the calls.
   run_ns,
-  gpu_processes  // It is 1 if the process has loaded CUDA's driver.
+  gpu_processes,  // It is 1 if the process has loaded CUDA's driver.
+  suppressed
 };
-inline constexpr std::array<std::string_view, 15> kCounterNames = {"calls",
+inline constexpr std::array<std::string_view, 16> kCounterNames = {"calls",
                                                                    "routed",
                                                                    "graph_replays",
                                                                    "cleared",
@@ -53,7 +54,8 @@ inline constexpr std::array<std::string_view, 15> kCounterNames = {"calls",
                                                                    "fast_run_ns",
                                                                    "seen_ns",
                                                                    "run_ns",
-                                                                   "gpu_processes"};
+                                                                   "gpu_processes",
+                                                                   "suppressed"};
 
 class Counts {
  public:
@@ -97,6 +99,12 @@ class Counts {
   // `index` is the blind spot's position in kBlindSpots.
   void add_blind_spot(size_t index) { add_at(kFirstBlindSpot + index, 1); }
 
+  // Counts findings that are not listed, under the call of a listed one that they are like. It does
+  // nothing once too many calls have such a count. Only one thread at a time may call it.
+  void add_repeats(uint64_t call, uint64_t repeats);
+  // Takes those counts out of a process's totals, and returns them by call.
+  static std::map<uint64_t, uint64_t> take_repeats(Totals& totals);
+
   Totals totals() const;
 
   static Result<Totals> parse(std::string_view bytes);
@@ -106,13 +114,15 @@ class Counts {
   static constexpr size_t kFirstCoverage = kFirstKind + kKindNames.size();
   static constexpr size_t kFirstBlindSpot = kFirstCoverage + kCoverage.size();
   static constexpr size_t kFirstSaving = kFirstBlindSpot + kBlindSpots.size();
+  static constexpr size_t kFirstRepeat = kFirstSaving + kSavingBases.size();
+  static constexpr size_t kRepeatEntries = 64;  // Each gets its name when it is first used.
 
   // Each entry is as large as a cache line.
   struct Entry {
     std::array<char, 56> name;
     uint64_t value;
   };
-  using Image = std::array<Entry, 1 + kFirstSaving + kSavingBases.size()>;
+  using Image = std::array<Entry, 1 + kFirstRepeat + kRepeatEntries>;
 
   std::atomic_ref<uint64_t> at(size_t index) const {
     return std::atomic_ref((*image_)[1 + index].value);

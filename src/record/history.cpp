@@ -1,8 +1,10 @@
 #include "record/history.h"
 
 #include <algorithm>
+#include <charconv>
 #include <map>
 
+#include "core/csv.h"
 #include "core/text.h"
 
 namespace tg {
@@ -19,6 +21,9 @@ T get(const std::array<std::atomic<uint64_t>, kWords>& from) {
   for (size_t i = 0; i < kWords; ++i) words[i] = from[i].load(std::memory_order_acquire);
   return std::bit_cast<T>(words);
 }
+
+uint32_t packed(double magnitude) { return std::bit_cast<uint64_t>(magnitude) >> 32; }
+double unpacked(uint32_t half) { return std::bit_cast<double>(uint64_t{half} << 32); }
 
 }  // namespace
 
@@ -43,8 +48,7 @@ void History::put_end(uint64_t number, const Magnitudes& largest, Outcome outcom
   Slot& own = slot(number);
   if (own.number.load(std::memory_order_acquire) != number) return;
   const auto [a, b, d] = largest;
-  put(own.end,
-      End{static_cast<float>(a), static_cast<float>(b), static_cast<float>(d), outcome, kind, {}});
+  put(own.end, End{packed(a), packed(b), packed(d), outcome, kind, {}});
 }
 
 bool History::read(uint64_t number, Start& start, End& end) const {
@@ -93,6 +97,26 @@ std::vector<WindowEntry> History::window(uint64_t after, uint64_t last) const {
   return entries;
 }
 
+bool History::ran_clean(std::set<uint64_t> problems, uint64_t after, uint64_t before) const {
+  Start call{};
+  End end{};
+  for (uint64_t number = before - 1; number > after && read(number, call, end); --number) {
+    if (end.outcome == Outcome::clean) problems.erase(call.key.hash());
+  }
+  return problems.empty();
+}
+
+std::vector<CallMagnitude> History::magnitudes_before(uint64_t number) const {
+  std::vector<CallMagnitude> calls;
+  Start start{};
+  End end{};
+  for (uint64_t call = number - std::min(number, kWrittenOut) + 1; call < number; ++call) {
+    if (read(call, start, end) && end.outcome == Outcome::clean)
+      add_call(calls, call, {unpacked(end.a), unpacked(end.b), unpacked(end.d)});
+  }
+  return calls;
+}
+
 std::string History::csv(uint64_t last) const {
   std::string lines =
       "format,call,routine,m,n,k,batch,transposes,type,outcome,largest_a,largest_b,largest_d\n";
@@ -102,14 +126,32 @@ std::string History::csv(uint64_t last) const {
     if (!read(number, call, end)) continue;
     const bool checked = end.outcome > Outcome::unchecked;
     const ShapeKey& p = call.key;
-    const auto input = [](float largest) { return largest != 0 ? text("{:.4g}", largest) : ""; };
+    const auto input = [](uint32_t half) {
+      return half != 0 ? text("{:.4g}", unpacked(half)) : "";
+    };
     std::string_view outcome = checked ? "clean" : "unchecked";
     if (end.outcome == Outcome::faulty) outcome = name(end.kind);
     lines += text("1,{},{},{},{},{},{},{},{},{},{},{},{}\n", number, call.routine, p.sizes[0],
                   p.sizes[1], p.sizes[2], p.batch, p.options_text(), info(p.type).name, outcome,
-                  input(end.a), input(end.b), checked ? text("{:.4g}", end.d) : "");
+                  input(end.a), input(end.b), checked ? text("{:.4g}", unpacked(end.d)) : "");
   }
   return lines;
+}
+
+std::vector<CallMagnitude> magnitudes_in_history(std::string_view csv) {
+  enum Column : uint8_t { kFormat, kCall, kOutcome = 9, kA, kB, kD, kColumns };
+  const auto number_in = [](const std::string& cell) {
+    double number = 0;
+    std::from_chars(cell.data(), cell.data() + cell.size(), number);
+    return number;
+  };
+  std::vector<CallMagnitude> calls;
+  for (const auto& [line, cells] : parse_csv(csv)) {
+    if (cells.size() < kColumns || cells[kFormat] != "1" || cells[kOutcome] != "clean") continue;
+    if (const std::optional<int64_t> call = parse_integer(cells[kCall]); call && *call > 0)
+      add_call(calls, *call, {number_in(cells[kA]), number_in(cells[kB]), number_in(cells[kD])});
+  }
+  return calls;
 }
 
 }  // namespace tg

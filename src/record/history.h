@@ -8,11 +8,13 @@
 #include <array>
 #include <atomic>
 #include <bit>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "core/finding.h"
 #include "core/shape_key.h"
+#include "record/trend.h"
 
 namespace tg {
 
@@ -51,13 +53,20 @@ class History {
   uint64_t last_selected_before(uint64_t number) const;
   // Counts the calls in (after, last] that the ring still holds, by problem and kernel.
   std::vector<WindowEntry> window(uint64_t after, uint64_t last) const;
+  // Returns whether the ring holds a clean call of each of these problems in (after, before). They
+  // are given by their keys' hashes.
+  bool ran_clean(std::set<uint64_t> problems, uint64_t after, uint64_t before) const;
+  // Returns the clean calls among those that a history file would have before this one.
+  std::vector<CallMagnitude> magnitudes_before(uint64_t number) const;
   // Returns a history file that ends with call `last`. docs/formats.md describes the columns.
   std::string csv(uint64_t last) const;
 
  private:
   enum class Outcome : uint8_t { left_out, unchecked, clean, faulty };
   struct End {
-    float a, b, d;  // The largest magnitude in each matrix.
+    // The largest magnitude in each matrix, as the upper half of a double. A float would not have
+    // the range.
+    uint32_t a, b, d;
     Outcome outcome;
     Kind kind;
     std::array<char, 2> padding;
@@ -87,5 +96,8 @@ class History {
   uint64_t mask_ = slots_.size() - 1;
   std::atomic<uint64_t> last_clean_ = 0;
 };
+
+// Returns the clean calls of a history file, and passes over the rows that it cannot read.
+std::vector<CallMagnitude> magnitudes_in_history(std::string_view csv);
 
 }  // namespace tg

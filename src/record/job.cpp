@@ -18,12 +18,6 @@ bool one_rank(const Report& report) {
   });
 }
 
-// Returns whether the call produced the bad value itself, rather than receiving it in an input.
-bool made_the_value(const ReportedFinding* found) {
-  const Fault& fault = found->finding.fault;
-  return fault.origin == Origin::overflow || fault.kind == Kind::wrong_result;
-}
-
 // Returns whether `x` was certainly recorded before `y` could have happened, allowing for the skew
 // between their clocks. A GPU call may be enqueued long before it runs, so its time is that of its
 // recording, which its stream waits for.
@@ -44,17 +38,23 @@ bool alike(const ReportedFinding& x, const ReportedFinding& y) {
   return signature(x) == signature(y);
 }
 
-// Returns a text such as "ranks 0-1, 3".
+}  // namespace
+
+bool made_the_value(const Finding& finding) {
+  return finding.fault.origin == Origin::overflow || finding.fault.kind == Kind::wrong_result;
+}
+
 std::string ranks_text(const std::vector<int>& ranks) {
+  constexpr int kMostRanges = 8;
   std::string words = ranks.size() > 1 ? "ranks " : "rank ";
+  int ranges = 0;
   for (size_t i = 0, last = 0; i < ranks.size(); i = last + 1) {
-    for (last = i; last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1;) ++last;
+    if (++ranges > kMostRanges) return words + text(" and {} more", ranks.size() - i);
+    for (last = i; last + 1 < ranks.size() && ranks[last + 1] - 1 == ranks[last];) ++last;
     words += text("{}{}{}", i > 0 ? ", " : "", ranks[i], last > i ? text("-{}", ranks[last]) : "");
   }
   return words;
 }
-
-}  // namespace
 
 std::optional<NanSource> nan_source(const Report& report) {
   std::set<int> ranks;
@@ -66,8 +66,8 @@ std::optional<NanSource> nan_source(const Report& report) {
   }
   if (firsts.empty() || one_rank(report)) return std::nullopt;
   if (firsts.size() == 1) return NanSource{firsts[0], true, "no other rank has one"};
-  if (std::ranges::any_of(firsts, made_the_value))
-    std::erase_if(firsts, std::not_fn(made_the_value));
+  const auto made_it = [](const ReportedFinding* found) { return made_the_value(found->finding); };
+  if (std::ranges::any_of(firsts, made_it)) std::erase_if(firsts, std::not_fn(made_it));
   if (firsts.size() == 1)
     return NanSource{firsts[0], true,
                      "its call made the value, and the other ranks' were handed it"};

@@ -20,6 +20,12 @@ struct BlamedHardware {
   std::string device;
 };
 
+// Returns whether the call produced the bad value itself, rather than receiving it in an input.
+bool made_the_value(const Finding& finding);
+
+// Returns a text such as "ranks 0-1, 3", of bounded length. The ranks must be sorted.
+std::string ranks_text(const std::vector<int>& ranks);
+
 // nan_source() and hardware_to_blame() return nothing for a run of one rank.
 std::optional<NanSource> nan_source(const Report& report);
 std::optional<BlamedHardware> hardware_to_blame(const Report& report);

@@ -6,6 +6,8 @@
 #include <stdexcept>
 
 #include "core/stray_write.h"
+#include "record/finding_text.h"
+#include "record/incidents.h"
 #include "record/job.h"
 #include "record/json_value.h"
 
@@ -18,6 +20,9 @@ constexpr std::pair<const char*, std::string Names::*> kFaultNames[] = {
     {"equation", &Names::equation},
     {"argument", &Names::argument},
     {"reason", &Names::reason}};
+
+constexpr std::pair<const char*, std::string Frame::*> kFrameTexts[] = {
+    {"function", &Frame::function}, {"source", &Frame::source}, {"cell", &Frame::cell}};
 
 std::string dump(const Json& json, int indent = -1) { return json_text(json, indent) + '\n'; }
 
@@ -42,6 +47,30 @@ Json to_json(const LayerNan& nan) {
   Json json = {{"first_bad", nan.first_bad}, {"seen_ns", nan.seen_ns}};
   if (!nan.last_clean.empty()) json["last_clean"] = nan.last_clean;
   return json;
+}
+
+Json to_json(const Frame& frame) {
+  Json json = {{"file", frame.file}, {"line", frame.line}};
+  for (const auto& [field, member] : kFrameTexts) {
+    if (!(frame.*member).empty()) json[field] = frame.*member;
+  }
+  return json;
+}
+
+Json incidents_json(const Report& report) {
+  Json all = Json::array();
+  for (const Incident& incident : incidents_of(report)) {
+    Json indices = Json::array();
+    for (const ReportedFinding* found : incident.findings)
+      indices.push_back(found - report.findings.data());
+    all.push_back({{"kind", name(incident.first->finding.fault.kind)},
+                   {"first", incident.first - report.findings.data()},
+                   {"findings", indices},
+                   {"calls", incident.calls},
+                   {"processes", incident.processes.size()},
+                   {"ranks", incident.ranks}});
+  }
+  return all;
 }
 
 Json job_json(const Report& report) {
@@ -76,6 +105,20 @@ Json to_json(const Finding& finding, const std::filesystem::path& folder = {}) {
   json["seen_ns"] = finding.seen_ns;
   if (!finding.file.empty()) json.update({{"file", finding.file}, {"line", finding.line}});
   if (!finding.backtrace.empty()) json["backtrace"] = finding.backtrace;
+  for (const Frame& frame : finding.stack) json["stack"].push_back(to_json(frame));
+  for (const auto& [object, address, modified_ns] : finding.addresses) {
+    json["addresses"].push_back(
+        {{"object", object}, {"address", address}, {"modified_ns", modified_ns}});
+  }
+  if (!finding.framework.empty()) json["framework"] = finding.framework;
+  if (!finding.operator_name.empty()) json["operator"] = finding.operator_name;
+  if (finding.incident != 0) json["incident"] = finding.incident;
+  if (const std::optional<Trend>& trend = finding.trend) {
+    json["trend"] = {{"from_call", trend->from_call},
+                     {"to_call", trend->to_call},
+                     {"from", trend->from},
+                     {"to", trend->to}};
+  }
   if (!finding.label.empty()) json["label"] = finding.label;
   if (!finding.layer.empty()) json["layer"] = finding.layer;
   if (!finding.device.empty()) json["device"] = finding.device;
@@ -161,6 +204,27 @@ OperationShape shape_in(const Json& json) {
   return shape;
 }
 
+void read_call_site(const Json& json, Finding& finding) {
+  finding.file = json.value("file", "");
+  finding.line = json.value("line", 0);
+  finding.backtrace = json.value("backtrace", std::vector<std::string>());
+  for (const Json& entry : json.value("stack", Json::array())) {
+    Frame& frame = finding.stack.emplace_back(Frame{entry.at("file"), entry.at("line")});
+    for (const auto& [field, member] : kFrameTexts) frame.*member = entry.value(field, "");
+  }
+  for (const Json& entry : json.value("addresses", Json::array()))
+    finding.addresses.push_back({entry.at("object"), entry.at("address"), entry.at("modified_ns")});
+  finding.framework = json.value("framework", "");
+  finding.operator_name = json.value("operator", "");
+}
+
+Trend trend_in(const Json& json) {
+  const Trend trend{json.at("from_call"), json.at("to_call"), json.at("from"), json.at("to")};
+  if (!(trend.from > 0 && trend.to >= trend.from && trend.to_call > trend.from_call))
+    throw std::invalid_argument("its trend is out of range");
+  return trend;
+}
+
 Finding finding_in(const Json& json) {
   Fault fault{.kind = named<Kind>(kKindNames, json.at("kind")),
               .origin = named<Origin>(kOriginNames, json.value("origin", "")),
@@ -194,9 +258,9 @@ Finding finding_in(const Json& json) {
     finding.window.push_back({entry.at("problem"), entry.at("kernel"), entry.at("calls")});
   finding.capture = json.value("capture", "");
   finding.history = json.value("history", "");
-  finding.file = json.value("file", "");
-  finding.line = json.value("line", 0);
-  finding.backtrace = json.value("backtrace", std::vector<std::string>());
+  read_call_site(json, finding);
+  finding.incident = json.value("incident", uint64_t{0});
+  if (json.contains("trend")) finding.trend = trend_in(json.at("trend"));
   finding.label = json.value("label", "");
   finding.layer = json.value("layer", "");
   finding.device = json.value("device", "");
@@ -215,7 +279,9 @@ auto parse(std::string_view line, Read read) -> Result<decltype(read(Json()))> {
   const auto guard = [&key](int depth, Json::parse_event_t event, Json& value) {
     if (depth > kDeepest) throw std::invalid_argument("it nests too deeply");
     if (event == Json::parse_event_t::key) value.get_to(key);
-    if (!value.is_number() || key == "got" || key == "expected" || key == "bound") return true;
+    if (!value.is_number() || key == "got" || key == "expected" || key == "bound" ||
+        key == "from" || key == "to")
+      return true;
     // Numbers are bounded, because an out-of-range cast to an integer is undefined, and so is a sum
     // that overflows.
     const double most = key.ends_with("_ns") ? 0x1p63 : 0x1p48;
@@ -247,7 +313,7 @@ std::string json_line(const RunHeader& header) {
 }
 
 std::string json_line(const ProcessId& process) {
-  Json json = {{"format", kRunFormat}};
+  Json json = {{"format", kRunFormat}, {"revision", kRunRevision}};
   json.update(to_json(process));
   json.update({{"ranks", process.ranks}, {"clock_lead_ns", process.clock_lead_ns}});
   return dump(json);
@@ -283,7 +349,18 @@ Result<LayerNan> parse_layer_nan(std::string_view line) {
   });
 }
 
+std::string json_for_program(const Finding& finding) {
+  Json json = to_json(finding, "/");
+  for (const char* field : {"capture", "history"}) {
+    if (json.contains(field)) json[field] = "/" + json[field].get<std::string>();
+  }
+  json["message"] = finding_text(finding, nullptr);
+  return json_text(json);
+}
+
 std::string json_string(std::string_view word) { return json_text(word); }
+
+std::string as_valid_utf8(std::string_view bytes) { return Json::parse(json_text(bytes)); }
 
 std::string report_json(const Report& report, const std::string& folder) {
   Json checked = Json::object();
@@ -296,9 +373,10 @@ std::string report_json(const Report& report, const std::string& folder) {
   Json processes = Json::array();
   for (const ProcessId& process : report.processes) processes.push_back(to_json(process));
   Json findings = Json::array();
-  for (const auto& [finding, process, bad_calls] : report.findings) {
-    findings.push_back(to_json(finding, folder));
-    findings.back().update(to_json(process));
+  for (const ReportedFinding& found : report.findings) {
+    findings.push_back(to_json(found.finding, folder));
+    findings.back().update(to_json(found.process));
+    if (found.repeats > 0) findings.back()["repeats"] = found.repeats;
   }
   Json layer_nans = Json::array();
   for (const LayerNan& nan : report.layer_nans) {
@@ -314,6 +392,7 @@ std::string report_json(const Report& report, const std::string& folder) {
   }
   const std::optional<double> seen = report.seen_share();
   Json json = {{"format", kRunFormat},
+               {"revision", kRunRevision},
                {"run", report.run},
                {"command", report.command},
                {"calls", report.total(Counter::calls)},
@@ -336,6 +415,8 @@ std::string report_json(const Report& report, const std::string& folder) {
                {"recovered_calls", report.total(Counter::recovered_calls)},
                {"findings", findings},
                {"unlisted_findings", report.unlisted_faults()},
+               {"suppressed_findings", report.total(Counter::suppressed)},
+               {"incidents", incidents_json(report)},
                {"layer_nans", layer_nans},
                {"recurring", recurring},
                {"processes", processes},

@@ -10,6 +10,8 @@ namespace tg {
 
 // The version of both formats.
 inline constexpr int kRunFormat = 1;
+// It goes up when fields are added, which a reader of an earlier revision passes over.
+inline constexpr int kRunRevision = 2;
 
 struct RunHeader {
   int64_t started_ns = 0;
@@ -28,8 +30,14 @@ Result<Finding> parse_finding(std::string_view line);
 // It leaves LayerNan::process unset. The process's log, beside that file, has it.
 Result<LayerNan> parse_layer_nan(std::string_view line);
 
+// Returns the finding as the C API hands it out, with whole paths and with its text.
+std::string json_for_program(const Finding& finding);
+
 // Returns the word as a JSON string, quoted and escaped.
 std::string json_string(std::string_view word);
+
+// Returns the bytes with U+FFFD for whatever is not UTF-8.
+std::string as_valid_utf8(std::string_view bytes);
 
 // The paths in the result are relative to `folder`.
 std::string report_json(const Report& report, const std::string& folder);

@@ -10,6 +10,7 @@
 #include "platform/log.h"
 #include "platform/process.h"
 #include "record/bench_line.h"
+#include "record/finding_text.h"
 #include "record/json.h"
 #include "record/run_folder.h"
 
@@ -20,6 +21,9 @@ constexpr int kMostListed = 200;
 constexpr int kMostListedSimilar = 10;
 constexpr int kMostPrinted = 3;
 constexpr int kMostHistories = 3;
+constexpr int64_t kMostHistoriesInRun = 48;
+constexpr MessageQuota kIncidentMessages{"incident", 10};
+constexpr MessageQuota kFileMessages{"file", 3};
 constexpr size_t kMostHeldBack = 10;
 // An episode's capture and history are nearly always deleted again. So once this many episodes have
 // recovered, further ones get those files at a limited rate.
@@ -34,8 +38,9 @@ std::vector<std::string> own_command() {
 
 // Findings with the same key count as similar.
 std::string similarity_key(const Finding& finding) {
-  return text("{} {} {} {}", name(finding.fault.kind), name(finding.fault.origin), finding.routine,
-              finding.shape.text() + finding.names.argument);
+  return text("{} {} {} {} {} {}", name(finding.fault.kind), name(finding.fault.origin),
+              finding.routine, finding.shape.text() + finding.names.argument, finding.operator_name,
+              stack_key(finding));
 }
 
 size_t index_of(Kind kind) { return static_cast<size_t>(kind); }
@@ -45,6 +50,7 @@ size_t index_of(Kind kind) { return static_cast<size_t>(kind); }
 Recorder::Recorder(const Settings& settings)
     : process_{launcher_placement().rank, getpid(), host_name(), launcher_placement().ranks},
       most_captures_(settings.capture_mb > 0 ? settings.captures : 0),
+      most_captures_in_run_(settings.run_captures),
       variables_(variables_to_capture(environ)),
       history_(settings.scan_every) {
   if (settings.out.empty()) return;
@@ -55,6 +61,8 @@ Recorder::Recorder(const Settings& settings)
 Status Recorder::open_files(const Settings& settings) {
   const auto folder = make_run_folder(settings.out, settings.run_id, own_command());
   TG_TRY(folder);
+  claims_ = Claims(*folder);
+  count_messages_in(*folder);
   // The same pid can recur after exec, in a long run, and on another host.
   for (int attempt = 1;; ++attempt) {
     const std::string stem = *folder / text("rank{}-pid{}{}", process_.rank, process_.pid,
@@ -73,8 +81,9 @@ Status Recorder::open_files(const Settings& settings) {
 
 void Recorder::warn(const Status& status) {
   if (status.ok() || std::exchange(failed_, true)) return;
-  say(text("{}; there will be no more captures, and findings may go to stderr only",
-           status.message()));
+  say_within(kFileMessages,
+             text("{}; there will be no more captures, and findings may go to stderr only",
+                  status.message()));
 }
 
 void Recorder::note_problem(const Gemm& gemm, const char* routine, std::string_view library) {
@@ -103,11 +112,18 @@ void Recorder::note_problem(const Gemm& gemm, const char* routine, std::string_v
   }
 }
 
-bool Recorder::would_list(const Finding& finding) const {
+bool Recorder::may_list(const Finding& finding) const {
+  return would_list(finding, !incidents_.knows(finding));
+}
+
+bool Recorder::would_list(const Finding& finding, bool begins_incident) const {
   if (finding.may_recover) return held_back_.size() < kMostHeldBack;
-  if (quotas_[index_of(finding.fault.kind)].listed >= kMostListed) return false;
+  const int listed = quotas_[index_of(finding.fault.kind)].listed;
+  // The spread of one NaN must not hide the next incident.
+  if (begins_incident) return listed < 2 * kMostListed;
   const auto similar = listed_by_similarity_.find(similarity_key(finding));
-  return similar == listed_by_similarity_.end() || similar->second < kMostListedSimilar;
+  return listed < kMostListed &&
+         (similar == listed_by_similarity_.end() || similar->second.listed < kMostListedSimilar);
 }
 
 uint32_t Recorder::kinds_to_capture() const {
@@ -115,6 +131,13 @@ uint32_t Recorder::kinds_to_capture() const {
   for (size_t kind = 0; kind < quotas_.size() && !stem_.empty() && !failed_; ++kind)
     kinds |= quotas_[kind].captures < most_captures_ ? 1U << kind : 0;
   return kinds;
+}
+
+bool Recorder::claim_file(std::string_view name, const Finding& finding, int64_t most) {
+  const std::string claim = text("{}-{}", name, tg::name(finding.fault.kind));
+  const std::optional<int64_t> number = claims_.take_one_of(claim, most);
+  if (number && finding.may_recover) held_back_claims_.emplace_back(claim, *number);
+  return number.has_value();
 }
 
 void Recorder::name_files(Finding& finding, bool has_capture) {
@@ -126,10 +149,18 @@ void Recorder::name_files(Finding& finding, bool has_capture) {
     if (!held_back_.empty() || too_frequent) return;
     last_episode_files_ns_ = steady_ns();
   }
-  const Quota& quota = quotas_[index_of(finding.fault.kind)];
+  Quota& quota = quotas_[index_of(finding.fault.kind)];
   const std::string stem = text("{}-call{}", stem_, finding.call);
-  if (has_capture && quota.captures < most_captures_) finding.capture = stem + ".safetensors";
-  if (quota.histories < kMostHistories) finding.history = stem + "-history.csv";
+  if (has_capture && quota.captures < most_captures_) {
+    if (claim_file("capture", finding, most_captures_in_run_)) {
+      finding.capture = stem + ".safetensors";
+    } else {
+      quota.captures = most_captures_;
+    }
+  }
+  const int most_histories = (finding.begins_incident() ? 3 : 1) * kMostHistories;
+  if (quota.histories < most_histories && claim_file("history", finding, kMostHistoriesInRun))
+    finding.history = stem + "-history.csv";
 }
 
 void Recorder::write_files(Finding& finding, const Capture* capture) {
@@ -141,53 +172,78 @@ void Recorder::write_files(Finding& finding, const Capture* capture) {
   if (failed_) finding.capture.clear();
 }
 
-void Recorder::list(const Finding& finding, bool print) {
+void Recorder::list(const Finding& finding) {
   Quota& quota = quotas_[index_of(finding.fault.kind)];
   ++quota.listed;
   quota.captures += finding.capture.empty() ? 0 : 1;
   quota.histories += finding.history.empty() ? 0 : 1;
-  ++listed_by_similarity_[similarity_key(finding)];
-  if (!print || quota.listed > kMostPrinted) return;
-  say(finding_text(finding, process_.rank != 0 ? &process_ : nullptr) +
-      (quota.listed == kMostPrinted
-           ? "\nMore findings of this kind will be counted, but not printed."
-           : ""));
+  Similar& similar = listed_by_similarity_[similarity_key(finding)];
+  similar = {similar.listed + 1, finding.call};
 }
 
-void Recorder::count_repeats(const Finding& finding, uint64_t repeats) {
-  counts_.add(finding.fault.kind, repeats);
-  if (finding.may_recover) held_back_counts_[index_of(finding.fault.kind)] += repeats;
+void Recorder::print_incident(const Finding& finding) {
+  int& printed = quotas_[index_of(finding.fault.kind)].printed;
+  if (printed == kMostPrinted) return;
+  const std::string message =
+      finding_text(finding, process_.rank != 0 ? &process_ : nullptr, Style::of(STDERR_FILENO)) +
+      (++printed == kMostPrinted ? "\nMore findings of this kind will be counted, but not printed."
+                                 : "");
+  // A program that clears its findings has asked to see the next one, whatever the run has printed.
+  if (has_forgotten_incidents_) return say(message);
+  say_within(kIncidentMessages, message, incident_key(finding));
 }
 
-void Recorder::record(Finding& finding, const Capture* capture, bool print) {
-  count_repeats(finding, 1);
-  if (!would_list(finding)) return;
-  name_files(finding, capture != nullptr && capture->is_useful());
-  // The finding's line is written first, because its capture and history take far longer.
-  if (!stem_.empty() && finding.may_recover && held_back_.empty())
-    warn(create_file(stem_ + kOpenSuffix, json_line(process_)).status());
-  if (!stem_.empty())
-    warn(append_to_file(stem_ + (finding.may_recover ? kOpenSuffix : kLogSuffix),
-                        json_line(finding)));
-  write_files(finding, capture);
+void Recorder::forget_incidents() {
+  incidents_.clear();
+  has_forgotten_incidents_ = true;
+  for (Quota& quota : quotas_) quota.printed = 0;
+}
+
+void Recorder::record(Finding& finding, const ShapeKey& problem, const Capture* capture,
+                      uint64_t repeats, bool print) {
+  counts_.add(finding.fault.kind, 1 + repeats);
+  bool begins_incident = false;
   if (finding.may_recover) {
-    held_back_.push_back(finding);
+    held_back_counts_[index_of(finding.fault.kind)] += 1 + repeats;
+    if (held_back_.empty()) finding.trend = trend_of(history_.magnitudes_before(finding.call));
   } else {
-    list(finding, print);
+    begins_incident = incidents_.assign(finding, problem.hash(), history_);
   }
+  const bool lists = would_list(finding, begins_incident);
+  if (lists) {
+    name_files(finding, capture != nullptr && capture->is_useful());
+    // The finding's line is written first, because its capture and history take far longer.
+    if (!stem_.empty() && finding.may_recover && held_back_.empty())
+      warn(create_file(stem_ + kOpenSuffix, json_line(process_)).status());
+    if (!stem_.empty())
+      warn(append_to_file(stem_ + (finding.may_recover ? kOpenSuffix : kLogSuffix),
+                          json_line(finding)));
+    write_files(finding, capture);
+  }
+  if (finding.may_recover) {
+    if (lists) held_back_.push_back({finding, problem.hash()});
+    return;
+  }
+  if (lists) list(finding);
+  const uint64_t unlisted = repeats + (lists ? 0 : 1);
+  if (const auto similar = listed_by_similarity_.find(similarity_key(finding));
+      unlisted > 0 && similar != listed_by_similarity_.end())
+    counts_.add_repeats(similar->second.last_call, unlisted);
+  if (print && begins_incident) print_incident(finding);
 }
 
-void Recorder::record(const LayerNan& nan) {
+void Recorder::record(const LayerNan& nan, bool print) {
   if (layer_nan_) return;
   layer_nan_ = nan;
   if (!stem_.empty()) warn(replace_file(stem_ + kLayersSuffix, json_line(nan)));
-  say(layer_nan_text(nan));
+  if (print) say_once(layer_nan_text(nan));
 }
 
 void Recorder::clear_held_back() {
   if (!stem_.empty() && !held_back_.empty()) unlink((stem_ + kOpenSuffix).c_str());
   held_back_.clear();
   held_back_counts_ = {};
+  held_back_claims_.clear();
 }
 
 void Recorder::discard_held_back() {
@@ -197,21 +253,26 @@ void Recorder::discard_held_back() {
   }
   counts_.add(Counter::recovered_episodes);
   ++recovered_episodes_;
-  for (const Finding& finding : held_back_) {
+  for (const auto& [finding, problem] : held_back_) {
     for (const std::string& path : {finding.capture, finding.history}) {
       if (!path.empty()) unlink(path.c_str());
     }
   }
+  for (const auto& [name, number] : held_back_claims_) claims_.give_back(name, number);
   clear_held_back();
 }
 
 std::vector<Finding> Recorder::list_held_back(bool lasting, bool print) {
-  std::vector<Finding> findings = held_back_;
-  for (Finding& finding : findings) {
+  std::vector<Finding> findings;
+  for (auto& [finding, problem] : held_back_) {
     // If the episode is still open, only its first finding says that it might have recovered.
-    finding.may_recover = !lasting && finding.fault.overflow_like && &finding == findings.data();
+    finding.may_recover = !lasting && finding.fault.overflow_like && findings.empty();
+    const bool begins_incident = findings.empty() && incidents_.assign(finding, problem, history_);
+    if (!findings.empty()) incidents_.join(finding, problem, findings[0].incident);
     if (!stem_.empty()) warn(append_to_file(stem_ + kLogSuffix, json_line(finding)));
-    list(finding, print);
+    list(finding);
+    if (print && begins_incident) print_incident(finding);
+    findings.push_back(finding);
   }
   clear_held_back();
   return findings;
@@ -241,7 +302,7 @@ std::string Recorder::summary() const {
   Report report;
   report.totals = counts_.totals();
   if (layer_nan_) report.layer_nans = {*layer_nan_};
-  return summary_text(report);
+  return summary_text(report, Style::of(STDERR_FILENO));
 }
 
 }  // namespace tg

@@ -2,7 +2,7 @@
 //
 // Every finding is counted, but only a limited number are listed, which means written to the
 // process's log with their capture and history. The limits keep a program that gives a NaN at every
-// call from filling the disk.
+// call from filling the disk. Only the first finding of each incident is printed.
 //
 // A finding of an open episode (check/episodes.h) is held back. It goes to a file of its own, so it
 // survives a crash, and is later either discarded or listed.
@@ -13,8 +13,10 @@
 #include <string>
 
 #include "core/settings.h"
+#include "platform/claims.h"
 #include "record/capture.h"
 #include "record/history.h"
+#include "record/incident_tracker.h"
 #include "record/report.h"
 
 namespace tg {
@@ -35,20 +37,22 @@ class Recorder {
   // the path of the program's BLAS, or empty if the call was not one of a BLAS.
   void note_problem(const Gemm& gemm, const char* routine, std::string_view library);
 
-  // Returns whether record() would do more than count the finding.
-  bool would_list(const Finding& finding) const;
+  // Returns false if record() will only count the finding, which spares the caller some work.
+  bool may_list(const Finding& finding) const;
   // Returns a mask with a bit set for each Kind whose quota of captures is not used up.
   uint32_t kinds_to_capture() const;
 
   // Counts the finding, and lists it unless enough similar ones have been listed. Once this
   // returns, the finding survives the death of the process. One that may recover is held back
-  // instead, and is not printed.
-  void record(Finding& finding, const Capture* capture, bool print);
-  // Counts `repeats` more findings like this one, from the replays of a graph.
-  void count_repeats(const Finding& finding, uint64_t repeats);
+  // instead, and is not printed. A graph's replays may have had the same fault `repeats` more
+  // times.
+  void record(Finding& finding, const ShapeKey& problem, const Capture* capture, uint64_t repeats,
+              bool print);
+  // The next finding then begins an incident, and is printed.
+  void forget_incidents();
 
   // Prints and stores the layers between which a NaN appeared, only once in a process.
-  void record(const LayerNan& nan);
+  void record(const LayerNan& nan, bool print);
 
   // The episode has recovered, so its findings are deleted and only a count of them remains.
   void discard_held_back();
@@ -66,24 +70,40 @@ class Recorder {
     int listed = 0;
     int64_t captures = 0;
     int histories = 0;
+    int printed = 0;
+  };
+  struct Similar {
+    int listed = 0;
+    uint64_t last_call = 0;  // That of the last one that was listed.
+  };
+  struct HeldBack {
+    Finding finding;
+    uint64_t problem;  // The hash of its ShapeKey.
   };
 
   Status open_files(const Settings& settings);
   void warn(const Status& status);
+  bool would_list(const Finding& finding, bool begins_incident) const;
+  bool claim_file(std::string_view name, const Finding& finding, int64_t most);
   void name_files(Finding& finding, bool has_capture);
   void write_files(Finding& finding, const Capture* capture);
-  void list(const Finding& finding, bool print);
+  void list(const Finding& finding);
+  void print_incident(const Finding& finding);
   void clear_held_back();
 
   ProcessId process_;
   int64_t most_captures_;
+  int64_t most_captures_in_run_;
   std::map<std::string, std::string> variables_;
   Counts counts_;
   History history_;
   std::string stem_;
+  Claims claims_;
+  IncidentTracker incidents_;
+  bool has_forgotten_incidents_ = false;
   // Whether a write has failed. From then on, no capture or history is written.
   bool failed_ = false;
-  std::map<std::string, int> listed_by_similarity_;
+  std::map<std::string, Similar> listed_by_similarity_;
   std::array<Quota, kKindNames.size()> quotas_{};
   std::optional<LayerNan> layer_nan_;
 
@@ -91,7 +111,8 @@ class Recorder {
   // in a few attempts is left off the list.
   std::array<std::atomic<uint64_t>, 4096> problems_{};
 
-  std::vector<Finding> held_back_;
+  std::vector<HeldBack> held_back_;
+  std::vector<std::pair<std::string, int64_t>> held_back_claims_;
   std::array<uint64_t, kKindNames.size()> held_back_counts_{};
   // These two limit how often an episode gets a capture and a history.
   uint64_t recovered_episodes_ = 0;

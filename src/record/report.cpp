@@ -1,124 +1,16 @@
 #include "record/report.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
 
-#include "core/stray_write.h"
 #include "record/job.h"
 
 namespace tg {
 namespace {
 
 uint64_t subtract_or_zero(uint64_t from, uint64_t amount) { return from - std::min(from, amount); }
-
-std::string position_text(const Finding& finding) {
-  const Position& at = finding.fault.at;
-  return text("{}[{}, {}]{}", printable(finding.output()), at.row, at.col,
-              finding.shape.batch > 1 ? text(" of matrix {}", at.batch) : "");
-}
-
-std::string span_text(const Range& range, const char* noun) {
-  return range.size() == 1 ? text("{} {}", noun, range.begin)
-                           : text("{}s {} to {}", noun, range.begin, range.end - 1);
-}
-
-std::string place_text(const Finding& finding) {
-  return printable((finding.file.empty() ? "" : text(" at {}:{}", finding.file, finding.line)) +
-                   (finding.layer.empty() ? "" : " in " + finding.layer) +
-                   (finding.label.empty() ? "" : text(" [{}]", finding.label)));
-}
-
-std::string headline(const Finding& finding) {
-  const Fault& fault = finding.fault;
-  if (fault.kind == Kind::precision_suspect) return "seems less precise than was asked for";
-  if (fault.kind == Kind::illegal_call) return "is illegal";
-  if (is_stray_write(fault))
-    return finding.repaired ? "wrote outside its output, which was undone"
-                            : "wrote outside its output";
-  if (finding.repair_failed) return "gave a result that could not be repaired, and is still wrong";
-  if (fault.kind == Kind::wrong_result)
-    return finding.repaired ? "gave a wrong result, which was repaired" : "gave a wrong result";
-  const char* value = fault.kind == Kind::nan ? "NaN" : "Inf";
-  if (fault.origin == Origin::none) return text("gave {}", value);
-  if (fault.origin == Origin::overflow) return text("overflowed to {}", value);
-  return text("gave {}, brought in by {}", value, name(fault.origin));
-}
-
-std::string non_finite_text(const Finding& finding) {
-  const Fault& fault = finding.fault;
-  std::string lines =
-      text("{}, the first at {}", counted(fault.elements, "element"), position_text(finding));
-  if (fault.origin == Origin::none) {
-    lines += "; its origin is not known, because truegemm does not understand all of this call";
-  } else if (fault.origin == Origin::overflow) {
-    const bool solves = finding.names.output == "X" || finding.routine.ends_with("trsv");
-    lines += text("; the inputs were finite, but {}too large for {}",
-                  solves ? "A is singular, or the solution is " : "", finding.type);
-  } else {
-    lines += text(
-        "\nThis is only the first visible symptom: the bad value was made before this call{}."
-        "\nThe usual sources are softmax, log, a division, the optimiser and an all-reduce.",
-        finding.last_clean_call > 0
-            ? text(", and the last clean call was {}", finding.last_clean_call)
-            : "");
-  }
-  if (finding.may_recover)
-    lines += "\nNo clean step followed. Under a loss scaler, one would have made this harmless.";
-  return lines;
-}
-
-std::string equation_text(const Finding& finding) {
-  const Fault& fault = finding.fault;
-  const std::string lines =
-      text("the outputs do not satisfy this: {}", printable(finding.names.equation));
-  if (fault.bound == 0) {
-    return is_finite(fault.got) ? lines
-                                : text("{}\n{} is {}, though the inputs are of moderate size",
-                                       lines, position_text(finding), fault.got);
-  }
-  return text("{}\nits two sides differ by {:.3g}{}, and rounding explains at most {:.2g}", lines,
-              fault.got, fault.confirmed_rows > 0 ? text(" in column {}", fault.at.col) : "",
-              fault.bound);
-}
-
-std::string error_text(const Finding& finding) {
-  const Fault& fault = finding.fault;
-  if (fault.kind == Kind::illegal_call)
-    return printable(finding.names.reason) + "; the library computes nothing, or ends the program";
-  if (!finding.names.equation.empty()) return equation_text(finding);
-  const bool complex = finding.type.starts_with('c');
-  const char* part = fault.imaginary ? "the imaginary part of " : "the real part of ";
-  if (is_stray_write(fault)) {
-    const bool padding =
-        fault.at.row >= finding.shape.sizes[0] || fault.at.col >= finding.shape.sizes[1];
-    return text(
-        "{}{} lies in {}, and changed from {:.9g} to {:.9g}\nthe library wrote there again when "
-        "the call was repeated on private memory",
-        complex ? part : "", position_text(finding), padding ? "the padding" : "the other triangle",
-        fault.expected, fault.got);
-  }
-  if (is_finite(fault.got) && !is_finite(fault.expected) && fault.bound == 0) {
-    return text("{}{} is {:.9g} and should be {}\na NaN or an Inf in an input did not reach {}",
-                complex ? part : "", position_text(finding), fault.got, fault.expected,
-                counted(fault.elements, "element"));
-  }
-  std::string lines =
-      text("{}{} is {:.9g} and should be {:.9g}, give or take {:.2g}", complex ? part : "",
-           position_text(finding), fault.got, fault.expected, fault.bound);
-  if (fault.kind == Kind::precision_suspect) {
-    return lines + text(
-                       "\n{} like it were sampled: not proved wrong, but as if the library had "
-                       "used TF32 or 16 bits",
-                       counted(fault.elements, "element"));
-  }
-  if (fault.rows.size() == 0) return lines;
-  lines += fault.confirmed_rows > 0
-               ? text("\n{} failed; recomputing {} found ", counted(fault.suspect_rows, "checksum"),
-                      fault.confirmed_rows)
-               : "\nrecomputing a sample found ";
-  return lines + text("{}, in {} and {}", counted(fault.elements, "wrong element"),
-                      span_text(fault.rows, "row"), span_text(fault.cols, "column"));
-}
 
 std::string faults_text(const Report& report) {
   if (report.faults() == 0 && report.checked() == 0) return "nothing was checked";
@@ -135,6 +27,27 @@ std::string faults_text(const Report& report) {
   append(Kind::inf, "gave Inf");
   append(Kind::illegal_call, "had an illegal argument");
   return line;
+}
+
+std::string no_calls_text(const Report& report) {
+  const std::string heading = "saw no matrix multiply, so nothing was checked\n";
+  const auto python = std::ranges::find_if(report.command, [](const std::string& word) {
+    const std::string name = word.substr(word.rfind('/') + 1);
+    return (name.starts_with("python") && !name.ends_with(".py")) || name == "torchrun" ||
+           name == "pytest";
+  });
+  if (python == report.command.end()) {
+    return heading +
+           "The program may have made none, used only its own kernels, or linked its BLAS\n"
+           "statically. In that case, link the shared library.";
+  }
+  const bool has_gpu = access("/dev/nvidiactl", F_OK) == 0;
+  return heading +
+         "The program may have made none, or used only its own kernels, as JAX does on the CPU.\n" +
+         (has_gpu ? "On a GPU, XLA_FLAGS=--xla_gpu_enable_triton_gemm=false makes JAX use cuBLAS.\n"
+                  : "") +
+         "To test whether NumPy's and PyTorch's calls are seen: truegemm doctor --reach -- " +
+         shell_word(python->find("python") != std::string::npos ? *python : "python");
 }
 
 std::string seconds_text(double seconds) {
@@ -266,25 +179,6 @@ uint64_t Report::faults() const {
 
 uint64_t Report::unlisted_faults() const { return subtract_or_zero(faults(), findings.size()); }
 
-std::string finding_text(const Finding& finding, const ProcessId* process) {
-  std::string lines =
-      text("call {}{} {}: {}{}{}\n{}{}\n{}", finding.call,
-           process != nullptr ? text(" of rank {} (pid {})", process->rank, process->pid) : "",
-           headline(finding), finding.routine,
-           finding.fault.kind == Kind::illegal_call ? "" : " " + finding.shape.text(),
-           place_text(finding), finding.library,
-           finding.library_details.empty() ? "" : text(" ({})", finding.library_details),
-           is_non_finite(finding.fault.kind) ? non_finite_text(finding) : error_text(finding));
-  if (finding.sampled_after && is_non_finite(finding.fault.kind)) {
-    lines += text("\nCalls were sampled, so the first bad one is in ({}..{}].",
-                  *finding.sampled_after, finding.call);
-  }
-  for (const std::string& frame : finding.backtrace) lines += "\nfrom " + printable(frame);
-  if (!finding.history.empty()) lines += "\nhistory: " + printable(finding.history);
-  if (finding.capture.empty()) return lines;
-  return lines + "\nnext: truegemm diagnose " + shell_word(finding.capture);
-}
-
 std::string layer_nan_text(const LayerNan& nan) {
   if (nan.last_clean.empty())
     return text("a NaN came in with the input of {}, or was born in it", printable(nan.first_bad));
@@ -293,36 +187,16 @@ std::string layer_nan_text(const LayerNan& nan) {
       printable(nan.last_clean), printable(nan.first_bad));
 }
 
-std::string window_text(const Finding& finding) {
-  std::string lines =
-      text("the calls in ({}..{}]:", finding.sampled_after.value_or(0), finding.call);
-  for (const auto& [problem, kernel, calls] : finding.window)
-    lines += text("\n{:>8}  {} in {}", calls, problem, kernel);
-  return lines;
-}
-
-std::string recurring_text(const Report& report) {
-  std::string lines = text("of {} here with a sampled finding, so many had this in its window:",
-                           counted(report.sampled_runs, "run"));
-  for (const auto& [problem, kernel, runs] : report.recurring)
-    lines += text("\n{:>8}  {} in {}", runs, problem, kernel);
-  return lines;
-}
-
-std::string summary_text(const Report& report) {
-  if (report.total(Counter::calls) == 0) {
-    return "saw no matrix multiply, so nothing was checked\n"
-           "The program may have made none, linked its BLAS or cuBLAS statically (link the shared\n"
-           "library), or used only its own kernels, as XLA does on the CPU and with Triton on a "
-           "GPU\n"
-           "(XLA_FLAGS=--xla_gpu_enable_triton_gemm=false). For Python: truegemm doctor --reach -- "
-           "python" +
-           layers_text(report);
-  }
+std::string summary_text(const Report& report, const Style& style) {
+  if (report.total(Counter::calls) == 0) return no_calls_text(report) + layers_text(report);
+  const std::string faults = faults_text(report);
+  const bool is_clean = report.faults() == 0 && report.checked() > 0;
   std::string lines =
       text("{}{}, {} checked: {}", counted(report.total(Counter::calls), "call"),
            report.processes.size() > 1 ? text(" in {} processes", report.processes.size()) : "",
-           report.checked(), faults_text(report));
+           report.checked(), is_clean ? style.good(faults) : style.fault(faults));
+  if (const uint64_t suppressed = report.total(Counter::suppressed); suppressed > 0)
+    lines += text("\n{} suppressed", counted(suppressed, "finding"));
   for (const CoverageInfo& coverage : kCoverage) {
     const uint64_t count = report.total(coverage.name);
     if (count > 0)

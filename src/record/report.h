@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "platform/terminal.h"
 #include "record/counts.h"
 #include "record/profile.h"
 
@@ -30,7 +31,11 @@ struct ProcessId {
 struct ReportedFinding {
   Finding finding;
   ProcessId process;
-  uint64_t bad_calls = 0;  // How many calls of its process gave a NaN or an Inf.
+  uint64_t bad_calls = 0;    // How many calls of its process gave a NaN or an Inf.
+  size_t process_index = 0;  // In Report::processes. A pid may recur in a run.
+  uint64_t repeats = 0;      // The findings just like it that were only counted.
+  // The last listed finding of each kind also stands for those of which only the kind is known.
+  uint64_t others_of_its_kind = 0;
 };
 
 // The two layers between which the scans of a model's outputs first found a NaN.
@@ -65,6 +70,7 @@ struct Report {
   uint64_t total(Counter counter) const {
     return total(kCounterNames[static_cast<size_t>(counter)]);
   }
+  bool uses_pytorch() const { return total("unseen_pytorch") > 0; }
   uint64_t checked() const;
   // Returns the share of flops that were checked, among the calls that were understood and meant to
   // be checked. It is 1 if there were no such calls.
@@ -83,10 +89,7 @@ struct Report {
 };
 
 // These return text for people to read, without a final newline.
-std::string finding_text(const Finding& finding, const ProcessId* process);
 std::string layer_nan_text(const LayerNan& nan);
-std::string window_text(const Finding& finding);
-std::string recurring_text(const Report& report);
-std::string summary_text(const Report& report);
+std::string summary_text(const Report& report, const Style& style = {});
 
 }  // namespace tg

@@ -1,12 +1,12 @@
 #include "record/run_folder.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <ctime>
 #include <fstream>
+#include <span>
 
 #include "platform/file.h"
 #include "platform/process.h"
@@ -44,6 +44,13 @@ Result<T> parse_file(const fs::path& path, Result<T> (*parse)(std::string_view))
 struct TimedFinding {
   int64_t time_ns;
   ReportedFinding found;
+};
+
+struct ProcessCounts {
+  Totals totals;
+  std::map<uint64_t, uint64_t> repeats;  // By call.
+
+  uint64_t& of(Kind kind) { return totals[std::string(name(kind))]; }
 };
 
 // Appends the log's findings to `findings`, and returns the process that wrote it.
@@ -91,7 +98,22 @@ void read_layer_nan(const fs::path& path, const ProcessId& process, Report& repo
   report.layer_nans.push_back(*nan);
 }
 
-void read_process(const fs::path& path, uint64_t bad_calls, Report& report,
+// Gives each finding that was only counted to a listed one of the same process.
+void share_out_unlisted(std::span<TimedFinding> listed, ProcessCounts counts) {
+  std::array<ReportedFinding*, kKindNames.size()> last_of_kind{};
+  for (TimedFinding& entry : listed) {
+    ReportedFinding& found = entry.found;
+    found.repeats = std::exchange(counts.repeats[found.finding.call], 0);
+    uint64_t& left = counts.of(found.finding.fault.kind);
+    left -= std::min(left, 1 + found.repeats);
+    last_of_kind[static_cast<size_t>(found.finding.fault.kind)] = &found;
+  }
+  for (ReportedFinding* last : last_of_kind) {
+    if (last != nullptr) last->others_of_its_kind = counts.of(last->finding.fault.kind);
+  }
+}
+
+void read_process(const fs::path& path, ProcessCounts counts, Report& report,
                   std::vector<TimedFinding>& timeline) {
   std::vector<Finding> findings;
   const std::optional<ProcessId> process = read_log(path, report, findings);
@@ -111,21 +133,25 @@ void read_process(const fs::path& path, uint64_t bad_calls, Report& report,
   std::stable_sort(findings.begin(), findings.end(),
                    [](const Finding& x, const Finding& y) { return x.call < y.call; });
   int64_t latest = 0;
-  for (const Finding& finding : findings) {
+  const uint64_t bad_calls = counts.of(Kind::nan) + counts.of(Kind::inf);
+  for (Finding& finding : findings) {
     latest = std::max(latest, finding.seen_ns - process->trusted_lead_ns());
-    timeline.push_back({latest, {finding, *process, bad_calls}});
+    timeline.push_back(
+        {latest, {std::move(finding), *process, bad_calls, report.processes.size() - 1}});
   }
+  share_out_unlisted(std::span(timeline).last(findings.size()), std::move(counts));
 }
 
-// Adds a process's counts to the report. Returns how many of its calls gave a NaN or an Inf.
-uint64_t read_counts(const fs::path& path, Report& report) {
+// Adds a process's counts to the report, and returns them.
+ProcessCounts read_counts(const fs::path& path, Report& report) {
   Result<Totals> totals = parse_file(path, Counts::parse);
   if (!totals.ok()) {
     report.warnings.push_back(totals.status().message());
-    return 0;
+    return {};
   }
+  std::map<uint64_t, uint64_t> repeats = Counts::take_repeats(*totals);
   for (const auto& [name, value] : *totals) report.totals[name] += value;
-  return (*totals)[std::string(name(Kind::nan))] + (*totals)[std::string(name(Kind::inf))];
+  return {std::move(*totals), std::move(repeats)};
 }
 
 }  // namespace
@@ -160,14 +186,11 @@ Result<fs::path> find_run(const fs::path& folder) {
   Result<fs::path> newest = invalid("{} holds no truegemm run", folder.string());
   int64_t newest_ns = INT64_MIN;
   for (const fs::path& entry : entries_of(folder)) {
-    struct stat status {};
-    if (stat((entry / kHeaderName).c_str(), &status) != 0) continue;
+    if (!fs::exists(entry / kHeaderName, error)) continue;
     // A run with an unreadable header is dated by that file, so that an older run is not taken for
     // the newest.
     const Result<RunHeader> header = parse_file(entry / kHeaderName, parse_run_header);
-    const int64_t started_ns = header.ok()
-                                   ? header->started_ns
-                                   : status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+    const int64_t started_ns = header.ok() ? header->started_ns : modified_ns(entry / kHeaderName);
     if (started_ns < newest_ns) continue;
     newest_ns = started_ns;
     newest = entry;
@@ -188,12 +211,12 @@ Result<Report> read_run(const fs::path& folder) {
   }
 
   std::vector<TimedFinding> timeline;
-  std::map<fs::path, uint64_t> bad_calls;
+  std::map<fs::path, ProcessCounts> counts;
   // The entries are sorted by name, so a process's counts are read before its log.
   for (const fs::path& entry : entries_of(folder)) {
-    if (entry.extension() == kCountsSuffix) bad_calls[entry.stem()] = read_counts(entry, report);
+    if (entry.extension() == kCountsSuffix) counts[entry.stem()] = read_counts(entry, report);
     if (entry.extension() == kLogSuffix)
-      read_process(entry, bad_calls[entry.stem()], report, timeline);
+      read_process(entry, std::move(counts[entry.stem()]), report, timeline);
   }
   std::stable_sort(
       timeline.begin(), timeline.end(),

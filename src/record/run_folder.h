@@ -16,6 +16,9 @@ namespace tg {
 // rest of the job.
 inline constexpr const char* kFailMarker = "failed";
 
+// The copy that `truegemm run` keeps of its suppressions, for `report` to apply.
+inline constexpr const char* kSuppressionsName = "suppressions.csv";
+
 // A line that describes the process, and then a line for each finding.
 inline constexpr const char* kLogSuffix = ".jsonl";
 // The findings that are held back because their episode may yet recover.

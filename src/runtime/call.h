@@ -6,8 +6,8 @@
 
 #include "core/finding.h"
 #include "core/operation.h"
-#include "platform/call_site.h"
 #include "platform/labels.h"
+#include "platform/python_stack.h"
 #include "select/choose.h"
 
 namespace tg {
@@ -91,7 +91,7 @@ struct CallRecord {
   const void* caller = nullptr;
   Labels labels;
   // These two are only for a GPU call. A call on the host is still on the stack at its verdict.
-  PythonLine python;
+  PythonStack python;
   Overrun overrun;
   bool is_bias_gradient =
       false;  // The operation is not the call's product, but this further output.

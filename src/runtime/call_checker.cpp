@@ -23,7 +23,7 @@ CallRecord record_of(const Call& call, uint64_t number, const Selection& selecti
                     .caller = call.caller,
                     .labels = current_labels()};
   if (record.gpu != nullptr && call.operation.is_call()) {
-    record.python = python_line();
+    record.python = python_stack();
     record.overrun = find_overrun(*record.gpu, call.operation);
   }
   return record;

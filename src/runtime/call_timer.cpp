@@ -43,7 +43,7 @@ CallTimer::CallTimer(const Settings& settings, const std::string& stem, Counts& 
 
 LoggedCall CallTimer::line_of(const TimedCall& timed) {
   const Labels labels = current_labels();
-  const PythonLine python = python_line();
+  const PythonLine python = python_stack(1).lines[0];
   return {.call = static_cast<int64_t>(timed.number),
           .thread = syscall(SYS_gettid),
           .problem = ProfiledProblem::of(timed.call.routine, timed.call.operation).title(),

@@ -44,16 +44,4 @@ void add_earlier_calls(const History& history, const SamplingPolicy& policy, Fin
   finding.window = history.window(after, finding.call);
 }
 
-void add_call_site(const CallRecord& record, Finding& finding) {
-  const bool on_stack = record.operation.memory() == Memory::host;
-  const PythonLine python = on_stack ? python_line() : record.python;
-  if (python.file != nullptr) {
-    finding.file = python.file;
-    finding.line = python.line;
-  } else if (record.caller != nullptr) {
-    finding.backtrace =
-        on_stack ? backtrace_from(record.caller) : std::vector{address_text(record.caller)};
-  }
-}
-
 }  // namespace tg

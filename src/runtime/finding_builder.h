@@ -13,7 +13,4 @@ Finding finding_of(const CallRecord& record, const Verdict& verdict);
 // Adds the last clean call, and the calls that sampling left out just before this one.
 void add_earlier_calls(const History& history, const SamplingPolicy& policy, Finding& finding);
 
-// Adds the line of Python that made the call, or else a backtrace.
-void add_call_site(const CallRecord& record, Finding& finding);
-
 }  // namespace tg

@@ -25,6 +25,13 @@ void mark_job_as_failed(const Settings& settings) {
   static_cast<void>(replace_file(text("{}/{}/{}", settings.out, run, kFailMarker), ""));
 }
 
+Suppressions suppressions_in(const std::string& path) {
+  const Result<Suppressions> read = Suppressions::read(path);
+  if (read.ok()) return *read;
+  say_once(text("{}; nothing is suppressed", read.status().message()));
+  return {};
+}
+
 }  // namespace
 
 FindingPublisher::FindingPublisher(const Settings& settings, SamplingPolicy& policy,
@@ -34,7 +41,8 @@ FindingPublisher::FindingPublisher(const Settings& settings, SamplingPolicy& pol
       recorder_(recorder),
       log_(log),
       timer_(timer),
-      kinds_to_capture_(recorder.kinds_to_capture()) {}
+      kinds_to_capture_(recorder.kinds_to_capture()),
+      suppressions_(suppressions_in(settings.suppressions)) {}
 
 void FindingPublisher::take_verdict(const CallRecord& record, const Verdict& verdict,
                                     const Capture* capture, uint64_t repeats) {
@@ -54,7 +62,31 @@ void FindingPublisher::take_verdict(const CallRecord& record, const Verdict& ver
 
 void FindingPublisher::place_nan(std::string last_clean, std::string first_bad) {
   const std::lock_guard lock(mutex_);
-  recorder_.record(LayerNan{std::move(last_clean), std::move(first_bad), wall_clock_ns()});
+  recorder_.record(LayerNan{std::move(last_clean), std::move(first_bad), wall_clock_ns()},
+                   printing_);
+}
+
+void FindingPublisher::add_cell(const std::string& file, std::string name, std::string source) {
+  const std::lock_guard lock(mutex_);
+  call_sites_.add_cell(file, std::move(name), std::move(source));
+}
+
+void FindingPublisher::forget_incidents() {
+  const std::lock_guard lock(mutex_);
+  recorder_.forget_incidents();
+}
+
+void FindingPublisher::end_episode() {
+  const std::lock_guard lock(mutex_);
+  publish_held_back(false);
+  episodes_.close();
+  episode_nan_ = 0;
+  policy_.set_nan_present(has_lasting_nan_);
+}
+
+bool FindingPublisher::is_suppressed(const Finding& finding) const {
+  return (allows_non_finite_ && is_non_finite(finding.fault.kind)) ||
+         suppressions_.matches(finding);
 }
 
 // In a job, this keeps the first NaN from reaching the other ranks for longer than their clocks can
@@ -67,6 +99,11 @@ void FindingPublisher::delay_first_nan() {
 void FindingPublisher::take_fault(const CallRecord& record, const Verdict& verdict,
                                   const Capture* capture, uint64_t repeats) {
   Finding finding = finding_of(record, verdict);
+  call_sites_.describe(record, finding);
+  if (is_suppressed(finding)) {
+    recorder_.counts().add(Counter::suppressed, 1 + repeats);
+    return;
+  }
   const Fault& fault = finding.fault;
   const Episodes::Outcome outcome = is_non_finite(fault.kind)
                                         ? episodes_.bad(record.operation, fault.overflow_like)
@@ -78,16 +115,12 @@ void FindingPublisher::take_fault(const CallRecord& record, const Verdict& verdi
 
   // A GPU may already have scanned further calls by the time that scanning is stopped.
   const bool logs = log_.wants_finding() && !(settings_.stop_on_first && first_nan_ != 0);
-  if (logs || recorder_.would_list(finding)) {
-    add_earlier_calls(recorder_.history(), policy_, finding);
-    add_call_site(record, finding);
-  }
+  if (logs || recorder_.may_list(finding)) add_earlier_calls(recorder_.history(), policy_, finding);
   if (logs) log_.finding(finding, kernel_text(record.plan->kernel_name(), record.algorithm));
   if (std::isnan(fault.got) && first_nan_ == 0) first_nan_ = finding.call;
   if (std::isnan(fault.got) && settings_.stop_on_first) policy_.stop();
 
-  recorder_.record(finding, capture, policy_.watching());
-  recorder_.count_repeats(finding, repeats);
+  recorder_.record(finding, record.operation.key(), capture, repeats, prints());
   if (finding.may_recover) return follow_episode(outcome);
   queue_.post(finding);
   if (settings_.fails_on_faults() && (fault.kind == Kind::wrong_result || fault.kind == Kind::nan))
@@ -106,8 +139,7 @@ void FindingPublisher::follow_episode(Episodes::Outcome outcome) {
 }
 
 void FindingPublisher::publish_held_back(bool lasting) {
-  for (const Finding& finding : recorder_.list_held_back(lasting, policy_.watching()))
-    queue_.post(finding);
+  for (const Finding& finding : recorder_.list_held_back(lasting, prints())) queue_.post(finding);
 }
 
 void FindingPublisher::summarise() {
@@ -115,7 +147,7 @@ void FindingPublisher::summarise() {
   timer_.save();
   log_.end_window(recorder_.counts().totals());
   log_.finish();
-  if (policy_.watching() && !settings_.quiet_exit) say(recorder_.summary());
+  if (prints() && !settings_.quiet_exit) say_within({"summary", 8}, recorder_.summary());
 }
 
 void FindingPublisher::finish() {
@@ -130,8 +162,8 @@ void FindingPublisher::finish() {
 void FindingPublisher::end_process(uint64_t call) {
   publish_held_back(false);
   recorder_.counts().add(Counter::failed);
-  say(text("ending process {} because of call {}, as {} asks", getpid(), call,
-           settings_.fail ? "--fail" : "CHECK_NUMERICS=fail"));
+  say_within({"ending", 4}, text("ending process {} because of call {}, as {} asks", getpid(), call,
+                                 settings_.fail ? "--fail" : "CHECK_NUMERICS=fail"));
   summarise();
   if (ftrylockfile(stdout) == 0) std::fflush(stdout);
   mark_job_as_failed(settings_);

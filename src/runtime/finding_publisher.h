@@ -14,6 +14,8 @@
 #include "check/sampling_policy.h"
 #include "record/recorder.h"
 #include "record/scanner_log.h"
+#include "record/suppressions.h"
+#include "runtime/call_sites.h"
 #include "runtime/call_timer.h"
 #include "runtime/finding_queue.h"
 
@@ -36,6 +38,15 @@ class FindingPublisher {
   // Records the two layers between which a NaN first appeared.
   void place_nan(std::string last_clean, std::string first_bad);
 
+  // These are the functions of the C API with the same names.
+  void set_printing(bool printing) { printing_ = printing; }
+  void allow_non_finite(bool allowed) { allows_non_finite_ = allowed; }
+  void add_cell(const std::string& file, std::string name, std::string source);
+  void forget_incidents();
+  void end_episode();
+
+  bool prints() const { return printing_ && policy_.watching(); }
+
   FindingQueue& queue() { return queue_; }
 
   // Has a bit set for each Kind whose quota of captures is not used up.
@@ -50,6 +61,7 @@ class FindingPublisher {
   void finish();
 
  private:
+  bool is_suppressed(const Finding& finding) const;
   void take_fault(const CallRecord& record, const Verdict& verdict, const Capture* capture,
                   uint64_t repeats);
   void delay_first_nan();
@@ -67,8 +79,12 @@ class FindingPublisher {
   std::atomic<uint32_t> kinds_to_capture_;
   std::atomic<uint64_t> first_nan_ = 0;
   std::atomic<bool> has_delayed_ = false;
+  std::atomic<bool> printing_ = true;
+  std::atomic<bool> allows_non_finite_ = false;
+  const Suppressions suppressions_;
 
   std::mutex mutex_;
+  CallSites call_sites_;
   Episodes episodes_;
   uint64_t episode_nan_ = 0;      // The first call of the open episode that gave a NaN.
   bool has_lasting_nan_ = false;  // Whether a NaN or an Inf has been published.

@@ -1,6 +1,6 @@
 #include "runtime/finding_queue.h"
 
-#include "record/report.h"
+#include "record/finding_text.h"
 
 namespace tg {
 
@@ -24,23 +24,22 @@ truegemm_finding public_form(const Finding& finding, const std::string& message)
 }
 
 void FindingQueue::post(const Finding& finding) {
-  // A full queue drops the newest findings, because the earliest ones explain the rest.
+  // A full queue drops the newest findings, because the earliest ones explain the rest. As much
+  // room again is kept for those that begin an incident.
   constexpr size_t kMostWaiting = 1024;
   const std::lock_guard lock(mutex_);
-  if (callback_ == nullptr && waiting_.size() == kMostWaiting) return;
-
-  const truegemm_finding out = public_form(finding, finding_text(finding, nullptr));
   if (callback_ != nullptr) {
+    const truegemm_finding out = public_form(finding, finding_text(finding, nullptr));
     callback_(&out, user_);
-  } else {
-    waiting_.push_back(out);
+  } else if (waiting_.size() < kMostWaiting * (finding.begins_incident() ? 2 : 1)) {
+    waiting_.push_back(finding);
   }
 }
 
-std::optional<truegemm_finding> FindingQueue::take() {
+std::optional<Finding> FindingQueue::take() {
   const std::lock_guard lock(mutex_);
   if (waiting_.empty()) return std::nullopt;
-  const truegemm_finding oldest = waiting_.front();
+  Finding oldest = std::move(waiting_.front());
   waiting_.pop_front();
   return oldest;
 }

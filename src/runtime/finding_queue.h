@@ -17,14 +17,14 @@ truegemm_finding public_form(const Finding& finding, const std::string& message)
 class FindingQueue {
  public:
   void post(const Finding& finding);
-  std::optional<truegemm_finding> take();
+  std::optional<Finding> take();
 
   // Once this returns, the old callback is not running and never will again.
   void set_callback(truegemm_finding_callback callback, void* user);
 
  private:
   std::mutex mutex_;
-  std::deque<truegemm_finding> waiting_;
+  std::deque<Finding> waiting_;
   truegemm_finding_callback callback_ = nullptr;
   void* user_ = nullptr;
 };

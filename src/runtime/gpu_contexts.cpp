@@ -146,7 +146,7 @@ void GpuContexts::report_errors(const CallRecord* launching) {
     std::vector<CallRecord> calls = users_.collector.abandon(*context->device);
     if (launching != nullptr && launching->gpu == context->device) calls.push_back(*launching);
     users_.timer.abandon(context->stopwatch.get());
-    if (users_.policy.watching()) say(in_flight_text(*error, calls));
+    if (users_.policy.watching()) say_within({"gpu-error", 8}, in_flight_text(*error, calls));
   }
 }
 

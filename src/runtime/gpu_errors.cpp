@@ -8,8 +8,8 @@ namespace {
 std::string call_text(const CallRecord& call) {
   std::string lines =
       text("\ncall {}: {}", call.number, ProfiledProblem::of(call.routine, call.operation).title());
-  if (call.python.file != nullptr)
-    lines += text(" at {}:{}", printable(call.python.file), call.python.line);
+  if (const PythonLine& python = call.python.lines[0]; python.file != nullptr)
+    lines += text(" at {}:{}", printable(python.file), python.line);
   if (*call.labels.layer != '\0') lines += text(" in {}", call.labels.layer);
   const auto& [operand, needed, room] = call.overrun;
   if (operand == nullptr) return lines;

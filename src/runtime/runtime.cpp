@@ -83,9 +83,9 @@ void Runtime::start_intercepting(const char* routine, const Plan& library_plan) 
   samples_early_ =
       !describes_all && (policy_.samples() || policy_.default_level() == CheckLevel::off);
   has_short_path_ = !describes_all && !samples_early(true);
-  if (log_.counts_on_stderr()) return;
-  say(text("watching process {}, from its first {} in {}", getpid(), routine,
-           library_plan.identity().library));
+  if (log_.counts_on_stderr() || !publisher_.prints()) return;
+  say_within({"watching", 4}, text("watching process {}, from its first {} in {}", getpid(),
+                                   routine, library_plan.identity().library));
 }
 
 size_t Runtime::drain(double seconds) {

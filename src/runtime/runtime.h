@@ -17,6 +17,9 @@ class Runtime {
   // Returns null before the first get().
   static Runtime* existing() { return current_.load(std::memory_order_acquire); }
 
+  // While this is set, intercepted calls are forwarded without being counted. A fork keeps it.
+  static inline std::atomic<bool> is_unwatched = false;
+
   const Settings& settings() const { return settings_; }
   Pipeline& pipeline() { return pipeline_; }
   ShortPath& short_path() { return short_path_; }
@@ -24,6 +27,7 @@ class Runtime {
   Tuning& tuning() { return tuning_; }
   GpuContexts& gpu_contexts() { return gpu_contexts_; }
   FindingPublisher& publisher() { return publisher_; }
+  Counts& counts() { return recorder_.counts(); }
   const LayerSearch& layer_search() const { return layer_search_; }
 
   // The interception calls this before each call that it describes. The first time, it starts to

@@ -81,7 +81,7 @@ Tuning::LockedFile Tuning::locked_file() {
   std::unique_lock lock(mutex_);
   if (!file_) {
     file_.emplace(path_);
-    for (const std::string& note : file_->notes()) say(note);
+    for (const std::string& note : file_->notes()) say_once(note);
   }
   return {std::move(lock), *file_};
 }

@@ -10,8 +10,11 @@
 #include "core/formula.h"
 #include "diagnose/files/safetensors.h"
 #include "diagnose/judge/judge.h"
+#include "diagnose/report/account.h"
 #include "diagnose/report/divergence.h"
+#include "diagnose/report/junit.h"
 #include "diagnose/report/page.h"
+#include "diagnose/report/plots.h"
 #include "diagnose/report/roofline.h"
 #include "diagnose/report/trace.h"
 #include "diagnose/trial/blas_call.h"
@@ -21,8 +24,11 @@
 #include "diagnose/verdict/replay.h"
 #include "platform/file.h"
 #include "record/capture.h"
+#include "record/finding_text.h"
+#include "record/history.h"
 #include "record/json.h"
 #include "record/run_folder.h"
+#include "record/suppressions.h"
 #include "select/learned_file.h"
 #include "select/tuning_file.h"
 
@@ -91,6 +97,9 @@ Finding sample_finding() {
                   .sampled_after = 2,
                   .window = {{"sgemm 3x2x4", "OpenBLAS", 4}}};
   finding.backtrace = {"main"};
+  finding.stack = {{"a.py", 3, "f", "x @ y", "In[1]"}};
+  finding.incident = 2;
+  finding.trend = Trend{1, 2, 0.5, 1e9};
   return finding;
 }
 
@@ -234,14 +243,16 @@ Status use_run_file(std::string_view bytes) {
   static const fs::path intact = whole_run("intact");
   static const fs::path folder = whole_run(kRunFiles[kFile].name);
   saved(folder / kRunFiles[kFile].name, bytes);
-  Result<Report> report = read_run(folder);
+  Result<Report> report = read_resolved_run(folder);
   TG_TRY(report);
   require(kFile == kLog || report->findings.size() == 2, "a damaged file costs only itself");
   require(kFile == kCounts || report->total(Counter::calls) == 9,
           "a damaged file costs only itself");
   read_profile(folder, *report);
   for (const ReportedFinding& each : report->findings) finding_text(each.finding, &each.process);
-  require(!summary_text(*report).empty() && !report_json(*report, folder).empty(), "it is shown");
+  require(!report_text(*report, true, {}).empty() && !junit_xml(*report).empty() &&
+              !report_json(*report, folder).empty(),
+          "it is shown");
   require(report_page(*report).find("<script") == std::string::npos, "a page runs nothing");
   if (kFile == kCalls) {
     TG_TRY(write_trace(folder, *report, scratch_folder() + "/trace"));
@@ -253,6 +264,37 @@ Status use_run_file(std::string_view bytes) {
     TG_TRY(use_problem_list(*problems));
   }
   return report->warnings.empty() ? Status() : invalid("{}", report->warnings[0]);
+}
+
+std::string suppressions_sample() {
+  return "format,kind,routine,operator,file,line,comment\n1,nan,?gemm,,\"a.py\",3,on purpose\n"
+         "1,,,aten::mm,,,\n";
+}
+
+Status use_suppressions(std::string_view bytes) {
+  const Result<Suppressions> suppressions = Suppressions::parse(bytes);
+  TG_TRY(suppressions);
+  Report report{.findings = {{sample_finding()}}};
+  suppressions->apply(report);
+  require(report.findings.size() + report.total(Counter::suppressed) == 1, "no finding is lost");
+  return {};
+}
+
+std::string history_sample() {
+  return "format,call,routine,m,n,k,batch,transposes,type,outcome,largest_a,largest_b,largest_d\n"
+         "1,1,sgemm,3,2,4,1,NN,f32,clean,1,,4\n1,2,sgemm,3,2,4,1,NN,f32,clean,1e3,1,4e3\n"
+         "1,3,sgemm,3,2,4,1,NN,f32,clean,1e9,1,4e9\n";
+}
+
+Status use_history(std::string_view bytes) {
+  const std::vector<CallMagnitude> calls = magnitudes_in_history(bytes);
+  const std::optional<Trend> trend = trend_of(calls);
+  if (!trend) return invalid("it has too few calls");
+  require(trend->from_call < trend->to_call && !trend_text(*trend).empty(), "a trend spans calls");
+  require(
+      history_plot(calls, {.call = UINT64_MAX, .trend = trend}).find("nan") == std::string::npos,
+      "a plot has only numbers");
+  return {};
 }
 
 std::string tuning_sample() {
@@ -327,6 +369,8 @@ constexpr Parser kParsers[] = {
     {"run_problems", problems_sample, use_run_file<kProblems>},
     {"run_profile", profile_sample, use_run_file<kProfile>},
     {"run_calls", calls_sample, use_run_file<kCalls>},
+    {"history", history_sample, use_history},
+    {"suppressions", suppressions_sample, use_suppressions},
     {"tuning", tuning_sample, use_tuning},
     {"learned", learned_sample, use_learned},
     {"roofline", roofline_sample, use_roofline},

@@ -7,7 +7,7 @@ from conftest import BUILD, ROOT, execute
 
 HEADER = (ROOT / "include/truegemm/truegemm.h").read_text()
 # The newest fixture, which includes the earlier ones.
-PROMISES = ROOT / "tests/fixtures/abi-1-illegal-call.c"
+PROMISES = ROOT / "tests/fixtures/abi-1-test-frameworks.c"
 LIBRARY = BUILD / "lib/libtruegemm.so"
 
 

@@ -48,12 +48,13 @@ def test_products_on_a_thread_are_checked_and_the_process_ends(work, way, option
 
 @pytest.mark.parametrize("options", [[], ["--fast"]])
 def test_the_smallest_python_thread_gets_its_result_and_its_flags(work, options):
+    # It is in f32, because OpenBLAS's own f64 kernel for Haswell overflows such a stack.
     source = """
         import threading, numpy
         def multiply():
-            print((numpy.ones((8, 8)) @ numpy.ones((8, 8)))[0, 0])
+            print((numpy.ones((8, 8), "f") @ numpy.ones((8, 8), "f"))[0, 0])
             with numpy.errstate(over="call", call=lambda kind, flags: print(kind)):
-                numpy.full((8, 8), 1e300) @ numpy.full((8, 8), 1e300)
+                numpy.full((8, 8), 1e30, "f") @ numpy.full((8, 8), 1e30, "f")
         threading.stack_size(32768)
         threading.Thread(target=multiply).start()
     """

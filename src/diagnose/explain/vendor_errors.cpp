@@ -22,14 +22,6 @@ Errors errors_where(Test test) {
   return found;
 }
 
-std::vector<std::string> words_of(std::string line) {
-  std::ranges::replace_if(
-      line, [](char c) { return (c < 'a' || c > 'z') && (c < '0' || c > '9') && c != '_'; }, ' ');
-  std::vector<std::string> words = split(line, ' ');
-  std::erase(words, "");
-  return words;
-}
-
 // Returns whether `word` is one of the error's names. With `bare`, the word may lack the name's
 // prefix, such as "cudaError".
 bool is_named(const VendorError& error, const std::string& word, bool bare) {
@@ -58,14 +50,26 @@ std::optional<int64_t> number_in(const std::vector<std::string>& words) {
 
 }  // namespace
 
-Errors errors_in(std::string_view message) {
-  const std::string lower = lower_case(message);
-  const std::vector<std::string> words = words_of(lower);
-  Errors named = errors_where([&](const VendorError& error) {
+std::vector<std::string> words_of(std::string_view message) {
+  std::string line = lower_case(message);
+  std::ranges::replace_if(
+      line, [](char c) { return (c < 'a' || c > 'z') && (c < '0' || c > '9') && c != '_'; }, ' ');
+  std::vector<std::string> words = split(line, ' ');
+  std::erase(words, "");
+  return words;
+}
+
+Errors errors_named_in(const std::vector<std::string>& words) {
+  return errors_where([&](const VendorError& error) {
     return std::ranges::any_of(
         words, [&](const std::string& word) { return is_named(error, word, words.size() == 1); });
   });
-  if (!named.empty()) return named;
+}
+
+Errors errors_in(std::string_view message) {
+  const std::string lower = lower_case(message);
+  const std::vector<std::string> words = words_of(message);
+  if (Errors named = errors_named_in(words); !named.empty()) return named;
 
   // One error's phrase may contain another's, so the longest match wins.
   const auto match = [&](const VendorError& error) {

@@ -23,6 +23,11 @@ struct VendorError {
 
 std::span<const VendorError> vendor_errors();
 
+// Returns the runs of letters, digits and underscores, in lower case.
+std::vector<std::string> words_of(std::string_view message);
+
+std::vector<const VendorError*> errors_named_in(const std::vector<std::string>& words);
+
 // Returns the errors that `message` refers to. It looks for a name first, then for the phrase of a
 // known message, and last for a number.
 std::vector<const VendorError*> errors_in(std::string_view message);

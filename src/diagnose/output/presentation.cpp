@@ -18,8 +18,12 @@ std::string facts_text(const LibraryFacts& facts) {
   return words;
 }
 
-std::string conclusion_text(const Conclusion& c) {
-  std::string words = text("{}: {}\n", name(c.cause), printable(c.summary));
+std::string cause_text(Cause cause, const Style& style) {
+  return cause == Cause::clean ? style.good(name(cause)) : style.fault(name(cause));
+}
+
+std::string conclusion_text(const Conclusion& c, const Style& style) {
+  std::string words = text("{}: {}\n", cause_text(c.cause, style), printable(c.summary));
   words += section("Evidence", c.evidence) + section("Notes", c.notes) +
            section("Not proven", c.unproven);
   if (!c.workarounds.empty()) words += "\nWorkarounds, each of them tried\n";
@@ -78,7 +82,7 @@ std::string sweep_table(const std::deque<Experiment>& cells) {
 
 }  // namespace
 
-std::string to_text(const Finding& finding, const Conclusion& conclusion) {
+std::string to_text(const Finding& finding, const Conclusion& conclusion, const Style& style) {
   std::string words = printable(
       text("call {}, {}: {} {} in {}{}", finding.call, name(finding.fault.kind), finding.routine,
            finding.shape.text(), finding.library,
@@ -89,19 +93,19 @@ std::string to_text(const Finding& finding, const Conclusion& conclusion) {
   } else {
     words += '\n';
   }
-  words += '\n' + conclusion_text(conclusion);
+  words += '\n' + conclusion_text(conclusion, style);
   words.pop_back();
   return words;
 }
 
-std::string to_text(const DoctorResult& result) {
+std::string to_text(const DoctorResult& result, const Style& style) {
   std::string words;
   for (const Conclusion& c : result.conclusions) {
     words += text("== {}\n{}\n{}{}\n", name_of(c.subject), facts_text(c.subject.facts),
-                  sweep_table(c.sweep), conclusion_text(c));
+                  sweep_table(c.sweep), conclusion_text(c, style));
   }
   for (const std::string& line : result.absent) words += text("not tried: {}\n", printable(line));
-  return words + text("verdict: {}", name(result.cause()));
+  return words + text("verdict: {}", cause_text(result.cause(), style));
 }
 
 std::string to_text(const std::vector<JudgedResult>& results) {

@@ -29,8 +29,14 @@ bool is_running(const Report& report) {
   });
 }
 
+struct Remedies {
+  std::string tf32;
+  std::string tune;
+};
+
 // `row` must have a roof. `tf32` is the device's roof in TF32, if the row could use that mode.
-std::optional<Advice> advise(const ProfileRow& row, const std::optional<Roof>& tf32) {
+std::optional<Advice> advise(const ProfileRow& row, const std::optional<Roof>& tf32,
+                             const Remedies& remedies) {
   const ProfiledProblem& p = row.problem;
   // None of the remedies applies to a solve or a factorisation.
   if (!p.on_gpu && !names_a_product(p.routine)) return std::nullopt;
@@ -43,12 +49,9 @@ std::optional<Advice> advise(const ProfileRow& row, const std::optional<Roof>& t
   const bool ours = p.kernel.starts_with("truegemm");
   const bool small = row.mean_ns() < kSmallCallNs;
   if (p.misaligned && size_of(p.type) <= 2 && !ours && !small && at_roof > 0)
-    return Advice{"misaligned", "run --fast, or pad each size to a multiple of 16 bytes", at_roof};
-  if (tf32 && !small && gain(*tf32) > 2 * at_roof) {
-    return Advice{"tf32_off",
-                  "if 10 bits of each input will do, torch.set_float32_matmul_precision('high')",
-                  gain(*tf32)};
-  }
+    return Advice{"misaligned", "use --fast, or pad each size to a multiple of 16 bytes", at_roof};
+  if (tf32 && !small && gain(*tf32) > 2 * at_roof)
+    return Advice{"tf32_off", "if 10 bits of each input will do, " + remedies.tf32, gain(*tf32)};
   const bool in_a_loop = row.calls - row.repeats <= row.calls / kLeastBatch;
   if (p.batch == 1 && small && in_a_loop && at_roof > 0)
     return Advice{"should_be_batched", "if the calls are independent, make them as one", at_roof};
@@ -56,13 +59,16 @@ std::optional<Advice> advise(const ProfileRow& row, const std::optional<Roof>& t
   const bool tunable =
       !p.on_gpu || p.routine.find("emm") != std::string::npos || p.routine.ends_with("Matmul");
   if (!small && !ours && row.roof_share() < 0.5 && tunable)
-    return Advice{"tune", "truegemm tune --from this run, then run --fast", at_roof};
+    return Advice{"tune", remedies.tune, at_roof};
   return std::nullopt;
 }
 
 }  // namespace
 
-void assess_profile(Report& report) {
+void assess_profile(Report& report, const std::string& folder) {
+  const Remedies remedies{
+      report.uses_pytorch() ? "torch.set_float32_matmul_precision('high')" : "allow TF32",
+      text("before a run with --fast, truegemm tune --from {}", shell_word(folder))};
   Roofline roofline(cache_path("roofline.csv"), !is_running(report));
   for (ProfileRow& row : report.profile) {
     const Result<Roof> roof = roofline.roof(row.problem, row.problem.compute);
@@ -77,7 +83,7 @@ void assess_profile(Report& report) {
       if (const Result<Roof> faster = roofline.roof(row.problem, Compute::tf32); faster.ok())
         tf32 = *faster;
     }
-    row.advice = advise(row, tf32);
+    row.advice = advise(row, tf32, remedies);
   }
 }
 

@@ -146,6 +146,10 @@ std::vector<std::string> remedies(const Divergence& divergence) {
   const bool on_gpu = !one.gpu.empty();
   if (divergence.kind == DivergenceKind::length) return {};
   if (divergence.kind != DivergenceKind::output) {
+    if (one.place.empty())
+      return {"seed every random number generator, and initialise every array"};
+    if (!divergence.uses_pytorch)
+      return {"seed everything: numpy.random.seed, random.seed and PYTHONHASHSEED"};
     std::vector<std::string> all = {
         "seed everything: torch.manual_seed, numpy.random.seed, random.seed, PYTHONHASHSEED and "
         "the data loader's workers",
@@ -160,7 +164,7 @@ std::vector<std::string> remedies(const Divergence& divergence) {
     all.emplace_back("the same library and kernel in both runs");
   if (on_gpu) {
     all.emplace_back("export CUBLAS_WORKSPACE_CONFIG=:4096:8");
-    all.emplace_back("torch.use_deterministic_algorithms(True)");
+    if (divergence.uses_pytorch) all.emplace_back("torch.use_deterministic_algorithms(True)");
   } else {
     // A routine that --fast does not route is still the library's, so the other remedies follow.
     if (one.threads != other.threads && names_a_product(one.problem)) {
@@ -168,7 +172,7 @@ std::vector<std::string> remedies(const Divergence& divergence) {
           "truegemm run --fast --deterministic, whose products have the same bits on any number of "
           "threads");
     }
-    all.push_back(text("export OMP_NUM_THREADS={0}, or torch.set_num_threads({0})",
+    all.push_back(text("export OMP_NUM_THREADS={}",
                        one.threads != other.threads && one.threads > 0 ? one.threads : 1));
     if (one.kernel.find("MKL") != std::string::npos)
       all.emplace_back("export MKL_CBWR=AUTO,STRICT");

@@ -24,6 +24,7 @@ struct Divergence {
   std::array<LoggedCall, 2> calls;
   int64_t last_equal_call = 0;
   int rank = 0;
+  bool uses_pytorch = false;
 
   // Returns the names of the inputs that differ.
   std::vector<std::string> operands() const;

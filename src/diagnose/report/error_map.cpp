@@ -1,15 +1,18 @@
 #include "diagnose/report/error_map.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/text.h"
-#include "diagnose/report/plots.h"
+#include "diagnose/report/markup.h"
 #include "diagnose/report/wrong_grid.h"
 
 namespace tg::diagnose {
 namespace {
 
-constexpr int64_t kSide = 200;  // In pixels.
+// In pixels. The longer side of a matrix gets kSide, and the other its share of that.
+constexpr int64_t kSide = 200;
+constexpr int64_t kLeastSide = 4;  // Or else a vector could not be seen.
 constexpr int64_t kLeastMark = 2;
 
 class MapFigure {
@@ -18,7 +21,7 @@ class MapFigure {
       : name_(escaped(finding.output())),
         rows_(std::max<int64_t>(finding.shape.rows(), 1)),
         cols_(std::max<int64_t>(finding.shape.cols(), 1)) {
-    add("matrix", {0, rows_}, {0, cols_});
+    cover("matrix");
   }
 
   int64_t rows() const { return rows_; }
@@ -31,20 +34,28 @@ class MapFigure {
                     y.begin, x.size(), y.size());
   }
 
+  void cover(const char* kind) { add(kind, {0, rows_}, {0, cols_}); }
+
   std::string figure(const std::string& caption) const {
     return text(
-        R"(<figure><svg class="map" width="{0}" height="{0}" role="img" aria-label="Bad elements">)"
+        R"(<figure><svg class="map" width="{0}" height="{6}" role="img" aria-label="Bad elements">)"
         R"({1}</svg><figcaption>{5}, {2} x {3}<br>{4}</figcaption></figure>)",
-        kSide, shapes_, rows_, cols_, caption, name_);
+        side_for(cols_), shapes_, rows_, cols_, caption, name_, side_for(rows_));
   }
 
  private:
-  static Range pixels(const Range& range, int64_t size) {
-    const auto at = [size](int64_t index) {
+  int64_t side_for(int64_t size) const {
+    const double share = static_cast<double>(size) / static_cast<double>(std::max(rows_, cols_));
+    return std::max<int64_t>(std::llround(share * kSide), kLeastSide);
+  }
+
+  Range pixels(const Range& range, int64_t size) const {
+    const int64_t side = side_for(size);
+    const auto at = [&](int64_t index) {
       const double share = static_cast<double>(index) / static_cast<double>(size);
-      return static_cast<int64_t>(std::clamp(share, 0.0, 1.0) * kSide);
+      return static_cast<int64_t>(std::clamp(share, 0.0, 1.0) * static_cast<double>(side));
     };
-    const int64_t begin = std::min(at(range.begin), kSide - kLeastMark);
+    const int64_t begin = std::min(at(range.begin), side - kLeastMark);
     return {begin, std::max(at(range.end), begin + kLeastMark)};
   }
 
@@ -53,9 +64,17 @@ class MapFigure {
   std::string shapes_;
 };
 
+// Returns whether the finding shows bad elements that the map has no positions for, all over the
+// matrix.
+bool is_widespread(const Fault& fault, const MapFigure& map) {
+  if (is_non_finite(fault.kind)) return fault.elements > 1;
+  if (fault.kind == Kind::precision_suspect) return true;
+  return fault.suspect_rows > std::max(fault.confirmed_rows, std::min(map.rows(), map.cols()) / 2);
+}
+
 std::string figure_of(const WrongGrid& grid, MapFigure& map) {
   const bool whole = grid.rows.size() == map.rows() && grid.cols.size() == map.cols();
-  if (!whole) map.add("kept", grid.rows, grid.cols);
+  map.add(whole ? "matrix" : "kept", grid.rows, grid.cols);
   const auto span = [](const Range& all, int64_t step, int64_t first, int64_t end) {
     return Range{all.begin + first * step, std::min(all.begin + end * step, all.end)};
   };
@@ -81,16 +100,28 @@ std::string error_map(const Finding& finding) {
       (fault.rows.size() == 0 && finding.shape.kind != OperationKind::product))
     return "";
   MapFigure map(finding);
+  const double elements = static_cast<double>(map.rows()) * static_cast<double>(map.cols()) *
+                          static_cast<double>(finding.shape.batch);
+  if (is_non_finite(fault.kind) && static_cast<double>(fault.elements) >= elements) {
+    map.cover("wrong");
+    return map.figure("every element is bad");
+  }
+  const bool widespread = is_widespread(fault, map);
   if (!finding.capture.empty() && fault.kind != Kind::precision_suspect) {
     const Result<WrongGrid> grid = wrong_grid(finding.capture, kSide / kLeastMark);
+    if (grid.ok() && widespread) map.cover("somewhere");
     if (grid.ok()) return figure_of(*grid, map);
   }
+  if (widespread) map.cover("somewhere");
   if (fault.rows.size() > 0) {
     map.add("wrong", fault.rows, fault.cols);
-    return map.figure("the box that holds those found");
+    return map.figure(widespread ? text("{} failed;<br>the box holds those confirmed",
+                                        counted(fault.suspect_rows, "checksum"))
+                                 : "the box that holds those found");
   }
-  map.add("wrong", {fault.at.row, fault.at.row}, {fault.at.col, fault.at.col});
-  return map.figure("one of the bad elements");
+  map.add("wrong", {fault.at.row, fault.at.row + 1}, {fault.at.col, fault.at.col + 1});
+  if (!widespread) return map.figure("the bad element");
+  return map.figure(counted(fault.elements, "bad element") + ";<br>only one's place is known");
 }
 
 }  // namespace tg::diagnose

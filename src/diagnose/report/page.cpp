@@ -1,17 +1,19 @@
 #include "diagnose/report/page.h"
 
 #include <algorithm>
-#include <map>
 #include <span>
 
+#include "diagnose/report/account.h"
 #include "diagnose/report/error_map.h"
+#include "diagnose/report/markup.h"
 #include "diagnose/report/plots.h"
 #include "diagnose/report/profile_text.h"
 
 namespace tg::diagnose {
 namespace {
 
-constexpr size_t kMostFindings = 20;
+constexpr size_t kMostIncidents = 20;
+constexpr size_t kMostRanks = 256;
 constexpr size_t kMostProfileRows = 500;
 
 constexpr std::string_view kHead = R"(<!DOCTYPE html>
@@ -33,7 +35,7 @@ pre, code { font: 13px/1.5 ui-monospace, monospace; white-space: pre-wrap; overf
 .row { display: flex; flex-wrap: wrap; gap: 12px; margin: 12px 0; } .row > * { flex: 1; }
 .card { background: var(--card); border: 1px solid var(--line); border-radius: 8px; padding: 12px 16px;
         overflow-x: auto; }
-.card.row > div { min-width: 280px; } figure { margin: 0; flex: none !important; font-size: 13px; }
+.incident .row > div { min-width: 280px; } figure { margin: 0; flex: none !important; font-size: 13px; }
 .big { display: block; font-size: 26px; font-weight: 600; }
 .bad { color: var(--bad); } .good { color: var(--good); } .advice { color: var(--warn); font-size: 13px; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; font-size: 14px; }
@@ -44,6 +46,9 @@ svg { display: block; max-width: 100%; } svg text { fill: var(--soft); font-size
 .grid { stroke: var(--line); } .roof { stroke: var(--ink); stroke-width: 2; fill: none; }
 .point { fill: var(--accent); fill-opacity: .7; } .advised { fill: var(--warn); }
 .matrix { fill: var(--page); stroke: var(--line); } .kept { fill: var(--line); } .wrong { fill: var(--bad); }
+.somewhere { fill: var(--bad); fill-opacity: .3; } .incident { margin: 12px 0; } .incident .row { margin: 0; }
+.history { margin-top: 12px; } .magnitudes { stroke: var(--accent); stroke-width: 1.5; fill: none; }
+.growth { fill: var(--warn); fill-opacity: .12; } .fault { stroke: var(--bad); stroke-width: 2; }
 </style>)";
 
 std::string summary_card(const std::string& figure, const char* what, const char* tone = "") {
@@ -63,19 +68,22 @@ std::string summary_cards(const Report& report) {
       summary_card(text("{}", report.total(Counter::repaired)), "repaired"));
 }
 
-std::string findings(const Report& report) {
-  if (report.findings.empty()) return "";
-  std::string html = "<h2>Findings</h2>";
-  const size_t shown = std::min(report.findings.size(), kMostFindings);
-  for (const auto& [finding, process, bad_calls] : std::span(report.findings).first(shown)) {
-    const std::string lines =
-        finding_text(finding, report.processes.size() > 1 ? &process : nullptr);
+std::string incidents(const Report& report) {
+  const std::vector<Incident> all = incidents_of(report);
+  if (all.empty()) return "";
+  std::string html = "<h2>Incidents</h2>";
+  IncidentWriter writer(report);
+  const size_t shown = std::min(all.size(), kMostIncidents);
+  for (const Incident& incident : std::span(all).first(shown)) {
+    const Finding& finding = incident.first->finding;
+    const std::string lines = writer.whole(incident);
     const size_t first = lines.find('\n');
     html += text(
-        R"(<div class="card row finding"><div><h3 class="bad">{}</h3><pre>{}</pre></div>{}</div>)",
-        escaped(lines.substr(0, first)), escaped(lines.substr(first + 1)), error_map(finding));
+        R"(<div class="card incident finding"><div class="row"><div><h3 class="bad">{}</h3><pre>{}</pre></div>{}</div>{}</div>)",
+        escaped(lines.substr(0, first)), escaped(lines.substr(first + 1)), error_map(finding),
+        is_non_finite(finding.fault.kind) ? history_plot(magnitudes_before(finding), finding) : "");
   }
-  if (report.faults() > shown) html += text("<p>and {} more</p>", report.faults() - shown);
+  if (all.size() > shown) html += text("<p>and {} more</p>", all.size() - shown);
   return html;
 }
 
@@ -92,32 +100,46 @@ std::string profile(const Report& report) {
   std::string html = R"(<h2>Profile</h2><div class="card" id="profile">)";
   for (const std::string& note : profile_notes(report)) html += text("<p>{}</p>", escaped(note));
   html += roofline_plot(report.profile) + "<table>" + table_row("th", profile_heading());
+  std::set<std::string> given;
   for (size_t i = 0; i < std::min(report.profile.size(), kMostProfileRows); ++i) {
     ProfileCells cells = profile_cells(report.profile[i]);
     cells.back() = text(R"({}<div class="advice">{}</div>)", escaped(cells.back()),
-                        escaped(advice_text(report.profile[i])));
+                        escaped(advice_text(report.profile[i], given)));
     html += table_row("td", cells);
   }
   return html + "</table></div>";
 }
 
 std::string ranks(const Report& report) {
-  std::map<std::pair<std::string, int64_t>, std::vector<const Finding*>> found;
-  for (const auto& [finding, process, bad_calls] : report.findings)
-    found[{process.host, process.pid}].push_back(&finding);
-  std::vector<ProcessId> processes = report.processes;
-  std::ranges::stable_sort(processes, {}, &ProcessId::rank);
+  struct Row {
+    const ProcessId* process;
+    const Finding* first = nullptr;
+    uint64_t findings = 0;
+  };
+  std::vector<Row> rows;
+  for (const ProcessId& process : report.processes) rows.push_back({&process});
+  for (const ReportedFinding& found : report.findings) {
+    Row& row = rows[found.process_index];
+    if (row.first == nullptr) row.first = &found.finding;
+    row.findings += 1 + found.repeats + found.others_of_its_kind;
+  }
+  // Of a long list, those with findings are kept.
+  std::ranges::stable_sort(
+      rows, {}, [](const Row& row) { return std::pair(row.first == nullptr, row.process->rank); });
+  const size_t shown = std::min(rows.size(), kMostRanks);
   std::string html = R"(<h2>Ranks</h2><div class="card" id="ranks"><table>)" +
                      table_row("th", std::array{"rank", "host", "pid", "findings", "first"});
-  for (const ProcessId& process : processes) {
-    const std::vector<const Finding*>& own = found[{process.host, process.pid}];
-    const std::string first = own.empty() ? R"(<span class="good">none</span>)"
+  for (const auto& [process, first, findings] : std::span(rows).first(shown)) {
+    html += table_row(
+        "td", std::array{text("{}", process->rank), escaped(process->host),
+                         text("{}", process->pid), text("{}", findings),
+                         first == nullptr ? R"(<span class="good">none</span>)"
                                           : text(R"(<span class="bad">{} in call {}</span>)",
-                                                 name(own[0]->fault.kind), own[0]->call);
-    html += table_row("td", std::array{text("{}", process.rank), escaped(process.host),
-                                       text("{}", process.pid), text("{}", own.size()), first});
+                                                 name(first->fault.kind), first->call)});
   }
-  return html + "</table></div>";
+  html += "</table>";
+  if (rows.size() > shown) html += text("<p>and {} more</p>", rows.size() - shown);
+  return html + "</div>";
 }
 
 }  // namespace
@@ -130,7 +152,7 @@ std::string report_page(const Report& report) {
       "<body><h1>truegemm <small>{1}</small></h1><p><code>{2}</code></p>\n"
       "{3}<div class=\"card\"><pre>{4}</pre></div>\n{5}\n{6}\n{7}\n</body></html>\n",
       kHead, escaped(report.run), escaped(shell_line(report.command)), summary_cards(report),
-      escaped(summary), findings(report), profile(report), ranks(report));
+      escaped(summary), incidents(report), profile(report), ranks(report));
 }
 
 }  // namespace tg::diagnose

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "diagnose/report/markup.h"
 #include "diagnose/report/profile_text.h"
 
 namespace tg::diagnose {
@@ -20,9 +21,10 @@ struct LogAxis {
     least = std::min(least, static_cast<int>(std::floor(std::log10(value))));
     most = std::max(most, static_cast<int>(std::floor(std::log10(value))) + 1);
   }
-  double at(double value) const {
-    return from + (to - from) * (std::log10(value) - least) / (most - least);
+  double at_decade(double decade) const {
+    return from + (to - from) * (decade - least) / (most - least);
   }
+  double at(double value) const { return at_decade(std::log10(value)); }
 };
 
 std::string grid(const LogAxis& x, const LogAxis& y) {
@@ -46,15 +48,6 @@ std::string grid(const LogAxis& x, const LogAxis& y) {
 }
 
 }  // namespace
-
-std::string escaped(std::string_view words) {
-  std::string html;
-  for (const char c : words) {
-    const bool special = std::string_view("&<>\"'").find(c) != std::string_view::npos;
-    html += special ? text("&#{};", static_cast<int>(c)) : std::string(1, c);
-  }
-  return html;
-}
 
 std::string roofline_plot(const std::vector<ProfileRow>& profile) {
   constexpr size_t kMostPoints = 200;
@@ -90,6 +83,43 @@ std::string roofline_plot(const std::vector<ProfileRow>& profile) {
       R"(<svg id="roofline" viewBox="0 0 1080 258" role="img" aria-label="Roofline">)" + grid(x, y);
   for (const std::string& roof : roofs) svg += roof;
   return svg + points + "</svg>";
+}
+
+std::string history_plot(std::span<const CallMagnitude> calls, const Finding& finding) {
+  constexpr int kMostGridLines = 5;
+  constexpr double kLeft = 60;
+  constexpr double kRight = 1040;
+  if (calls.size() < 2 || calls.back().call >= finding.call) return "";
+  const auto x = [&](uint64_t call) {
+    return kLeft + (kRight - kLeft) * static_cast<double>(call - calls.front().call) /
+                       static_cast<double>(finding.call - calls.front().call);
+  };
+  LogAxis y{150, 24};
+  for (const CallMagnitude& call : calls) y.extend_to(call.largest);
+  std::string svg =
+      R"(<svg class="history" viewBox="0 0 1080 172" role="img" aria-label="History">)"
+      R"(<text x="4" y="12">the largest magnitude in each call</text>)";
+  const int step = (y.most - y.least - 1) / kMostGridLines + 1;
+  for (int decade = y.least; decade <= y.most; decade += step) {
+    svg += text(
+        R"(<path class="grid" d="M{0} {1:.0f}H{2}"/><text x="{3}" y="{4:.0f}" text-anchor="end">1e{5}</text>)",
+        kLeft, y.at_decade(decade), kRight, kLeft - 6, y.at_decade(decade) + 4, decade);
+  }
+  const std::optional<Trend>& trend = finding.trend;
+  if (trend && trend->grew() && trend->from_call >= calls.front().call) {
+    const double from = x(trend->from_call);
+    svg += text(
+        R"(<rect class="growth" x="{0:.0f}" y="{1}" width="{2:.0f}" height="{3}"/><text x="{4:.0f}" y="12" text-anchor="end">growing since call {5}</text>)",
+        from, y.to, kRight - from, y.from - y.to, kRight, trend->from_call);
+  }
+  svg += R"(<polyline class="magnitudes" points=")";
+  for (const CallMagnitude& call : calls)
+    svg += text("{:.1f},{:.0f} ", x(call.call), y.at(call.largest));
+  return svg +
+         text(
+             R"("/><path class="fault" d="M{0} {1}V{2}"/><text x="{3}" y="{4}">call {5}</text><text x="{0}" y="{4}" text-anchor="end">{6} in call {7}</text></svg>)",
+             kRight, y.to, y.from, kLeft, y.from + 16, calls.front().call,
+             finding.fault.kind == Kind::nan ? "NaN" : "Inf", finding.call);
 }
 
 }  // namespace tg::diagnose

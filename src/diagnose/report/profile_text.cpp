@@ -1,6 +1,7 @@
 #include "diagnose/report/profile_text.h"
 
-#include <set>
+#include <algorithm>
+#include <span>
 
 namespace tg::diagnose {
 namespace {
@@ -47,10 +48,10 @@ ProfileCells profile_cells(const ProfileRow& row) {
           p.title() + (p.layer.empty() ? "" : " in " + p.layer)};
 }
 
-std::string advice_text(const ProfileRow& row) {
+std::string advice_text(const ProfileRow& row, std::set<std::string>& given) {
   if (!row.advice) return "";
-  return text("{}: {}; that may save {}", row.advice->kind, row.advice->remedy,
-              duration_text(row.advice->gain_ns));
+  return text("{} (may save {}): {}", row.advice->kind, duration_text(row.advice->gain_ns),
+              given.insert(row.advice->remedy).second ? row.advice->remedy : "as above");
 }
 
 std::vector<std::string> profile_notes(const Report& report) {
@@ -86,9 +87,11 @@ std::string profile_text(const Report& report) {
   for (const std::string& note : profile_notes(report))
     lines += (lines.ends_with(':') ? " " : "\n") + note;
   lines += line_of(profile_heading());
-  for (size_t i = 0; i < std::min(report.profile.size(), kMostRows); ++i) {
-    lines += line_of(profile_cells(report.profile[i]));
-    if (report.profile[i].advice) lines += "\n          " + advice_text(report.profile[i]);
+  std::set<std::string> given;
+  for (const ProfileRow& row :
+       std::span(report.profile).first(std::min(report.profile.size(), kMostRows))) {
+    lines += line_of(profile_cells(row));
+    if (row.advice) lines += "\n          " + advice_text(row, given);
   }
   if (report.profile.size() > kMostRows)
     lines += text("\nand {} more, which --json and --html show", report.profile.size() - kMostRows);
@@ -99,6 +102,12 @@ std::string profiler_commands(const Report& report, uint64_t call) {
   const std::string program =
       text("truegemm run --no-check{} -- {}", report.total(Counter::routed) > 0 ? " --fast" : "",
            shell_line(report.command));
+  const bool is_on_cpu = !report.profile.empty() && report.total(Counter::gpu_processes) == 0 &&
+                         std::ranges::none_of(report.profile, [](const ProfileRow& row) {
+                           return row.problem.on_gpu;
+                         });
+  if (is_on_cpu)
+    return text("perf record --call-graph dwarf --output call{}.data -- {}", call, program);
   return text(
       "nsys profile --trace=cuda,nvtx,cublas --capture-range=nvtx --nvtx-capture=truegemm_call_{0} "
       "--env-var=NSYS_NVTX_PROFILER_REGISTER_ONLY=0 --output=call{0} {1}\n"

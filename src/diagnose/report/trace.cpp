@@ -4,6 +4,7 @@
 #include <map>
 
 #include "platform/file.h"
+#include "record/finding_text.h"
 #include "record/json.h"
 #include "record/run_folder.h"
 

@@ -146,8 +146,9 @@ void explain_overflow(const LoadedCapture& captured, const ResultMagnitudes& mag
   };
   try_change(
       spec, scaled,
-      text("scale A by 2^{}{}, as a lower loss scale would", std::log2(of_a.re),
-           spec.beta.zero() && !p.bias.present() ? "" : text(" and what is added by 2^-{}", shift)),
+      text("scale A by 2^{}{}{}", std::log2(of_a.re),
+           spec.beta.zero() && !p.bias.present() ? "" : text(" and what is added by 2^-{}", shift),
+           may_be_loss_scaled(p) ? ", as a lower loss scale would" : ""),
       conclusion);
 }
 

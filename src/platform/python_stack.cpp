@@ -1,7 +1,4 @@
-#include "platform/call_site.h"
-
-#include <dlfcn.h>
-#include <unwind.h>
+#include "platform/python_stack.h"
 
 #include <algorithm>
 #include <array>
@@ -9,7 +6,6 @@
 #include <cstring>
 #include <optional>
 
-#include "core/text.h"
 #include "platform/library.h"
 #include "platform/string_pool.h"
 
@@ -25,12 +21,16 @@ struct PythonLayout {
   int frame_in_c_frame;  // -1 if the thread's state points straight to the frame.
   int previous_in_frame;
   int code_in_frame;
-  int file_in_code;
+  int file_in_code;  // The function's name is the next field.
+  int ascii_in_string;
 };
 
-constexpr PythonLayout kLayouts[] = {{"3.9.", 24, -1, 24, 32, 104}, {"3.10.", 24, -1, 24, 32, 104},
-                                     {"3.11.", 56, 8, 48, 32, 112}, {"3.12.", 56, 0, 8, 0, 112},
-                                     {"3.13.", 72, -1, 8, 0, 112},  {"3.14.", 72, -1, 8, 0, 112}};
+constexpr PythonLayout kLayouts[] = {
+    {"3.9.", 24, -1, 24, 32, 104, 48}, {"3.10.", 24, -1, 24, 32, 104, 48},
+    {"3.11.", 56, 8, 48, 32, 112, 48}, {"3.12.", 56, 0, 8, 0, 112, 40},
+    {"3.13.", 72, -1, 8, 0, 112, 40},  {"3.14.", 72, -1, 8, 0, 112, 40},
+    {"3.15.", 72, -1, 8, 0, 112, 40}};
+constexpr int kPointerBytes = 8;
 constexpr int kTypeInObject = 8;
 constexpr int kInstructionInFrame311 = 56;
 constexpr int kInstructionsInCode311 = 184;
@@ -38,7 +38,7 @@ constexpr int kInstructionsInCode311 = 184;
 const char* pointer_at(const void* object, int offset) {
   uintptr_t bits = 0;
   std::memcpy(&bits, static_cast<const char*>(object) + offset, sizeof bits);
-  // Python 3.14 keeps a tag in the lowest bit of a reference.
+  // From 3.14 on, Python keeps a tag in the lowest bit of a reference.
   return reinterpret_cast<const char*>(bits & ~uintptr_t{1});  // NOLINT(performance-no-int-to-ptr)
 }
 
@@ -73,35 +73,61 @@ class Python {
         bind(python.thread_, "PyGILState_GetThisThreadState") &&
         bind(python.is_initialized_, "Py_IsInitialized") &&
         bind(python.line_at_, "PyCode_Addr2Line") && bind(python.length_, "PyUnicode_GetLength") &&
-        bind(python.read_char_, "PyUnicode_ReadChar") && bind(python.code_type_, "PyCode_Type");
+        bind(python.read_char_, "PyUnicode_ReadChar") && bind(python.code_type_, "PyCode_Type") &&
+        bind(python.string_type_, "PyUnicode_Type");
     return complete ? std::optional(python) : std::nullopt;
   }
 
-  PythonLine line() const {
+  PythonStack stack(size_t most) const {
     const void* thread = is_initialized_() != 0 ? thread_() : nullptr;
     const char* frame = thread != nullptr ? pointer_at(thread, layout_->frame_in_thread) : nullptr;
     if (frame != nullptr && layout_->frame_in_c_frame >= 0)
       frame = pointer_at(frame, layout_->frame_in_c_frame);
-    const char* chosen = nullptr;
-    for (; frame != nullptr; frame = pointer_at(frame, layout_->previous_in_frame)) {
+    PythonStack stack;
+    const char* innermost = nullptr;
+    for (; frame != nullptr && stack.count < most;
+         frame = pointer_at(frame, layout_->previous_in_frame)) {
       const char* code = pointer_at(frame, layout_->code_in_frame);
       if (code == nullptr || pointer_at(code, kTypeInObject) != code_type_) continue;
-      const bool is_users_code = !is_installed(pointer_at(code, layout_->file_in_code));
-      if (is_users_code || chosen == nullptr) chosen = frame;
-      if (is_users_code) break;
+      if (innermost == nullptr) innermost = frame;
+      if (!is_installed(pointer_at(code, layout_->file_in_code))) push(frame, stack);
     }
-    if (chosen == nullptr) return {};
-    const char* code = pointer_at(chosen, layout_->code_in_frame);
-    // The pool is bounded, because generated code can bring any number of new file names.
-    constexpr int kMostFiles = 4096;
-    static constinit StringPool files(kMostFiles);
-    const char* file = files.intern(read(pointer_at(code, layout_->file_in_code)));
-    if (line_of_frame_ != nullptr) return {file, line_of_frame_(chosen)};
-    return {file, line_at_(code, static_cast<int>(pointer_at(chosen, kInstructionInFrame311) -
-                                                  code - kInstructionsInCode311))};
+    if (stack.count == 0 && innermost != nullptr) push(innermost, stack);
+    return stack;
   }
 
  private:
+  void push(const char* frame, PythonStack& stack) const {
+    const char* code = pointer_at(frame, layout_->code_in_frame);
+    const char* file = lasting_copy(pointer_at(code, layout_->file_in_code));
+    if (file == nullptr) return;
+    const char* function = lasting_copy(pointer_at(code, layout_->file_in_code + kPointerBytes));
+    const int line =
+        line_of_frame_ != nullptr
+            ? line_of_frame_(frame)
+            : line_at_(code, static_cast<int>(pointer_at(frame, kInstructionInFrame311) - code -
+                                              kInstructionsInCode311));
+    stack.lines[stack.count++] = {file, line, function != nullptr ? function : ""};
+  }
+
+  // Returns null if too many strings have been copied. Every checked call on a GPU comes here, so
+  // an ASCII string that was seen at the same address before is only compared.
+  const char* lasting_copy(const char* string) const {
+    // The pool is bounded, because generated code can bring any number of new names.
+    constexpr int kMostStrings = 16384;
+    static constinit StringPool pool(kMostStrings);
+    static std::array<std::atomic<const char*>, 1024> recent;
+    std::atomic<const char*>& entry =
+        recent[reinterpret_cast<uintptr_t>(string) / 16 % recent.size()];
+    const char* copy = entry.load(std::memory_order_acquire);
+    if (copy != nullptr && pointer_at(string, kTypeInObject) == string_type_ &&
+        std::string_view(string + layout_->ascii_in_string, length_(string)) == copy)
+      return copy;
+    copy = pool.intern(read(string));
+    entry.store(copy, std::memory_order_release);
+    return copy;
+  }
+
   template <typename T>
   static bool bind(T*& pointer, const char* name) {
     pointer = reinterpret_cast<T*>(address_in_program(name));
@@ -142,45 +168,14 @@ class Python {
   int64_t (*length_)(const void*) = nullptr;
   uint32_t (*read_char_)(const void*, int64_t) = nullptr;
   const char* code_type_ = nullptr;
+  const char* string_type_ = nullptr;
 };
 
 }  // namespace
 
-PythonLine python_line() {
+PythonStack python_stack(size_t most) {
   static const std::optional<Python> python = Python::find();
-  return python ? python->line() : PythonLine();
-}
-
-std::string address_text(const void* address) {
-  Dl_info info{};
-  if (dladdr(address, &info) == 0 || info.dli_fname == nullptr) return text("{}", address);
-  const bool named = info.dli_sname != nullptr;
-  const auto* base = static_cast<const char*>(named ? info.dli_saddr : info.dli_fbase);
-  return text("{} ({}+{:#x})", info.dli_fname, named ? info.dli_sname : "",
-              static_cast<const char*>(address) - base);
-}
-
-std::vector<std::string> backtrace_from(const void* caller) {
-  constexpr ptrdiff_t kMostShown = 8;
-  struct Stack {
-    std::array<const void*, 256> frames;
-    size_t count;
-  } stack{};
-  const auto visit = [](_Unwind_Context* context, void* data) {
-    Stack& own = *static_cast<Stack*>(data);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    const auto* address = reinterpret_cast<const void*>(_Unwind_GetIP(context));
-    if (address != nullptr) own.frames[own.count++] = address;
-    return own.count < own.frames.size() ? _URC_NO_REASON : _URC_END_OF_STACK;
-  };
-  _Unwind_Backtrace(visit, &stack);
-  const void** end = stack.frames.data() + stack.count;
-  const void** first = std::find(stack.frames.data(), end, caller);
-  if (first == end) return {address_text(caller)};
-  std::vector<std::string> lines;
-  std::transform(first, first + std::min(end - first, kMostShown), std::back_inserter(lines),
-                 address_text);
-  return lines;
+  return python ? python->stack(most) : PythonStack();
 }
 
 }  // namespace tg
