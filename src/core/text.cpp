@@ -12,18 +12,20 @@ namespace {
 
 bool is_control(char c) { return static_cast<unsigned char>(c) < ' ' || c == '\x7f'; }
 
+// Counts the letters to insert, delete or replace, and the neighbours to swap.
 size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replace = diagonal + (letter == to[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replace, row[j] + 1, row[j - 1] + 1});
+  std::vector<std::vector<size_t>> edits(from.size() + 1, std::vector<size_t>(to.size() + 1));
+  std::iota(edits[0].begin(), edits[0].end(), 0);
+  for (size_t i = 1; i <= from.size(); ++i) {
+    edits[i][0] = i;
+    for (size_t j = 1; j <= to.size(); ++j) {
+      edits[i][j] = std::min({edits[i - 1][j] + 1, edits[i][j - 1] + 1,
+                              edits[i - 1][j - 1] + (from[i - 1] == to[j - 1] ? 0 : 1)});
+      if (i > 1 && j > 1 && from[i - 1] == to[j - 2] && from[i - 2] == to[j - 1])
+        edits[i][j] = std::min(edits[i][j], edits[i - 2][j - 2] + 1);
     }
   }
-  return row.back();
+  return edits.back().back();
 }
 
 }  // namespace
@@ -90,7 +92,7 @@ std::string printable(std::string_view line) {
 
 std::optional<std::string> likely_meant(std::string_view word,
                                         const std::vector<std::string>& names) {
-  const size_t plausible_typos = std::min<size_t>(word.size() / 3 + 1, 3);
+  const size_t plausible_typos = std::min<size_t>((word.size() + 1) / 3, 3);
   const auto distance = [&](const std::string& name) { return edit_distance(word, name); };
   const auto nearest = std::ranges::min_element(names, {}, distance);
   if (nearest == names.end() || distance(*nearest) > plausible_typos) return std::nullopt;

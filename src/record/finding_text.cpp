@@ -40,8 +40,8 @@ std::string outcome_text(const Finding& finding) {
 
 std::string non_finite_text(const Finding& finding) {
   const Fault& fault = finding.fault;
-  std::string lines =
-      text("{}, the first at {}", counted(fault.elements, "element"), position_text(finding));
+  std::string lines = text("{} in {}, the first at {}", fault.kind == Kind::nan ? "NaN" : "Inf",
+                           counted(fault.elements, "element"), position_text(finding));
   if (fault.origin == Origin::none) {
     lines += "; its origin is not known, because truegemm does not understand all of this call";
   } else if (fault.origin == Origin::overflow) {

@@ -70,7 +70,7 @@ std::string trend_text(const Trend& trend) {
               trend.from, trend.from_call, trend.to, trend.to_call,
               calls_per_decade >= 1.5
                   ? text("tenfold every {:.0f} calls", calls_per_decade)
-                  : text("{:.3g} times with each call", std::pow(10, 1 / calls_per_decade)));
+                  : text("{:.4g} times with each call", std::pow(10, 1 / calls_per_decade)));
 }
 
 }  // namespace tg

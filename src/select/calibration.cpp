@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "platform/cpu.h"
 #include "platform/process.h"
 #include "platform/threads.h"
 
@@ -107,21 +106,26 @@ Calibration Calibration::measure(const SelectionRequest& request, const Backend&
 
 int64_t Calibration::bytes_read_for_each_column(const Problem& problem) const {
   constexpr int64_t kLeastColumns = 4;
-  // A blocked library would be far slower on a single column than on the whole.
-  if (!library_is_unblocked() || problem.d.fill != Fill::full ||
+  constexpr int64_t kBytesOfCorner = 64 << 10;
+  if (!library_is_far_slower() || problem.d.fill != Fill::full ||
       columns_to_time(problem) < kLeastColumns)
     return 0;
   const Problem column = first_column(problem);
   const int64_t bytes = column.m * column.n * column.k * size_of(problem.a.type);
-  return bytes > l2_bytes() ? bytes : 0;
+  return bytes > kBytesOfCorner ? bytes : 0;
 }
 
 double Calibration::time_columns(const SelectionRequest& request) const {
   const Problem column = first_column(request.problem);
-  const double settled = settled_time([&] { return time_library(request, column, 1); },
-                                      library_ns_per_flop, columns_to_time(request.problem));
-  // The upper limit is for a blocked library that only seemed slow.
-  return std::clamp(settled, library_ns_per_flop, 3 * library_ns_per_flop);
+  return ns_per_flop_given(settled_time([&] { return time_library(request, column, 1); },
+                                        library_ns_per_flop, columns_to_time(request.problem)));
+}
+
+double Calibration::ns_per_flop_given(double column_ns_per_flop) const {
+  if (column_ns_per_flop == 0) return library_ns_per_flop;
+  // No library is faster on one column than on the whole, but a blocked one is far slower. The
+  // factor of 3 is for a blocked library that only seemed slow.
+  return std::min(column_ns_per_flop, (library_is_unblocked() ? 3 : 1) * library_ns_per_flop);
 }
 
 double settled_time(const std::function<double()>& time_once, double floor, int64_t most_runs) {
@@ -130,10 +134,11 @@ double settled_time(const std::function<double()>& time_once, double floor, int6
   constexpr double kProgress = 0.97;
   constexpr double kNear = 1.15;
   double least = INFINITY;
-  for (int run = 0, idle = 0; run < most_runs && idle < kPatience && least > kNear * floor; ++run) {
+  for (int run = 0, idle = 0; run < most_runs && idle < kPatience; ++run) {
     const double time = time_once();
     idle = time < kProgress * least ? 0 : idle + 1;
     least = std::min(least, time);
+    if (run > 0 && least <= kNear * floor) break;
   }
   return least;
 }

@@ -24,18 +24,23 @@ struct Calibration {
   static Calibration measure(const SelectionRequest& request, const Backend& backend);
 
   bool library_is_slow() const { return speedup > 2; }
-  // Only a library without cache blocking is this slow, and it is so on any size.
+  // Such a library is slow on any size, so it need not soon be given a whole call.
+  bool library_is_far_slower() const { return speedup > 4; }
+  // Only a library without cache blocking can be this slow.
   bool library_is_unblocked() const { return speedup > 8; }
 
-  // An unblocked library reads all of one input for each column of D, so its speed depends on which
-  // cache can hold that input. Returns the input's bytes, or 0 if the corner's speed holds for this
-  // problem, or if timing it would take too long.
+  // An unblocked library reads all of one input for each column of D. So its speed depends on which
+  // cache can hold that input, and on the length of its loops. Returns the input's bytes, or 0 if
+  // the corner's speed holds for this problem, or if timing it would take too long.
   int64_t bytes_read_for_each_column(const Problem& problem) const;
   // Times the library on single columns of such a problem, and returns its time for each flop.
   double time_columns(const SelectionRequest& request) const;
+  // Returns what that time says of the library's time for each flop of the whole problem.
+  double ns_per_flop_given(double column_ns_per_flop) const;
 };
 
-// Calls `time_once` until its times stop falling or come near `floor`, and returns the least.
+// Calls `time_once` until its times stop falling or come near `floor`, and returns the least. It
+// calls it at least twice, because the first run finds cold caches.
 //
 // A last-level cache takes in a large input only bit by bit. On an Ice Lake, the reference BLAS's
 // second pass over 8 MB takes 1.7 times as long as its twelfth, and all later ones are as fast.

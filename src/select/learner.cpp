@@ -81,7 +81,7 @@ Contest::Prior Learner::calibrated(const SelectionRequest& request, const Family
   const Calibration& calibration = found->second;
   if (!calibration.library_is_slow() || p.flops() < kLeastCalibratedFlops) return {};
   return {Contestant::own, calibration.speedup, SavingBasis::calibrated,
-          library_ns_per_flop(request, family, calibration), calibration.library_is_unblocked()};
+          library_ns_per_flop(request, family, calibration), calibration.library_is_far_slower()};
 }
 
 double Learner::library_ns_per_flop(const SelectionRequest& request, const Family& family,

@@ -69,7 +69,8 @@ def test_repeats_are_counted_and_not_listed(work):
     run = work.run([CLIENT, "flood"])
     assert run.findings("call") == [(call,) for call in range(1, 11)]
     assert (run.report["nan_calls"], run.report["unlisted_findings"]) == (1000, 990)
-    assert run.stderr.count("brought in by A") == 3
+    assert run.stderr.count("truegemm: call ") == 1
+    assert "(1000 calls in all)" in run.stderr
 
 
 def test_an_illegal_argument_reaches_the_librarys_own_handler(work):

@@ -46,7 +46,7 @@ def test_one_bit_of_an_input(diff):
     first, said = diff({"NUDGE": 6})
     assert [first[key] for key in ("call", "differs", "operands")] == [6, "inputs", ["B"]]
     assert "call 5 was the last to agree" in said
-    assert "torch.use_deterministic_algorithms(True)" in said
+    assert ("numpy.random.seed" in said, "torch" in said) == (True, False)
 
 
 def test_an_output_that_the_inputs_do_not_explain(diff):

@@ -165,7 +165,7 @@ def test_the_history_shows_a_blow_up_coming(work):
 def test_a_nan_from_an_input_is_called_a_symptom(work):
     run = work.run([PROGRAMS / "blas_client", "die"], status=-9)
     assert run.findings("call", "last_clean_call") == [(2, 1)]
-    for words in ("first visible symptom", "last clean call was 1", "softmax, log"):
+    for words in ("first visible symptom", "last clean call was 1", "a division by 0"):
         assert words in run.stderr
     assert np.isnan(open_capture(work, run.report["findings"][0])[0]["A"][0, 0])
 
@@ -240,10 +240,10 @@ def test_memory_and_the_folder_stay_bounded(work, mode):
 
 
 def test_a_full_disk_gets_one_warning(work):
-    limited = ["prlimit", "--fsize=3000", PROGRAMS / "blas_client", "flood"]
+    limited = ["prlimit", "--fsize=8000", PROGRAMS / "blas_client", "flood"]
     run = work.run(limited)
     assert run.stderr.count("cannot write") == 1
-    assert run.stderr.count("brought in by A") == 3
+    assert run.stderr.count("truegemm: call 1 gave NaN, brought in by A") == 1
     assert list(work.out.glob("*/*.tmp")) == []
     assert run.findings("call", "capture")[0] == (1, None)
 

@@ -46,7 +46,7 @@ def test_the_commands_of_a_page(page, tmp_path):
 
     # `diagnose` exits with 1 when it finds a fault.
     script = [
-        re.sub(r"^(truegemm diagnose .*)", r"\1 || test $? = 1", c) for c in commands_of(page)
+        re.sub(r"^(truegemm diagnose[^#]*)", r"\1 || test $? = 1 ", c) for c in commands_of(page)
     ]
     script = [line.replace(" python", f" {sys.executable}") for line in script]
     start = f"PATH={BUILD}/bin:$PATH; set -eux"

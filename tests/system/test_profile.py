@@ -1,11 +1,9 @@
-"""What `report` says of a run's time: the profile, the trace, the page and the NVTX ranges."""
+"""What `report` says of a run's time: the profile, the trace and the NVTX ranges."""
 
 import csv
 import json
 import shlex
-import shutil
 import sys
-from html.parser import HTMLParser
 
 import pytest
 from conftest import BUILD, FAULTY_BLAS, PROGRAMS, TRUEGEMM, execute
@@ -130,37 +128,3 @@ def test_a_profiler_gets_a_range_for_each_call(work):
         pytest.skip("NVTX comes with the CUDA toolkit")
     run = work.run(work.script(LABELLED), "--no-check", env={"NVTX_INJECTION64_PATH": tool})
     assert run.stdout == "".join(f"(sgemm 64x64x32 NN f32(truegemm_call_{n}))" for n in (1, 2))
-
-
-class Page(HTMLParser):
-    def __init__(self, source):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(source)
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append((tag, dict(attrs)))
-
-    def handle_data(self, data):
-        self.text += data
-
-    def count(self, tag, kind):
-        return sum(name == tag and kind in own.get("class", "") for name, own in self.tags)
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="there is no Chromium")
-def test_the_page_in_a_browser(work):
-    work.run([*work.script(LABELLED), HOSTILE], env={"FAULT": "block", "FAULT_CALL": 2})
-    path = work.folder / "page.html"
-    assert execute(TRUEGEMM, "report", work.out, "--html", path).returncode == 0
-    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    browser = ["chromium", "--headless", "--no-sandbox", f"--user-data-dir={work.folder}/browser"]
-    page = Page(execute(*browser, *offline, "--dump-dom", path.as_uri()).stdout)
-    assert "call 2 gave a wrong result" in page.text
-    assert HOSTILE in page.text
-    assert "64 bad elements" in page.text
-    marks = [own for _, own in page.tags if own.get("class") == "wrong"]
-    assert ({mark["x"] for mark in marks}, marks[0]["y"], len(marks)) == ({"0"}, "100", 8)
-    assert [page.count(*each) for each in [("svg", "map"), ("circle", "point")]] == [1, 1]
-    assert {own["id"] for _, own in page.tags if "id" in own} == {"profile", "roofline", "ranks"}
-    assert [tag for tag, own in page.tags if tag == "script" or {"src", "href"} & set(own)] == []

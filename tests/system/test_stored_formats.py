@@ -11,6 +11,7 @@ import truegemm
 TWO_PROCESSES = ROOT / "tests/fixtures/run-format-1"
 EVERY_FILE = ROOT / "tests/fixtures/run-format-1-every-file"
 WITH_ROUTINES = ROOT / "tests/fixtures/run-with-problems-format-2"
+REVISION_2 = ROOT / "tests/fixtures/run-revision-2"
 WRONG, NAN = sorted(EVERY_FILE.glob("*.safetensors"))
 
 # This program makes the calls of EVERY_FILE. Without a planted fault, the second gives another
@@ -37,6 +38,27 @@ def test_findings_and_counts():
     assert (report["wrong_calls"], report["nan_calls"], len(report["processes"])) == (2, 1, 2)
     found = [(each["kind"], each.get("origin"), each["m"]) for each in report["findings"]]
     assert found == [("wrong_result", None, 37), ("nan", "A", 37), ("wrong_result", None, 37)]
+
+
+def test_findings_of_revision_1_are_folded():
+    report = json_of("report", EVERY_FILE)
+    assert [(each["kind"], each["calls"]) for each in report["incidents"]] == [
+        ("wrong_result", 1),
+        ("nan", 1),
+    ]
+    assert [each["calls"] for each in json_of("report", TWO_PROCESSES)["incidents"]] == [2, 1]
+
+
+def test_stacks_trends_repeats_and_suppressions_of_revision_2():
+    report = json_of("report", REVISION_2)
+    assert (report["warnings"], report["suppressed_findings"]) == ([], 1)
+    assert [(each["kind"], each["calls"]) for each in report["incidents"]] == [("inf", 15)]
+    first = report["findings"][0]
+    assert [each["source"] for each in first["stack"]] == ["return x @ scale", "x = step(x)"]
+    assert (first["trend"]["from_call"], first["framework"]) == (11, "numpy")
+    assert sum(each.get("repeats", 0) for each in report["findings"]) == 4
+    rules = json_of("report", EVERY_FILE, "--suppressions", REVISION_2 / "suppressions.csv")
+    assert (rules["nan_calls"], rules["suppressed_findings"]) == (0, 1)
 
 
 def test_the_profile_and_the_log_of_calls(tmp_path):

@@ -29,7 +29,10 @@ def test_it_reports_a_planted_nan_from_a_new_environment(tmp_path):
     programs = tmp_path / "new environment/bin"
     assert execute(sys.executable, "-m", "venv", programs.parent).returncode == 0
     pip = [programs / "python", "-m", "pip", "install", "--only-binary=:all:"]
-    for arguments in (["numpy", "ml_dtypes"], ["--no-index", "-f", ROOT / "dist", "truegemm"]):
+    for arguments in (
+        ["numpy", "ml_dtypes", "pytest"],
+        ["--no-index", "-f", ROOT / "dist", "truegemm"],
+    ):
         done = execute(*pip, *arguments, env={"PYTHONPATH": ""})
         assert done.returncode == 0, done.stderr
 
@@ -39,6 +42,12 @@ def test_it_reports_a_planted_nan_from_a_new_environment(tmp_path):
     assert (done.returncode, done.stdout) == (0, "24.0\n[(2, 'nan')]\n"), done.stderr
     assert "call 2 gave NaN, brought in by A: dgemm 16x8x24 at " in done.stderr
     assert "script.py:6" in done.stderr
+
+    (tmp_path / "test_it.py").write_text("def test_it(): import script")
+    done = execute(
+        "env", "-i", f"PATH={programs}", "python", "-m", "pytest", "--truegemm", cwd=tmp_path
+    )
+    assert (done.returncode, "6 | a @ b" in done.stdout) == (1, True), done.stdout
 
 
 def test_it_has_the_kernels_and_searches_no_folder_but_its_own(tmp_path):

@@ -186,10 +186,11 @@ TEST(Calibration, TimesColumnsUntilTheCacheHasTakenInWhatItCan) {
   EXPECT_EQ(settled(slowly), std::pair(68.0, slowly.size()));
   EXPECT_EQ(settled(slowly, 8), std::pair(110.0, size_t{8}));
   EXPECT_EQ(settled({113, 81, 64}), std::pair(64.0, size_t{3}));
+  EXPECT_EQ(settled({58, 41}), std::pair(41.0, size_t{2}));
   EXPECT_EQ(settled({127, 126, 131, 128, 125, 127}), std::pair(125.0, size_t{6}));
 }
 
-TEST(Calibration, TimesColumnsOnlyForAnUnblockedLibraryAndAnInputBeyondTheCache) {
+TEST(Calibration, TimesColumnsOnlyForAFarSlowerLibraryAndAnInputBeyondTheCorner) {
   const auto bytes = [](double speedup, int64_t m, int64_t n, int64_t k) {
     const Operand d = matrix(Type::f64, m, false);
     return Calibration{speedup, 1}.bytes_read_for_each_column(
@@ -199,6 +200,16 @@ TEST(Calibration, TimesColumnsOnlyForAnUnblockedLibraryAndAnInputBeyondTheCache)
   EXPECT_EQ(bytes(4, 3000, 1000, 2000), 0);
   EXPECT_EQ(bytes(20, 3000, 100, 2000), 0);
   EXPECT_EQ(bytes(20, 50, 100'000, 50), 0);
+}
+
+TEST(Calibration, BelievesAFastColumnAlwaysAndASlowOneOnlyOfAnUnblockedLibrary) {
+  const Calibration maybe_blocked{6, 1};
+  const Calibration unblocked{20, 1};
+  EXPECT_EQ(maybe_blocked.ns_per_flop_given(0.6), 0.6);
+  EXPECT_EQ(unblocked.ns_per_flop_given(0.6), 0.6);
+  EXPECT_EQ(maybe_blocked.ns_per_flop_given(2), 1);
+  EXPECT_EQ(unblocked.ns_per_flop_given(2), 2);
+  EXPECT_EQ(unblocked.ns_per_flop_given(0), 1);
 }
 
 TEST(Summary, NamesALossAsSuchAndLeavesOutANegligiblePartOfTheSaving) {

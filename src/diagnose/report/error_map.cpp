@@ -67,6 +67,8 @@ class MapFigure {
 // Returns whether the finding shows bad elements that the map has no positions for, all over the
 // matrix.
 bool is_widespread(const Fault& fault, const MapFigure& map) {
+  // The count of NaNs leaves out the Infs that an overflow makes beside them.
+  if (fault.kind == Kind::nan && fault.origin == Origin::overflow) return true;
   if (is_non_finite(fault.kind)) return fault.elements > 1;
   if (fault.kind == Kind::precision_suspect) return true;
   return fault.suspect_rows > std::max(fault.confirmed_rows, std::min(map.rows(), map.cols()) / 2);

@@ -78,11 +78,19 @@ bool is_fortran(const Frame& frame) {
 void add_frame(const Frame& frame, Finding& finding) {
   if (is_installed(frame.file)) return;
   if (finding.framework.empty() && is_fortran(frame)) finding.framework = "fortran";
-  // gfortran makes a C `main` that calls the main program, and puts it on one of its lines.
-  const bool is_generated = finding.framework == "fortran" && frame.function == "main";
-  if (frame.line == 0 || is_generated) return;
+  if (frame.line == 0) return;
   if (finding.framework.empty()) finding.framework = "c";
   finding.stack.push_back(frame);
+}
+
+// gfortran makes a C `main` that calls the main program, and puts it on one of the program's lines.
+// If the main program is inlined there, addr2line gives it that name too.
+void drop_generated_main(std::vector<Frame>& stack) {
+  if (stack.size() < 2 || stack.back().function != "main" || !is_fortran(stack.back())) return;
+  Frame& program = stack[stack.size() - 2];
+  if (program.function != "MAIN__" && program.function != "main") return;
+  program.function = "the main program";
+  stack.pop_back();
 }
 
 }  // namespace
@@ -101,6 +109,7 @@ void resolve_source_lines(Report& report) {
         add_frame(frame, finding);
     }
     if (finding.addresses.empty() || finding.stack.empty()) continue;
+    drop_generated_main(finding.stack);
     finding.file = finding.stack[0].file;
     finding.line = finding.stack[0].line;
   }
