@@ -7,6 +7,8 @@ if(TARGET truegemm_cuda)
 endif()
 install(FILES python/startup/sitecustomize.py DESTINATION ${CMAKE_INSTALL_LIBDIR}/truegemm/startup)
 install(FILES python/truegemm/_layers.py DESTINATION ${CMAKE_INSTALL_LIBDIR}/truegemm)
+install(DIRECTORY python/truegemm/_ops DESTINATION ${CMAKE_INSTALL_LIBDIR}/truegemm
+        FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
 
 # Install the copyright notices of the libraries whose headers are compiled in, from where Debian
 # keeps them.

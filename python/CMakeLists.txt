@@ -31,7 +31,8 @@ endif()
 # With build/python on its path, Python finds the package laid out as in the wheel.
 file(MAKE_DIRECTORY ${package})
 file(GLOB modules CONFIGURE_DEPENDS truegemm/*.py)
-foreach(path IN LISTS modules ITEMS ${PROJECT_BINARY_DIR}/bin ${PROJECT_BINARY_DIR}/lib)
+foreach(path IN LISTS modules ITEMS ${CMAKE_CURRENT_SOURCE_DIR}/truegemm/_ops
+                                 ${PROJECT_BINARY_DIR}/bin ${PROJECT_BINARY_DIR}/lib)
   get_filename_component(name ${path} NAME)
   file(CREATE_LINK ${path} ${package}/${name} SYMBOLIC)
 endforeach()

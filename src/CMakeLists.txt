@@ -62,9 +62,11 @@ add_executable(truegemm_cli ${cli_sources})
 set_target_properties(truegemm_cli PROPERTIES OUTPUT_NAME truegemm)
 target_link_libraries(truegemm_cli PRIVATE truegemm_bench)
 
-# `run --layers` loads these two files into a Python program. They go beside the libraries, as they
-# do when installed.
+# `run --layers` and `run --ops` load these files into a Python program. They go beside the
+# libraries, as they do when installed.
 configure_file(${PROJECT_SOURCE_DIR}/python/startup/sitecustomize.py
                ${PROJECT_BINARY_DIR}/lib/truegemm/startup/sitecustomize.py COPYONLY)
 configure_file(${PROJECT_SOURCE_DIR}/python/truegemm/_layers.py
                ${PROJECT_BINARY_DIR}/lib/truegemm/_layers.py COPYONLY)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/truegemm/_ops ${PROJECT_BINARY_DIR}/lib/truegemm/_ops
+     SYMBOLIC)

@@ -1,5 +1,7 @@
 """Names PyTorch's layers in a script that knows nothing of truegemm, for `run --layers`.
 
+For `run --ops`, it also follows PyTorch's operators.
+
 This file is first on the path of every Python in the job. It only installs a hook that runs after
 `import torch`, and then imports the `sitecustomize` that it hides, if there is one.
 """
@@ -14,22 +16,30 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 _HERE = os.path.dirname(__file__)
-_LAYERS = "truegemm._layers"
+
+
+def _load(name: str, path: str) -> ModuleType:
+    """Loads a module under its name in the package, so that the package shares it."""
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(
+            name, os.path.join(os.path.dirname(_HERE), path)
+        )
+        if spec is None or spec.loader is None:
+            raise ImportError(name)
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
 
 
 def _name_every_model() -> None:
     import ctypes
 
     ctypes.CDLL(os.path.join(_HERE, "../../libtruegemm.so.1"))
-    # The module is loaded under its name in the package, so that a script which imports truegemm
-    # shares it.
-    if _LAYERS not in sys.modules:
-        spec = importlib.util.spec_from_file_location(_LAYERS, os.path.join(_HERE, "../_layers.py"))
-        if spec is None or spec.loader is None:
-            raise ImportError(_LAYERS)
-        sys.modules[_LAYERS] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[_LAYERS])
-    sys.modules[_LAYERS].layers().names_every_model = True
+    _load("truegemm._layers", "_layers.py").layers().names_every_model = True
+    if os.environ.get("TRUEGEMM_OPS"):
+        operators = _load("truegemm._ops", "_ops/__init__.py")
+        if operators.is_asked_for():
+            operators.follow()
 
 
 class _TorchImportHook:
@@ -55,7 +65,10 @@ class _TorchImportHook:
                 _name_every_model()
             except Exception as error:
                 if sys.stderr is not None:  # Otherwise print() would write to stdout.
-                    print(f"truegemm: layers go unnamed: {error!r}", file=sys.stderr)
+                    print(
+                        f"truegemm: layers go unnamed, or operators unfollowed: {error!r}",
+                        file=sys.stderr,
+                    )
 
         spec.loader.exec_module = execute_and_hook  # type: ignore[method-assign]
         return spec

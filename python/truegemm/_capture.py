@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_FORMATS = ("1", "2")
+_FORMATS = ("1", "2", "3")
 _DTYPES = {
     "F64": "float64",
     "F32": "float32",
@@ -30,7 +30,8 @@ class Capture:
     """The operands and the description of a call that had a finding.
 
     For a product, `tensors` has A, B and D, and those of C, bias and the scales that it read. For
-    another routine it has the inputs, and the outputs with `_out` after their names.
+    another routine it has the inputs, and the outputs with `_out` after their names. For an
+    operator it has the arguments under their names, and the `output`.
     """
 
     tensors: dict[str, NDArray[Any]]
@@ -57,7 +58,7 @@ def _parse(content: memoryview) -> Capture:
     header = json.loads(bytes(content[8:start]))
     metadata = header.pop("__metadata__")
     if metadata["format"] not in _FORMATS:
-        known = " and ".join(_FORMATS)
+        known = ", ".join(_FORMATS)
         raise ValueError(f"its format is {metadata['format']}, and this version reads {known}")
     call = json.loads(metadata["call"])
     if metadata["format"] == "2" and "operation" not in call:
@@ -66,6 +67,10 @@ def _parse(content: memoryview) -> Capture:
         name: _tensor(name, entry, content[start:], call["layouts"][name]["type"])
         for name, entry in header.items()
     }
+    if metadata["format"] == "3":
+        tensors = {
+            name: each.reshape(call["layouts"][name]["shape"]) for name, each in tensors.items()
+        }
     return Capture(
         tensors, json.loads(metadata["finding"]), call, json.loads(metadata["environment"])
     )

@@ -3,6 +3,7 @@
 import html
 import json
 import os
+import sys
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -50,6 +51,10 @@ class Finding:
     stack: tuple[Frame, ...] = ()
     incident: int = 0
     may_recover: bool = False
+    operator: str | None = None
+    phase: str | None = None
+    step: int | None = None
+    cause: str | None = None
 
     def __str__(self) -> str:
         return self.message
@@ -66,9 +71,10 @@ def _finding_from(text: str) -> Finding:
     fields: dict[str, Any] = json.loads(text)
     stack = tuple(Frame(**frame) for frame in fields.get("stack", ()))
     required = "kind call m n k batch_index row column message routine incident"
+    optional = "origin label layer file line operator phase step cause"
     return Finding(
         **{name: fields[name] for name in required.split()},
-        **{name: fields.get(name) for name in ("origin", "label", "layer", "file", "line")},
+        **{name: fields.get(name) for name in optional.split()},
         capture=Path(fields["capture"]) if "capture" in fields else None,
         source=stack[0].source if stack else None,
         cell=stack[0].cell if stack else None,
@@ -110,6 +116,8 @@ class Collector:
 
 def collect(timeout: float = 10) -> None:
     """Waits for the GPU's verdicts, and gives the new findings to every Collector."""
+    if (operators := sys.modules.get("truegemm._ops")) is not None:
+        operators.settle()
     native.drain(timeout)
     while text := native.poll_finding():
         finding = _finding_from(text)

@@ -14,7 +14,7 @@ import ctypes
 import os
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from functools import cache, partial
 from typing import Any
@@ -129,6 +129,9 @@ class _Running(threading.local):
 class Layers:
     def __init__(self) -> None:
         self.names_every_model = False
+        # --ops sets this to hear of each outermost module's output. It then searches the tensors on
+        # the CPU itself.
+        self.on_model_output: Callable[[str, list[torch.Tensor]], None] | None = None
         self._names: WeakKeyDictionary[torch.nn.Module, str] = WeakKeyDictionary()
         self._running = _Running()
         self._search = _NanSearch()
@@ -140,10 +143,26 @@ class Layers:
     def add(self, model: torch.nn.Module, name: str) -> None:
         self._names.update({module: path for path, module in model.named_modules(prefix=name)})
 
-    def _set_current_layer(self) -> None:
+    def current(self) -> str | None:
         running = self._running
-        name = running.forward[-1][1] if running.forward else running.backward
-        self._set_layer(_encoded(name))
+        return running.forward[-1][1] if running.forward else running.backward
+
+    def name_of(self, tensor: torch.Tensor) -> str | None:
+        """Returns the name of the parameter whose memory the tensor has, if there is one."""
+        storage = tensor.untyped_storage()
+        for module, path in list(self._names.items()):
+            for name, own in module._parameters.items():
+                is_dense = type(own) is torch.nn.Parameter and own.layout == torch.strided
+                if is_dense and own.untyped_storage() is storage:
+                    return f"{path}.{name}"
+        return None
+
+    def _set_current_layer(self) -> None:
+        self._set_layer(_encoded(self.current()))
+
+    def _scan(self, layer: str, tensors: Iterable[torch.Tensor]) -> None:
+        follows_cpu = self.on_model_output is not None
+        self._search.scan(layer, (each for each in tensors if not (follows_cpu and each.is_cpu)))
 
     def _enter(self, module: torch.nn.Module, inputs: object) -> None:
         if torch.compiler.is_compiling():
@@ -174,7 +193,9 @@ class Layers:
         tensors = list(_tensors_in(outputs))
         self._may_scale_loss |= any(tensor.dtype == torch.float16 for tensor in tensors)
         self._assign_nodes(tensors, self._names[module])
-        self._search.scan(self._names[module], tensors)
+        self._scan(self._names[module], tensors)
+        if self.on_model_output is not None and not stack and self._running.backward is None:
+            self.on_model_output(self._names[module], tensors)
 
     def _assign_nodes(self, value: object, layer: str | None) -> None:
         """Assigns to `layer` the unassigned autograd nodes behind `value`, which its code made."""
@@ -207,7 +228,7 @@ class Layers:
         self._set_current_layer()
         # In float16 a loss scaler makes NaN gradients on purpose.
         if not self._may_scale_loss:
-            self._search.scan(name, _tensors_in([gradients[index] for index in leaving]))
+            self._scan(name, _tensors_in([gradients[index] for index in leaving]))
 
 
 @cache

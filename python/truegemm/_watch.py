@@ -1,6 +1,7 @@
 """Starts and stops checking the products of a process that is already running."""
 
 import ctypes
+import sys
 from collections.abc import Sequence
 from os import strerror
 from types import TracebackType
@@ -10,6 +11,11 @@ from truegemm._notebook import follow_cells
 from truegemm._runtime import PRELOAD, WAS_PRELOADED, native
 
 _is_watching = WAS_PRELOADED
+
+
+def _unfollow_operators() -> None:
+    if (operators := sys.modules.get("truegemm._ops")) is not None:
+        operators.unfollow()
 
 
 class FindingError(ArithmeticError):
@@ -26,9 +32,10 @@ class FindingError(ArithmeticError):
 class Watch:
     """What watch() returns. As a context manager, it calls stop() when the block ends."""
 
-    def __init__(self, raises: bool, was_watching: bool) -> None:
+    def __init__(self, raises: bool, was_watching: bool, began_ops: bool) -> None:
         self._raises = raises
         self._was_watching = was_watching
+        self._began_ops = began_ops
         self._is_open = True
         self._collector = Collector()
 
@@ -49,6 +56,8 @@ class Watch:
             collect()
         finally:
             self._collector.close()
+            if self._began_ops:
+                _unfollow_operators()
             if not self._was_watching:
                 unwatch()
         if self._raises and self.findings:
@@ -72,11 +81,11 @@ class Watch:
         return f"<truegemm {'is' if self._is_open and _is_watching else 'was'} watching>"
 
 
-def watch(*, raises: bool = False) -> Watch:
+def watch(*, raises: bool = False, ops: bool = False) -> Watch:
     """Checks this process's products from now on, as if `truegemm run` had started it.
 
     In a `with` statement it checks only the block. With `raises`, the end of the block then raises
-    FindingError if there was a finding.
+    FindingError if there was a finding. With `ops`, it follows this thread's PyTorch operators.
     """
     global _is_watching
     if _is_watching:
@@ -90,7 +99,12 @@ def watch(*, raises: bool = False) -> Watch:
             f"a library's imports could not be rebound ({strerror(error)}), so some calls "
             "will go unseen; start the program with `truegemm run`",
         )
-    return Watch(raises, was_watching)
+    began_ops = False
+    if ops:
+        from truegemm._ops import follow
+
+        began_ops = follow()
+    return Watch(raises, was_watching, began_ops)
 
 
 def unwatch() -> None:
@@ -99,5 +113,6 @@ def unwatch() -> None:
     try:
         collect()
     finally:
+        _unfollow_operators()
         native.unwatch()
         _is_watching = False

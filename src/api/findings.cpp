@@ -37,14 +37,14 @@ truegemm_status truegemm_place_nan(const char* last_clean, const char* first_bad
 truegemm_status truegemm_watch() {
   return guarded([&] {
     Runtime::get().policy().start_watching();
-    Runtime::is_unwatched = false;
+    Runtime::set_unwatched(false);
     return Status();
   });
 }
 
 truegemm_status truegemm_unwatch() {
   return guarded([&] {
-    Runtime::is_unwatched = true;
+    Runtime::set_unwatched(true);
     Runtime::get().policy().stop_watching();
     return Status();
   });

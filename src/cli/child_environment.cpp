@@ -21,7 +21,7 @@ void prepend_to(const char* name, const std::string& entry) {
 Status add_layer_hook() {
   const std::filesystem::path hook = own_library_path("truegemm/startup/sitecustomize.py");
   if (access(hook.c_str(), R_OK) != 0)
-    return invalid("--layers needs {}, which is missing", hook.string());
+    return invalid("--layers and --ops need {}, which is missing", hook.string());
   prepend_to("PYTHONPATH", hook.parent_path());
   return {};
 }
@@ -45,7 +45,8 @@ Status add_preload() {
   // The preload library makes this AddressSanitizer's default too, but a program may have defaults
   // of its own.
   prepend_to("ASAN_OPTIONS", "verify_asan_link_order=0");
-  return environment_settings().settings.layers ? add_layer_hook() : Status();
+  const Settings settings = environment_settings().settings;
+  return settings.layers || settings.ops ? add_layer_hook() : Status();
 }
 
 Result<std::filesystem::path> begin_run(const Settings& settings,

@@ -10,7 +10,7 @@ namespace tg::cli {
 
 void set_variable(const std::string& name, const std::string& value);
 
-// Adds the preload library to LD_PRELOAD. With --layers, it also adds the startup hook to
+// Adds the preload library to LD_PRELOAD. With --layers or --ops, it also adds the startup hook to
 // PYTHONPATH.
 Status add_preload();
 

@@ -57,7 +57,7 @@ Outcome report(const ReportOptions& options) {
   say_warnings(run->warnings, options.all);
   print(options.json ? std::string(trimmed(report_json(*run, options.folder)))
                      : diagnose::report_text(*run, options.all, Style::of(STDOUT_FILENO)));
-  return run->faults() > 0 || run->checked() == 0 ? options.error_status : 0;
+  return run->faults() > 0 || !run->checked_anything() ? options.error_status : 0;
 }
 
 }  // namespace tg::cli

@@ -37,7 +37,7 @@ std::vector<std::filesystem::path> with_restarts(const std::filesystem::path& fo
 struct RunTotals {
   bool failed = false;  // Whether --fail ended a process.
   uint64_t faults = 0;
-  uint64_t checked = 0;
+  bool checked = false;
 };
 
 // Reads what the run's processes recorded, and may print the summary. The earlier restarts are
@@ -55,7 +55,7 @@ RunTotals conclude(const std::filesystem::path& folder, const Settings& settings
       continue;
     }
     totals.faults += report->faults();
-    totals.checked += report->checked();
+    totals.checked = totals.checked || report->checked_anything();
     if (!is_last || !prints_summary) continue;
     totals.failed = report->total(Counter::failed) > 0;
     if (each != folder) {
@@ -141,7 +141,7 @@ Outcome run(const RunOptions& options) {
   if (!judges || WIFSIGNALED(ending.wait_status)) return exit_like(ending);
   // A program that failed by itself has a status that says more than this. And of a job, only the
   // rank that prints the summary need have made a call by now.
-  const bool is_unchecked = totals.checked == 0 && prints_summary && ending.wait_status == 0;
+  const bool is_unchecked = !totals.checked && prints_summary && ending.wait_status == 0;
   if (totals.faults == 0 && !is_unchecked) return exit_like(ending);
   if (prints_summary) {
     say(text("exiting with status {}, as --error-exitcode asks, because {}", options.error_status,

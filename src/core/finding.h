@@ -184,6 +184,17 @@ struct Trend {
   bool grew() const { return to > from; }
 };
 
+// What `run --ops` knows of the framework's operator that made a bad value. docs/operators.md
+// describes the fields.
+struct OperatorAccount {
+  std::string phase;
+  int64_t step = 0;
+  std::string role;  // What the output is to the program, such as "gradient".
+  std::string cause;
+  std::string cure;
+  std::vector<std::string> details;
+};
+
 // A fault, and the call that had it.
 struct Finding {
   Fault fault;
@@ -223,6 +234,8 @@ struct Finding {
   // The call of the process's first finding of the same incident, or 0 if that is not known.
   uint64_t incident = 0;
   std::optional<Trend> trend;
+  // It is set if the call is an operator, and `names.reason` then says why it went wrong.
+  std::optional<OperatorAccount> of_operator;
 
   bool begins_incident() const { return incident == call || incident == 0; }
   // Returns whether the program got a NaN or an Inf from the call, which may then spread.

@@ -30,6 +30,9 @@ constexpr Setting kTable[] = {
      "Time and log every call, checked or not, for `truegemm report --trace`."},
     {"TRUEGEMM_LAYERS", "--layers", &Settings::layers, "",
      "Name the PyTorch module in each finding and in the profile."},
+    {"TRUEGEMM_OPS", "--ops", &Settings::ops, "",
+     "Follow every PyTorch operator on the CPU, to name the line that made a NaN. It includes "
+     "--layers."},
     {"TRUEGEMM_BACKEND", "", &Settings::backend, "",
      "The backend that --fast and the C API take wherever it can run the call."},
     {"TRUEGEMM_DISABLE", "", &Settings::disable, "",
@@ -218,6 +221,7 @@ class Parser {
       if (contradicts) parsed_.warnings.push_back(text("{} has no effect with {}", idle, cause));
     };
     warn_if(settings.no_check && settings.fail, "--fail", "--no-check");
+    warn_if(settings.no_check && settings.ops, "--ops", "--no-check");
     warn_if(settings.no_check && settings.repair, "--repair", "--no-check");
     warn_if(settings.no_check && settings.budget.parts_per_million > 0, "--budget", "--no-check");
     warn_if(settings.no_check && settings.check_numerics != "off", "CHECK_NUMERICS", "--no-check");

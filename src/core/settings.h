@@ -30,6 +30,7 @@ struct Settings {
   bool hash = false;
   bool profile = false;
   bool layers = false;
+  bool ops = false;
   bool quiet_exit = false;
   std::string stream_k = "auto";
   std::string adaptive = "auto";

@@ -334,7 +334,7 @@ uint64_t truegemm_drain_for_preload_v1() {
 }
 
 int truegemm_intercept_v1(truegemm_frame* frame) {
-  if (tg::Runtime::is_unwatched.load(std::memory_order_relaxed)) return TRUEGEMM_FORWARD;
+  if (tg::Runtime::is_bypassed()) return TRUEGEMM_FORWARD;
   tg::Runtime* runtime = tg::Runtime::existing();
   const tg::Target* target = tg::known_target(*frame);
   // The check of a LAPACK routine covers the products in it. But one that --fast may route is a

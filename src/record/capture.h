@@ -19,6 +19,7 @@ namespace tg {
 // A product is still written in format 1, so that earlier releases can read its capture.
 inline constexpr int kProductCaptureFormat = 1;
 inline constexpr int kCaptureFormat = 2;
+inline constexpr int kOperatorCaptureFormat = 3;
 
 // The tensors of a product, in the order of Excerpt::Tensor.
 inline constexpr std::array<const char*, Excerpt::kTensors> kTensorNames = {

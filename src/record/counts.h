@@ -38,9 +38,15 @@ enum class Counter : uint8_t {
   seen_ns,  // The time in the calls.
   run_ns,
   gpu_processes,  // It is 1 if the process has loaded CUDA's driver.
-  suppressed
+  suppressed,
+  // The rest are for --ops. The first counts all operators, and the next three some of those.
+  operators_scanned,
+  operators_verified,
+  operators_repeated,
+  operators_unjudged,
+  left_to_operators  // The calls whose NaN or Inf is no finding, because --ops follows it.
 };
-inline constexpr std::array<std::string_view, 16> kCounterNames = {"calls",
+inline constexpr std::array<std::string_view, 21> kCounterNames = {"calls",
                                                                    "routed",
                                                                    "graph_replays",
                                                                    "cleared",
@@ -55,7 +61,12 @@ inline constexpr std::array<std::string_view, 16> kCounterNames = {"calls",
                                                                    "seen_ns",
                                                                    "run_ns",
                                                                    "gpu_processes",
-                                                                   "suppressed"};
+                                                                   "suppressed",
+                                                                   "operators_scanned",
+                                                                   "operators_verified",
+                                                                   "operators_repeated",
+                                                                   "operators_unjudged",
+                                                                   "left_to_operators"};
 
 class Counts {
  public:

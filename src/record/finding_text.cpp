@@ -22,8 +22,27 @@ std::string span_text(const Range& range, const char* noun) {
                            : text("{}s {} to {}", noun, range.begin, range.end - 1);
 }
 
+std::string operator_outcome_text(const Fault& fault, const OperatorAccount& account) {
+  const char* value = std::isnan(fault.got) ? "NaN" : "Inf";
+  const std::string when = text("step {}", account.step);
+  if (account.phase == "input") return text("brought in {} with the input data of {}", value, when);
+  if (account.phase == "collective")
+    return text("received {} from another rank in {}", value, when);
+  return printable(text("{} in the {} of {}",
+                        is_non_finite(fault.kind) ? text("made {}", value) : "gave a wrong result",
+                        account.phase == "optimiser" ? account.phase : account.phase + " pass",
+                        when));
+}
+
+std::string operator_text(const Finding& finding, const OperatorAccount& account) {
+  std::string lines = printable(finding.names.reason);
+  for (const std::string& line : account.details) lines += "\n" + printable(line);
+  return lines;
+}
+
 std::string outcome_text(const Finding& finding) {
   const Fault& fault = finding.fault;
+  if (finding.of_operator) return operator_outcome_text(fault, *finding.of_operator);
   if (fault.kind == Kind::precision_suspect) return "seems less precise than was asked for";
   if (fault.kind == Kind::illegal_call) return "is illegal";
   if (is_stray_write(fault))
@@ -133,8 +152,11 @@ std::string headline_text(const Finding& finding, const ProcessId* process, cons
              "call {}{} {}", finding.call,
              process != nullptr ? text(" of rank {} (pid {})", process->rank, process->pid) : "",
              outcome_text(finding))) +
-         printable(text(": {}{}{}{}{}", finding.routine,
-                        finding.fault.kind == Kind::illegal_call ? "" : " " + finding.shape.text(),
+         printable(text(": {}{}{}{}{}",
+                        finding.of_operator ? finding.operator_name : finding.routine,
+                        finding.fault.kind == Kind::illegal_call || finding.of_operator
+                            ? ""
+                            : " " + finding.shape.text(),
                         location.empty() ? "" : " at " + location,
                         finding.layer.empty() ? "" : " in " + finding.layer,
                         finding.label.empty() ? "" : text(" [{}]", finding.label)));
@@ -158,6 +180,12 @@ std::string stack_text(const Finding& finding, const Style& style) {
 }
 
 std::string description_text(const Finding& finding, const ProcessId* process, const Style& style) {
+  if (finding.of_operator) {
+    const bool grew = finding.trend && finding.trend->grew();
+    return text("{}{}\n{}{}", headline_text(finding, process, style), stack_text(finding, style),
+                operator_text(finding, *finding.of_operator),
+                grew ? "\n" + trend_text(*finding.trend) : "");
+  }
   std::string lines = text(
       "{}{}\n{}\n{}", headline_text(finding, process, style), stack_text(finding, style),
       printable(text("{}{}{}", finding.library,
@@ -176,7 +204,13 @@ std::vector<std::string> advice_for(const Finding& finding) {
   const Fault& fault = finding.fault;
   if (!is_non_finite(fault.kind)) return {};
   const Framework& framework = framework_named(finding.framework);
-  if (finding.trend && finding.trend->grew()) return {std::string(framework.if_growing)};
+  // Growth over fewer calls may be only that from one layer to the next.
+  constexpr uint64_t kCallsOfDivergence = 4;
+  const std::optional<Trend>& trend = finding.trend;
+  if (trend && trend->grew() && trend->to_call - trend->from_call >= kCallsOfDivergence)
+    return {std::string(framework.if_growing)};
+  if (finding.of_operator && !finding.of_operator->cure.empty())
+    return {printable(finding.of_operator->cure)};
   if (fault.origin == Origin::overflow || fault.origin == Origin::none) return {};
   std::vector<std::string> advice = {
       "This is only the first visible symptom: the bad value was made before this call."};

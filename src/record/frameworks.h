@@ -29,8 +29,7 @@ inline constexpr std::string_view kIterationDiverges =
 
 // Those that may load another come before it.
 inline constexpr std::array<Framework, 8> kFrameworks = {{
-    {"pytorch", "/libtorch", kSourcesInTraining,
-     "in the backward pass, call torch.autograd.set_detect_anomaly(True)", kTrainingDiverges,
+    {"pytorch", "/libtorch", kSourcesInTraining, "", kTrainingDiverges,
      "In PyTorch, B is the left operand, such as a layer's input, and A the right, such as its "
      "weight."},
     {"jax", "/jaxlib/", kSourcesInTraining, "there, set JAX_DEBUG_NANS=True", kTrainingDiverges},

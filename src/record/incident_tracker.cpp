@@ -21,7 +21,9 @@ std::string stack_key(const Finding& finding) {
 
 std::string incident_key(const Finding& finding) {
   const Fault& fault = finding.fault;
-  if (is_non_finite(fault.kind)) return "non-finite " + stack_key(finding);
+  if (is_non_finite(fault.kind))
+    return text("non-finite {} {}", finding.of_operator ? finding.operator_name : "",
+                stack_key(finding));
   if (fault.kind == Kind::illegal_call)
     return text("illegal {} {} {}", finding.routine, finding.names.argument, stack_key(finding));
   return text("{} {} {} {}", name(fault.kind), finding.library, finding.routine,
@@ -29,7 +31,7 @@ std::string incident_key(const Finding& finding) {
 }
 
 bool IncidentTracker::has_spread_to(const Finding& finding, const History& history) const {
-  if (!spread_ || !is_non_finite(finding.fault.kind)) return false;
+  if (!spread_ || !is_non_finite(finding.fault.kind) || finding.of_operator) return false;
   // A GPU's verdicts may come out of order.
   const uint64_t calls_between = finding.call - std::min(finding.call, spread_->last_call + 1);
   if (finding.fault.origin == Origin::overflow && !spread_->values_grew)

@@ -41,6 +41,7 @@ bool alike(const ReportedFinding& x, const ReportedFinding& y) {
 }  // namespace
 
 bool made_the_value(const Finding& finding) {
+  if (finding.of_operator) return finding.of_operator->phase != "collective";
   return finding.fault.origin == Origin::overflow || finding.fault.kind == Kind::wrong_result;
 }
 

@@ -73,6 +73,14 @@ Json incidents_json(const Report& report) {
   return all;
 }
 
+Json operators_json(const Report& report) {
+  return {{"scanned", report.total(Counter::operators_scanned)},
+          {"verified", report.total(Counter::operators_verified)},
+          {"repeated", report.total(Counter::operators_repeated)},
+          {"unjudged", report.total(Counter::operators_unjudged)},
+          {"calls_followed", report.total(Counter::left_to_operators)}};
+}
+
 Json job_json(const Report& report) {
   Json json = {
       {"nan_source", nullptr}, {"suspect", nullptr}, {"missing_ranks", missing_ranks(report)}};
@@ -112,6 +120,14 @@ Json to_json(const Finding& finding, const std::filesystem::path& folder = {}) {
   }
   if (!finding.framework.empty()) json["framework"] = finding.framework;
   if (!finding.operator_name.empty()) json["operator"] = finding.operator_name;
+  if (const std::optional<OperatorAccount>& account = finding.of_operator) {
+    json.update({{"phase", account->phase},
+                 {"step", account->step},
+                 {"role", account->role},
+                 {"cause", account->cause},
+                 {"cure", account->cure},
+                 {"details", account->details}});
+  }
   if (finding.incident != 0) json["incident"] = finding.incident;
   if (const std::optional<Trend>& trend = finding.trend) {
     json["trend"] = {{"from_call", trend->from_call},
@@ -260,6 +276,10 @@ Finding finding_in(const Json& json) {
   finding.history = json.value("history", "");
   read_call_site(json, finding);
   finding.incident = json.value("incident", uint64_t{0});
+  if (json.contains("phase")) {
+    finding.of_operator = {json.at("phase"), json.at("step"), json.at("role"),
+                           json.at("cause"), json.at("cure"), json.at("details")};
+  }
   if (json.contains("trend")) finding.trend = trend_in(json.at("trend"));
   finding.label = json.value("label", "");
   finding.layer = json.value("layer", "");
@@ -417,6 +437,7 @@ std::string report_json(const Report& report, const std::string& folder) {
                {"unlisted_findings", report.unlisted_faults()},
                {"suppressed_findings", report.total(Counter::suppressed)},
                {"incidents", incidents_json(report)},
+               {"operators", operators_json(report)},
                {"layer_nans", layer_nans},
                {"recurring", recurring},
                {"processes", processes},

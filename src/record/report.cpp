@@ -13,7 +13,7 @@ namespace {
 uint64_t subtract_or_zero(uint64_t from, uint64_t amount) { return from - std::min(from, amount); }
 
 std::string faults_text(const Report& report) {
-  if (report.faults() == 0 && report.checked() == 0) return "nothing was checked";
+  if (report.faults() == 0 && !report.checked_anything()) return "nothing was checked";
   if (report.faults() == 0)
     return report.layer_nans.empty() ? "no findings" : "no findings in them";
   std::string line;
@@ -56,6 +56,17 @@ std::string seconds_text(double seconds) {
   return size >= 0.09 ? text("{:.3g} s", seconds) : text("{:.2g} ms", 1e3 * seconds);
 }
 
+std::string operators_text(const Report& report) {
+  const uint64_t scanned = report.total(Counter::operators_scanned);
+  if (scanned == 0) return "";
+  std::string lines =
+      text("\n{} scanned, of which {} verified and {} run twice", counted(scanned, "operator"),
+           report.total(Counter::operators_verified), report.total(Counter::operators_repeated));
+  if (const uint64_t unjudged = report.total(Counter::operators_unjudged); unjudged > 0)
+    lines += text("; {} could not be judged", unjudged);
+  return lines;
+}
+
 std::string unseen_text(const Report& report) {
   // Above this share, whatever was not seen is a small part of the work.
   constexpr double kNearlyAll = 0.9;
@@ -74,7 +85,9 @@ std::string unseen_text(const Report& report) {
              percent, seconds_text(1e-9 * static_cast<double>(report.total(Counter::run_ns))));
   }
   const bool on_gpu = report.total(Counter::gpu_processes) > 0;
+  const bool follows_pytorch = report.total(Counter::operators_scanned) > 0 && !on_gpu;
   for (const BlindSpot& spot : kBlindSpots) {
+    if (follows_pytorch && spot.name == "unseen_pytorch") continue;
     if (report.total(spot.name) > 0 && share.value_or(0) < kNearlyAll)
       lines += text("\nnot seen: {}", on_gpu && !spot.on_gpu.empty() ? spot.on_gpu : spot.meaning);
   }
@@ -188,9 +201,10 @@ std::string layer_nan_text(const LayerNan& nan) {
 }
 
 std::string summary_text(const Report& report, const Style& style) {
-  if (report.total(Counter::calls) == 0) return no_calls_text(report) + layers_text(report);
+  if (report.total(Counter::calls) == 0 && !report.checked_anything())
+    return no_calls_text(report) + layers_text(report);
   const std::string faults = faults_text(report);
-  const bool is_clean = report.faults() == 0 && report.checked() > 0;
+  const bool is_clean = report.faults() == 0 && report.checked_anything();
   std::string lines =
       text("{}{}, {} checked: {}", counted(report.total(Counter::calls), "call"),
            report.processes.size() > 1 ? text(" in {} processes", report.processes.size()) : "",
@@ -227,7 +241,7 @@ std::string summary_text(const Report& report, const Style& style) {
   }
   if (report.total(name(Kind::wrong_result)) > 0)
     lines += "\nthe routines of that library which truegemm does not check are suspect too";
-  lines += unseen_text(report);
+  lines += operators_text(report) + unseen_text(report);
   return lines + layers_text(report) + job_text(report) + saving_text(report);
 }
 

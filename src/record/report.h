@@ -72,6 +72,7 @@ struct Report {
   }
   bool uses_pytorch() const { return total("unseen_pytorch") > 0; }
   uint64_t checked() const;
+  bool checked_anything() const { return checked() + total(Counter::operators_scanned) > 0; }
   // Returns the share of flops that were checked, among the calls that were understood and meant to
   // be checked. It is 1 if there were no such calls.
   double checked_share() const;

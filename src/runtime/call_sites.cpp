@@ -50,13 +50,29 @@ const Frame& CallSites::frame_at(const PythonLine& python) {
   Frame& frame = entry->second;
   if (!is_new) return frame;
   frame = {python.file, python.line, python.function};
+  add_source(frame);
+  return frame;
+}
+
+void CallSites::add_source(Frame& frame) const {
   if (const auto cell = cells_.find(frame.file); cell != cells_.end()) {
     frame.source = line_in_text(cell->second.source, frame.line);
     frame.cell = cell->second.name;
   } else {
     frame.source = line_in_file(frame.file, frame.line);
   }
-  return frame;
+}
+
+void CallSites::add_sources(Finding& finding) const {
+  for (Frame& frame : finding.stack) add_source(frame);
+  if (finding.stack.empty()) return;
+  finding.stack.erase(std::remove_if(finding.stack.begin() + 1, finding.stack.end(), is_launcher),
+                      finding.stack.end());
+}
+
+bool CallSites::is_in_pytorch(const void* caller) {
+  const Framework* const framework = framework_in({place(caller).address.object});
+  return framework != nullptr && framework->name == "pytorch";
 }
 
 std::string_view CallSites::framework_of(const void* caller) {

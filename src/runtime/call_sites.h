@@ -18,6 +18,10 @@ class CallSites {
   // A call on the host must still be on this thread's stack.
   void describe(const CallRecord& record, Finding& finding);
 
+  // Fills in the text of the lines of a stack that came from Python itself.
+  void add_sources(Finding& finding) const;
+  bool is_in_pytorch(const void* caller);
+
   // Supplies a source file that exists only in memory, as a notebook's cell does.
   void add_cell(const std::string& file, std::string name, std::string source);
 
@@ -28,6 +32,7 @@ class CallSites {
   };
 
   const CodePlace& place(const void* address);
+  void add_source(Frame& frame) const;
   const Frame& frame_at(const PythonLine& python);
   std::string_view framework_of(const void* caller);
   std::string pytorch_operator(const void* caller);

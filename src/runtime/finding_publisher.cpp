@@ -17,6 +17,10 @@
 namespace tg {
 namespace {
 
+// They outlast the Runtime, as PyTorch's hooks do in the child of a fork.
+std::atomic<int> followed_threads = 0;
+thread_local bool is_followed = false;
+
 // The marker goes in the folder that `truegemm run` made, which a restarted worker does not log to.
 void mark_job_as_failed(const Settings& settings) {
   if (settings.out.empty()) return;
@@ -66,6 +70,37 @@ void FindingPublisher::place_nan(std::string last_clean, std::string first_bad) 
                    printing_);
 }
 
+void FindingPublisher::follow_operators(bool follows) {
+  followed_threads += int{follows} - int{std::exchange(is_followed, follows)};
+}
+
+bool FindingPublisher::is_left_to_operators(const CallRecord& record, const Finding& finding) {
+  // A thread without Python is one of PyTorch's own, and works for an operator of another.
+  return followed_threads > 0 && (is_followed || finding.stack.empty()) &&
+         is_non_finite(finding.fault.kind) && record.gpu == nullptr &&
+         call_sites_.is_in_pytorch(record.caller);
+}
+
+void FindingPublisher::take_operator_finding(Finding finding, const Capture* capture) {
+  std::unique_lock lock(mutex_);
+  call_sites_.add_sources(finding);
+  if (is_suppressed(finding)) {
+    recorder_.counts().add(Counter::suppressed);
+    return;
+  }
+  finding.call = recorder_.counts().add(Counter::calls);
+  recorder_.counts().add(is_non_finite(finding.fault.kind) ? Coverage::scanned
+                                                           : Coverage::verified);
+  finding.time_ns = finding.seen_ns = wall_clock_ns();
+  finding.label = current_labels().label_text();
+  recorder_.record(finding, {}, capture, 0, prints());
+  kinds_to_capture_ = recorder_.kinds_to_capture();
+  queue_.post(finding);
+  if (settings_.fails_on_faults()) end_process(finding.call);
+  lock.unlock();
+  if (finding.leaves_non_finite()) delay_first_nan();
+}
+
 void FindingPublisher::add_cell(const std::string& file, std::string name, std::string source) {
   const std::lock_guard lock(mutex_);
   call_sites_.add_cell(file, std::move(name), std::move(source));
@@ -100,6 +135,10 @@ void FindingPublisher::take_fault(const CallRecord& record, const Verdict& verdi
                                   const Capture* capture, uint64_t repeats) {
   Finding finding = finding_of(record, verdict);
   call_sites_.describe(record, finding);
+  if (is_left_to_operators(record, finding)) {
+    recorder_.counts().add(Counter::left_to_operators);
+    return;
+  }
   if (is_suppressed(finding)) {
     recorder_.counts().add(Counter::suppressed, 1 + repeats);
     return;

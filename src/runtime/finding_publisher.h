@@ -38,6 +38,11 @@ class FindingPublisher {
   // Records the two layers between which a NaN first appeared.
   void place_nan(std::string last_clean, std::string first_bad);
 
+  // While a thread's operators are followed, a NaN or an Inf in their products is no finding. It
+  // may be harmless, and otherwise the operator that made it comes to take_operator_finding().
+  void follow_operators(bool follows);
+  void take_operator_finding(Finding finding, const Capture* capture);
+
   // These are the functions of the C API with the same names.
   void set_printing(bool printing) { printing_ = printing; }
   void allow_non_finite(bool allowed) { allows_non_finite_ = allowed; }
@@ -61,6 +66,7 @@ class FindingPublisher {
   void finish();
 
  private:
+  bool is_left_to_operators(const CallRecord& record, const Finding& finding);
   bool is_suppressed(const Finding& finding) const;
   void take_fault(const CallRecord& record, const Verdict& verdict, const Capture* capture,
                   uint64_t repeats);

@@ -17,8 +17,16 @@ class Runtime {
   // Returns null before the first get().
   static Runtime* existing() { return current_.load(std::memory_order_acquire); }
 
-  // While this is set, intercepted calls are forwarded without being counted. A fork keeps it.
-  static inline std::atomic<bool> is_unwatched = false;
+  // Returns whether this thread's intercepted calls are to be forwarded without being counted. That
+  // is so after truegemm_unwatch, even in the child of a fork, and for the products with which
+  // --ops verifies an operator.
+  static bool is_bypassed() {
+    return bypasses_.load(std::memory_order_relaxed) != 0 && (is_unwatched_ || has_own_products_);
+  }
+  static void set_unwatched(bool on) { bypasses_ += int{on} - int{is_unwatched_.exchange(on)}; }
+  static void set_own_products(bool on) {
+    bypasses_ += int{on} - int{std::exchange(has_own_products_, on)};
+  }
 
   const Settings& settings() const { return settings_; }
   Pipeline& pipeline() { return pipeline_; }
@@ -53,6 +61,10 @@ class Runtime {
 
   static inline std::atomic<Runtime*> current_ = nullptr;
   static const int fork_hook_;
+  // It counts the flags below that are set, so that a call usually reads neither.
+  static inline std::atomic<int> bypasses_ = 0;
+  static inline std::atomic<bool> is_unwatched_ = false;
+  static inline thread_local bool has_own_products_ = false;
 
   const Settings settings_;
   const uint64_t seed_;

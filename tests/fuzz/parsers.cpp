@@ -144,6 +144,7 @@ Status use_routine_capture(const LoadedCapture& captured) {
 Status use_capture(std::string_view bytes) {
   const Result<LoadedCapture> captured = parse_capture(framed(bytes));
   TG_TRY(captured);
+  if (captured->finding.of_operator) return {};
   if (captured->routine) return use_routine_capture(*captured);
   const Step step = step_for(*captured);
   const Problem& p = step.spec.problem;

@@ -90,6 +90,8 @@ def test_the_runtime_exports_its_api_alone():
     assert exports(BUILD / "lib/libtruegemm.so") == declared | {
         "truegemm_intercept_v1",
         "truegemm_drain_for_preload_v1",
+        "truegemm_operators_v1",
+        "truegemm_own_products_v1",
     }
 
 

@@ -173,15 +173,19 @@ Result<LoadedCapture> parse_capture(std::string_view bytes) {
   if (!metadata.contains("truegemm") || !metadata.contains("call"))
     return invalid("it is a safetensors file, but not a capture; `truegemm compare` judges arrays");
   const std::optional<int64_t> format = parse_integer(metadata["format"]);
-  if (format != kProductCaptureFormat && format != kCaptureFormat) {
-    return unsupported("it has format {}, and this truegemm reads formats {} and {}",
+  if (format < kProductCaptureFormat || format > kOperatorCaptureFormat) {
+    return unsupported("it has format {}, and this truegemm reads formats {} to {}",
                        printable(metadata["format"].substr(0, 20)), kProductCaptureFormat,
-                       kCaptureFormat);
+                       kOperatorCaptureFormat);
   }
   LoadedCapture captured;
   const Result<Finding> finding = parse_finding(metadata["finding"]);
   if (!finding.ok()) return damaged("finding", std::invalid_argument(finding.status().message()));
   captured.finding = *finding;
+  if (finding->of_operator.has_value() != (format == kOperatorCaptureFormat))
+    return damaged("finding", std::invalid_argument("it does not suit the capture's format"));
+  // Only PyTorch could run the operator again, so its tensors are of no use here.
+  if (finding->of_operator) return captured;
   for (const auto& [part, read] :
        {std::pair{"call", format == kCaptureFormat ? &read_routine : &read_call},
         {"environment", &read_environment}}) {

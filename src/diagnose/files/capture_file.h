@@ -21,7 +21,7 @@ struct LoadedCapture {
   // Returns whether the capture kept all of the call.
   bool whole() const;
 
-  Finding finding;
+  Finding finding;  // For an operator, it is the only field that is set.
   // It is set for a routine that is not a product, and the next three fields then are not.
   std::optional<CapturedRoutine> routine;
   Problem called;  // The original call, with the program's sizes and layouts.

@@ -60,6 +60,22 @@ std::string all_findings_text(const Report& report, const Style& style) {
   return lines;
 }
 
+std::vector<std::string> advice_on_lines(const Finding& finding) {
+  const bool is_compiled = finding.framework.empty() || finding.framework == "fortran";
+  if (!is_compiled || !finding.stack.empty() || finding.backtrace.empty()) return {};
+  return {"For the file and the line, build the program with -g and have addr2line installed."};
+}
+
+// Returns the command that traces the NaN in a PyTorch product's input further back, or nothing.
+std::string command_to_trace(const Report& report, const Finding& finding) {
+  const Origin origin = finding.fault.origin;
+  const bool on_gpu = !finding.device.empty();
+  if (finding.framework != "pytorch" || origin == Origin::none || origin == Origin::overflow ||
+      report.command.empty() || (on_gpu && !report.layer_nans.empty()))
+    return "";
+  return text("truegemm run {} -- {}", on_gpu ? "--layers" : "--ops", shell_line(report.command));
+}
+
 std::string others_text(size_t incidents, size_t shown) {
   return incidents > shown ? "\nand " + counted(incidents - shown, "other incident") : "";
 }
@@ -94,28 +110,20 @@ Result<Report> read_resolved_run(const std::filesystem::path& folder,
   return report;
 }
 
-std::vector<std::string> IncidentWriter::advice_from_run(const Finding& finding) const {
-  const bool is_compiled = finding.framework.empty() || finding.framework == "fortran";
-  if (is_compiled && finding.stack.empty() && !finding.backtrace.empty())
-    return {"For the file and the line, build the program with -g and have addr2line installed."};
-  const bool grew = finding.trend && finding.trend->grew();
-  if (finding.framework != "pytorch" || !is_non_finite(finding.fault.kind) || grew ||
-      finding.fault.origin == Origin::overflow || !finding.layer.empty() ||
-      !report_.layer_nans.empty() || report_.command.empty())
-    return {};
-  return {"To find the module that made it: truegemm run --layers -- " +
-          shell_line(report_.command)};
-}
-
 std::string IncidentWriter::whole(const Incident& incident) {
   const Finding& finding = incident.first->finding;
   std::string lines = description_text(finding, process_to_name(report_, *incident.first), style_) +
                       window_text(finding, kShortList);
   if (const std::string extent = extent_text(incident); !extent.empty()) lines += "\n" + extent;
-  for (const auto& advice : {advice_for(finding), advice_from_run(finding)}) {
+  for (const auto& advice : {advice_for(finding), advice_on_lines(finding)}) {
     for (const std::string& line : advice) lines += given_.insert(line).second ? "\n" + line : "";
   }
-  return lines + files_text(finding, style_);
+  return lines + files_text(finding, style_) + next_run_text(incident);
+}
+
+std::string IncidentWriter::next_run_text(const Incident& incident) {
+  const std::string command = command_to_trace(report_, incident.first->finding);
+  return !command.empty() && given_.insert(command).second ? next_step_text(command, style_) : "";
 }
 
 std::string IncidentWriter::brief(const Incident& incident) const {
@@ -163,9 +171,9 @@ std::string closing_text(const Report& report, const std::string& folder, const 
   lines += others_text(incidents.size(), shown);
   if (report.faults() == 0) return lines;
   // A folder's name must not be taken for an option.
-  return lines + next_step_text(text("truegemm report {}{}", out.starts_with('-') ? "./" : "",
-                                     shell_word(out)),
-                                style);
+  lines += next_step_text(
+      text("truegemm report {}{}", out.starts_with('-') ? "./" : "", shell_word(out)), style);
+  return incidents.empty() ? lines : lines + writer.next_run_text(incidents[0]);
 }
 
 }  // namespace tg::diagnose

@@ -26,10 +26,10 @@ class IncidentWriter {
   std::string whole(const Incident& incident);
   // One line.
   std::string brief(const Incident& incident) const;
+  // If another run would tell more, returns a newline and its command. whole() ends with this.
+  std::string next_run_text(const Incident& incident);
 
  private:
-  std::vector<std::string> advice_from_run(const Finding& finding) const;
-
   const Report& report_;
   Style style_;
   std::set<std::string> given_;

@@ -98,7 +98,7 @@ std::string figure_of(const WrongGrid& grid, MapFigure& map) {
 std::string error_map(const Finding& finding) {
   const Fault& fault = finding.fault;
   // An equation that fails has no wrong element, and an output of LAPACK may have any shape.
-  if (fault.kind == Kind::illegal_call ||
+  if (fault.kind == Kind::illegal_call || finding.of_operator ||
       (fault.rows.size() == 0 && finding.shape.kind != OperationKind::product))
     return "";
   MapFigure map(finding);

@@ -30,7 +30,7 @@ std::string junit_xml(const Report& report) {
   const std::string summary = escaped(summary_text(report));
   // Findings may have been counted that no file lists, as when the disk was full.
   const bool has_unlisted = incidents.empty() && report.faults() > 0;
-  const bool fails = report.checked() == 0 || has_unlisted;
+  const bool fails = !report.checked_anything() || has_unlisted;
   std::string cases = text(
       "<testcase classname=\"truegemm\" name=\"the calls were checked\">\n{}</testcase>\n",
       fails ? text("<failure message=\"{}\">{}</failure>\n",

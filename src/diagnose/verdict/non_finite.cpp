@@ -7,6 +7,7 @@
 #include "core/formula.h"
 #include "diagnose/judge/judge.h"
 #include "record/capture.h"
+#include "record/json.h"
 
 namespace tg::diagnose {
 namespace {
@@ -187,6 +188,21 @@ void explain_routine(const LoadedCapture& captured, Conclusion& conclusion) {
 }
 
 }  // namespace
+
+Conclusion explain_operator(const Finding& finding, const std::string& capture_path) {
+  const OperatorAccount account = finding.of_operator.value_or(OperatorAccount());
+  Conclusion conclusion{.cause = account.cause == "overflow" ? Cause::overflow : Cause::bad_input,
+                        .summary = finding.names.reason,
+                        .evidence = account.details};
+  if (!is_non_finite(finding.fault.kind)) {
+    conclusion.cause = Cause::not_reproduced;
+    conclusion.unproven.emplace_back("its cause, because truegemm cannot replay an operator");
+  }
+  if (!account.cure.empty()) conclusion.notes.push_back(account.cure);
+  conclusion.notes.push_back(
+      text("in Python, truegemm.load_capture({}) returns its tensors", json_string(capture_path)));
+  return conclusion;
+}
 
 void explain_non_finite(const LoadedCapture& captured, Conclusion& conclusion) {
   if (captured.routine) return explain_routine(captured, conclusion);

@@ -273,6 +273,7 @@ Step step_for(const LoadedCapture& captured) {
 Result<Conclusion> diagnose_capture(TrialRunner& runner, const LoadedCapture& captured,
                                     const std::string& path, const LibraryOptions& options,
                                     double seconds) {
+  if (captured.finding.of_operator) return explain_operator(captured.finding, path);
   Conclusion conclusion;
   const Result<bool> wrong = judge_the_capture(captured, conclusion);
   TG_TRY(wrong);
