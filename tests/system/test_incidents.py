@@ -317,6 +317,6 @@ def test_pytorch_gets_its_operator_and_its_own_advice(work):
         ("aten::addmm", "B"),
         ("aten::mm", "B"),
     ]
-    assert f"truegemm run --layers -- {shlex.join(map(str, command))}\n" in report_text(work)
+    assert f"truegemm run --ops -- {shlex.join(map(str, command))}\n" in report_text(work)
     (rules := work.folder / "rules.csv").write_text("operator\naddmm\n")
     assert work.run(command, "--suppressions", rules).findings("line") == [(5,)]

@@ -1,0 +1,197 @@
+"""`run --ops` and watch(ops=True) under PyTorch on the CPU."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import TRUEGEMM, execute, needs_pytorch
+from package import python
+
+import truegemm
+
+pytestmark = needs_pytorch
+HERE = Path(__file__).parent
+TRIALS = int(os.environ.get("OPERATOR_FAULT_TRIALS", "5"))
+
+LOG_OF_ZERO = """\
+    import torch
+    net = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(8, 4))
+    optimiser = torch.optim.SGD(net.parameters(), 0.01)
+    for step in range(4):
+        counts = torch.full((6, 4), 2.0 - step)
+        scores = counts.log()
+        loss = (net(torch.ones(6, 8)) * scores).sum()
+        loss.backward()
+        optimiser.step()
+        print(step, flush=True)
+"""
+
+
+def results_of(program, *arguments):
+    source = f"""
+        import runpy, sys
+        sys.argv[1:] = {list(map(str, arguments))}
+        runpy.run_path({str(HERE / program)!r}, run_name="__main__")
+    """
+    return json.loads(python(source).stdout)
+
+
+def test_every_bug_gets_its_true_line_and_nothing_harmless_is_reported():
+    results = results_of("nan_bugs.py", "ops")
+    assert sum(bool(each["expected"]) for each in results.values()) >= 15
+    assert {name: each for name, each in results.items() if each["found"] != each["expected"]} == {}
+
+
+def test_a_wrong_tile_is_caught_in_attention_convolutions_and_16_bit_products():
+    results = results_of("operator_faults.py", TRIALS)
+    assert results
+    assert {
+        name: (caught, alarms)
+        for name, (caught, alarms) in results.items()
+        if caught < 0.99 * TRIALS or alarms > 0
+    } == {}
+
+
+def test_the_finding_comes_first_and_has_a_capture(work):
+    run = work.run(work.script(LOG_OF_ZERO), "--ops")
+    first = run.report["findings"][0]
+    fields = ("kind", "operator", "phase", "line", "step", "cause", "role")
+    assert [first[name] for name in fields] == [
+        *("inf", "aten::log", "forward", 6),
+        *(3, "log_of_zero", "activation"),
+    ]
+    assert first["stack"][0]["source"] == "scores = counts.log()"
+    assert len(run.report["incidents"]) == 1
+    assert "it took the logarithm of 0" in run.stderr
+    capture = truegemm.load_capture(work.out / first["capture"])
+    assert np.array_equal(capture.tensors["self"], np.zeros((6, 4)))
+    assert np.isneginf(capture.tensors["output"]).all()
+    diagnosis = execute(TRUEGEMM, "diagnose", work.out, "--out", work.folder / "diagnosis")
+    assert "it took the logarithm of 0" in diagnosis.stdout
+
+
+def test_fail_ends_the_program_before_the_weights_change(work):
+    done = execute(TRUEGEMM, "run", "--out", work.out, "--ops", "--fail", *work.script(LOG_OF_ZERO))
+    assert done.returncode != 0
+    assert done.stdout.split() == ["0", "1"]
+    assert work.report()["findings"][0]["operator"] == "aten::log"
+
+
+def test_a_suppression_matches_the_operator(work):
+    (rules := work.folder / "rules.csv").write_text("operator\nlog\n")
+    run = work.run(work.script(LOG_OF_ZERO), "--ops", "--suppressions", rules)
+    assert run.report["suppressed_findings"] > 0
+    assert ("aten::log",) not in run.findings("operator")
+
+
+def test_without_the_option_the_run_ends_with_the_command_that_has_it(work):
+    last = work.run(work.script(LOG_OF_ZERO)).stderr.splitlines()[-1]
+    assert last.split()[:4] == ["next:", "truegemm", "run", "--ops"]
+
+
+def test_results_and_random_numbers_keep_their_bits(work):
+    source = """
+        import hashlib, torch
+        from torch import nn
+        torch.manual_seed(0)
+        net = nn.Sequential(
+            nn.Conv1d(32, 32, 3, padding=1), nn.BatchNorm1d(32),
+            nn.TransformerEncoderLayer(16, 2, 32, dropout=0.1, batch_first=True),
+            nn.TransformerEncoderLayer(16, 2, 32, dropout=0.0, batch_first=True))
+        optimiser = torch.optim.AdamW(net.parameters())
+        for step in range(6):
+            optimiser.zero_grad()
+            with torch.autocast("cpu", torch.bfloat16, enabled=step >= 3):
+                loss = net(torch.randn(4, 32, 16)).float().sin().mean()
+            loss.backward()
+            optimiser.step()
+        values = [*net.state_dict().values(), torch.rand(3)]
+        print(hashlib.sha256(b"".join(each.numpy().tobytes() for each in values)).hexdigest())
+    """
+    command = work.script(source)
+    run = work.run(command, "--ops")
+    assert (run.stdout, run.report["findings"]) == (execute(*command).stdout, [])
+    operators = run.report["operators"]
+    assert operators["scanned"] > operators["verified"] > 0
+
+
+def test_an_operator_that_errs_once_is_caught_by_running_it_again():
+    source = """
+        import time, torch, truegemm
+        from torch.utils._python_dispatch import TorchDispatchMode
+
+        class Fault(TorchDispatchMode):
+            is_planned = True
+            def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+                result = function(*args, **(kwargs or {}))
+                if function is torch.ops.aten.tanh.default and self.is_planned:
+                    self.is_planned = False
+                    result[3, 5] += 0.25
+                return result
+
+        x = torch.randn(16, 16)
+        with Fault(), truegemm.watch(ops=True) as block:
+            x.tanh()
+        print([(each.kind, each.operator, each.row, each.column) for each in block.findings])
+    """
+    assert python(source).stdout.strip() == "[('wrong_result', 'aten::tanh', 3, 5)]"
+
+
+def test_compiled_code_stays_compiled_and_its_kernel_is_named(work):
+    source = """\
+        import torch
+
+        @torch.compile
+        def entropy(logits):
+            p = logits.softmax(1)
+            return -(p * p.log()).sum(1)
+
+        print(entropy(torch.randn(4, 64) * 1000).tolist())
+        print(torch._dynamo.utils.counters["stats"]["unique_graphs"])
+    """
+    cache = {"TORCHINDUCTOR_CACHE_DIR": work.folder / "inductor"}
+    run = work.run(work.script(source), "--ops", env=cache)
+    assert run.stdout.splitlines()[-1] == "1"
+    first = run.report["findings"][0]
+    assert first["operator"].startswith("cpp_fused_")
+    (fused,) = (each for each in first["details"] if each.startswith("The kernel fuses"))
+    assert "program.py:5" in fused
+    assert "program.py:6" in fused
+
+
+def test_a_job_names_the_rank_whose_own_gradient_was_bad(work):
+    source = f"""\
+        import os, torch
+        rank = int(os.environ["RANK"])
+        torch.distributed.init_process_group("gloo", "file://{work.folder}/store", rank=rank, world_size=3)
+        net = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8))
+        optimiser = torch.optim.SGD(net.parameters(), 0.01)
+        for step in range(3):
+            scale = 0.0 if (rank, step) == (1, 1) else 1.0
+            (net(torch.ones(4, 8)) * scale).square().sum().sqrt().backward()
+            optimiser.step()
+        torch.distributed.destroy_process_group()
+    """
+    _, program = work.script(source)
+    job = 'for rank in 0 1 2; do RANK=$rank WORLD_SIZE=3 "$0" "$1" & done; wait'
+    command = ["sh", "-c", job, sys.executable, program]
+    report = work.run(command, "--ops", env={"GLOO_SOCKET_IFNAME": "lo"}).report
+    assert (report["nan_source"]["rank"], report["nan_source"]["certain"]) == (1, True)
+    first = report["findings"][report["incidents"][0]["first"]]
+    assert [first[name] for name in ("rank", "phase", "line")] == [1, "backward", 8]
+
+
+@pytest.mark.parametrize("hook", ["_current_autograd_node", "_current_graph_task_id"])
+def test_a_pytorch_without_a_hook_runs_on_and_is_told_so(hook):
+    source = f"""
+        import torch, truegemm
+        del torch._C.{hook}
+        with truegemm.watch(ops=True):
+            print(torch.ones(2).sum().item())
+    """
+    done = python(source)
+    assert done.stdout == "2.0\n"
+    assert f"operators are not followed, because this PyTorch lacks torch._C.{hook}" in done.stderr
