@@ -21,8 +21,9 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where the libraries go, under the prefix")
 include(GNUInstallDirs)
 
-# Only the headers of these libraries are used. None of them is linked.
-foreach(header hwy/highway.h fmt/core.h CLI/CLI.hpp nlohmann/json.hpp)
+# Only minizip and zlib are linked, into the command alone. Of the others, the headers are enough.
+foreach(header hwy/highway.h fmt/core.h CLI/CLI.hpp nlohmann/json.hpp libfccp/csv.h minizip/unzip.h
+               zlib.h)
   string(MAKE_C_IDENTIFIER ${header} name)
   find_path(TRUEGEMM_DIR_${name} ${header})
   # pip's users expect a build to fetch what it needs, and these are not on PyPI.
@@ -35,11 +36,16 @@ foreach(header hwy/highway.h fmt/core.h CLI/CLI.hpp nlohmann/json.hpp)
   endif()
   if(NOT TRUEGEMM_DIR_${name})
     message(FATAL_ERROR "${header} is missing. On Debian or Ubuntu, install libhwy-dev, "
-                        "libfmt-dev, libcli11-dev and nlohmann-json3-dev.")
+                        "libfmt-dev, libcli11-dev, nlohmann-json3-dev, libfccp-dev, "
+                        "libminizip-dev and zlib1g-dev.")
   endif()
   list(APPEND header_dirs ${TRUEGEMM_DIR_${name}})
 endforeach()
 list(REMOVE_DUPLICATES header_dirs)
+list(TRANSFORM header_dirs APPEND /../lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu OUTPUT_VARIABLE lib_dirs)
+foreach(library minizip z)
+  find_library(TRUEGEMM_LIB_${library} NAMES lib${library}.a ${library} HINTS ${lib_dirs} REQUIRED)
+endforeach()
 
 add_library(truegemm_options INTERFACE)
 target_include_directories(truegemm_options INTERFACE src include)

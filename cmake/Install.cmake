@@ -10,9 +10,9 @@ install(FILES python/truegemm/_layers.py DESTINATION ${CMAKE_INSTALL_LIBDIR}/tru
 install(DIRECTORY python/truegemm/_ops DESTINATION ${CMAKE_INSTALL_LIBDIR}/truegemm
         FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
 
-# Install the copyright notices of the libraries whose headers are compiled in, from where Debian
-# keeps them.
-foreach(package libhwy-dev libfmt-dev libcli11-dev nlohmann-json3-dev)
+# Install the copyright notices of the libraries that are compiled in, from where Debian keeps them.
+foreach(package libhwy-dev libfmt-dev libcli11-dev nlohmann-json3-dev libfccp-dev libminizip-dev
+                zlib1g-dev)
   foreach(folder IN LISTS header_dirs)
     if(EXISTS ${folder}/../share/doc/${package}/copyright)
       install(FILES ${folder}/../share/doc/${package}/copyright RENAME ${package}

@@ -4,7 +4,8 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # shellcheck disable=SC2034
-header_packages=(libhwy-dev libcli11-dev libfmt-dev nlohmann-json3-dev)
+header_packages=(libhwy-dev libcli11-dev libfmt-dev nlohmann-json3-dev libfccp-dev libminizip-dev
+  zlib1g-dev)
 
 note() { printf '\n== %s\n' "$*" >&2; }
 

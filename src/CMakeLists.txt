@@ -54,7 +54,8 @@ target_link_options(truegemm_preload PRIVATE LINKER:--no-undefined)
 
 file(GLOB_RECURSE bench_sources CONFIGURE_DEPENDS bench/*.cpp diagnose/*.cpp)
 add_library(truegemm_bench STATIC ${bench_sources})
-target_link_libraries(truegemm_bench PUBLIC truegemm_internal)
+target_link_libraries(truegemm_bench PUBLIC truegemm_internal
+                      PRIVATE ${TRUEGEMM_LIB_minizip} ${TRUEGEMM_LIB_z})
 truegemm_precompile(truegemm_bench)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)

@@ -4,6 +4,7 @@
 #include <span>
 #include <tuple>
 
+#include "bench/type_names.h"
 #include "core/csv.h"
 #include "platform/cuda/cublas_abi.h"
 
@@ -23,10 +24,7 @@ constexpr Epilogue kEpilogues[] = {
 };
 
 Status set_size(int64_t& size, std::string_view field, std::string_view value) {
-  // A spreadsheet may write 4096 as 4096.0. "4.000" could be four thousand, so it is refused.
-  const bool whole = value.ends_with(".0") || value.ends_with(".00");
-  const std::optional<int64_t> number =
-      parse_integer(whole ? value.substr(0, value.rfind('.')) : value);
+  const std::optional<int64_t> number = whole_number(value);
   if (!number || *number < 1 || *number > INT32_MAX) {
     return invalid("{} is '{}', not a whole number from 1 to {} in plain digits", field, value,
                    INT32_MAX);
@@ -35,53 +33,67 @@ Status set_size(int64_t& size, std::string_view field, std::string_view value) {
   return {};
 }
 
+// Returns nothing unless the word is one of the usual ways to say yes or no.
+std::optional<bool> truth_of(std::string_view word) {
+  if (word == "1" || word == "true" || word == "yes") return true;
+  if (word == "0" || word == "false" || word == "no") return false;
+  return std::nullopt;
+}
+
 Status set_transpose(bool& transposed, bool& conjugate, std::string_view field,
                      const std::string& word) {
-  if (word != "n" && word != "t" && word != "c")
+  if (word != "n" && word != "t" && word != "c" && !truth_of(word).has_value())
     return invalid("{} is '{}', not N, T or C", field, word);
-  transposed = word != "n";
+  transposed = truth_of(word).value_or(word != "n");
   conjugate = word == "c";
   return {};
 }
 
-// TunableOp's and cuBLASLt's names for each Type, in lower case and with a space on both sides.
-// kTypes has our own names and hipBLASLt's.
-constexpr std::array<std::string_view, kTypes.size()> kOtherTypeNames = {
-    "",
-    " double r_64f ",
-    " float tf32 r_32f ",
-    " half r_16f ",
-    " bfloat16 r_16bf ",
-    " float8_e4m3fn r_8f_e4m3 ",
-    " float8_e5m2 r_8f_e5m2 ",
-    " c10::complex<double> c_64f ",
-    " c10::complex<float> c_32f ",
-    " r_8i ",
-    " r_32i "};
-
 Status set_type(Type& type, std::string_view field, std::string_view value) {
-  const std::string word = lower_case(value);
-  for (size_t i = 1; i < kTypes.size(); ++i) {
-    if (word != kTypes[i].name && word != kTypes[i].bench_name &&
-        kOtherTypeNames[i].find(text(" {} ", word)) == std::string_view::npos)
-      continue;
-    type = static_cast<Type>(i);
-    return {};
-  }
-  return invalid("{} is '{}', not one of {}", field, value, names_in(std::span(kTypes).subspan(1)));
+  const Result<Type> named = type_named(field, value);
+  if (named.ok()) type = *named;
+  return named.status();
 }
 
 Status set_compute(std::optional<Compute>& compute, const std::string& word) {
+  constexpr std::pair<std::string_view, Compute> kOtherNames[] = {
+      {"x", Compute::tf32},
+      {"f32_fast_bf16_r", Compute::f32_as_bf16},
+      {"f32_fast_f16_r", Compute::f32_as_f16}};
+  // hipBLASLt's profile puts this before the names of its flags.
+  const std::string name = word.substr(word.starts_with("c_") ? 2 : 0);
+  const Result<Type> type = type_named("", name);
+  const std::string_view part = type.ok() && name != "tf32" ? info(part_type(*type)).name : name;
   for (size_t i = 0; i < kComputeNames.size(); ++i) {
-    if (word != kComputeNames[i] && word != kComputeBenchNames[i]) continue;
+    if (part != kComputeNames[i] && part != kComputeBenchNames[i]) continue;
     compute = static_cast<Compute>(i);
     return {};
   }
-  return invalid("compute is '{}', not one of f64, f32, tf32, f16 and i32", word);
+  for (const auto& [other, meant] : kOtherNames) {
+    if (name != other) continue;
+    compute = meant;
+    return {};
+  }
+  return unsupported("compute is '{}', not one of f64, f32, tf32, f16 and i32", word);
+}
+
+Status set_epilogue(Case& of, std::string_view field, const std::string& word) {
+  if (field == "bias") {
+    of.bias = truth_of(word).value_or(false);
+    return truth_of(word).has_value() ? Status() : invalid("bias is '{}', not true or false", word);
+  }
+  const auto* found = std::ranges::find(kEpilogues, word, &Epilogue::name);
+  if (field == "activation" && (found == std::end(kEpilogues) || found->bias))
+    return unsupported("activation '{}' is not none, relu or gelu", word);
+  if (found == std::end(kEpilogues))
+    return invalid("epilogue is '{}', not one of {}", word, names_in(kEpilogues));
+  of.bias |= found->bias;
+  if (found->activation != Activation::none) of.activation = found->activation;
+  return {};
 }
 
 Status set_scale(std::optional<int64_t>& mode, std::string_view field, std::string_view value) {
-  mode = parse_integer(value);
+  mode = whole_number(value);
   if (mode && *mode >= 0 && *mode <= 2) return {};
   return invalid("{} is '{}', not 0 for none, 1 for a scalar or 2 for a vector", field, value);
 }
@@ -96,54 +108,17 @@ Status set_triangle(Case& of, std::string_view word) {
   return {};
 }
 
-std::string column_name(std::string_view heading) {
-  std::string name = lower_case(heading);
-  std::replace(name.begin(), name.end(), ' ', '_');
-  return name;
-}
-
-bool is_header(const CsvRow& row) {
-  return std::any_of(row.cells.begin(), row.cells.end(),
-                     [](const std::string& cell) { return column_name(cell) == "m"; });
-}
-
-Status check_header(const std::vector<std::string>& names) {
-  for (const char* needed : {"m", "n", "k"}) {
-    if (std::find(names.begin(), names.end(), needed) == names.end())
-      return invalid("there is no column {}", needed);
-  }
-  for (const std::string& name : names) {
-    if (!name.empty() && std::count(names.begin(), names.end(), name) > 1)
-      return invalid("column {} comes twice", name);
-    // Ignoring a misspelt column would time another problem than the one meant.
-    Status known = Case().set(name, "");
-    if (!name.empty() && known.code() == Code::unsupported) return known;
-  }
-  return {};
-}
-
-Result<Case> parse_row(const std::vector<std::string>& names,
-                       const std::vector<std::string>& cells) {
-  Case parsed;
-  for (size_t i = 0; i < std::max(names.size(), cells.size()); ++i) {
-    const std::string name = i < names.size() ? names[i] : "";
-    const std::string value = i < cells.size() ? cells[i] : "";
-    if (name.empty() && !value.empty()) return invalid("'{}' is under no column name", value);
-    if (!value.empty() || name == "m" || name == "n" || name == "k")
-      TG_TRY(parsed.set(name, value));
-  }
-  TG_TRY(parsed.check());
-  return parsed;
-}
-
-// Detects a spreadsheet's row of totals, which would otherwise be timed as one more, huge, problem.
-bool is_total_of(const Case& row, const std::vector<Case>& above) {
-  int64_t sum = 0;
-  for (const Case& each : above) sum += each.m;
-  return lower_case(row.group) == "total" && above.size() > 1 && row.m == sum;
-}
-
 }  // namespace
+
+Result<Case> Case::of(const Fields& fields) {
+  Case made;
+  for (const auto& [name, value] : fields) {
+    const bool is_required = name == "m" || name == "n" || name == "k" || name == "type";
+    if (!value.empty() || is_required) TG_TRY(made.set(name, value));
+  }
+  TG_TRY(made.check());
+  return made;
+}
 
 Status Case::set(std::string_view field, std::string_view value) {
   const std::string word = lower_case(value);
@@ -158,6 +133,7 @@ Status Case::set(std::string_view field, std::string_view value) {
   }
   if (field == "trans_a") return set_transpose(trans_a, conjugate_a, field, word);
   if (field == "trans_b") return set_transpose(trans_b, conjugate_b, field, word);
+  if (field == "type" && word == "tf32" && !compute) compute = Compute::tf32;
   for (const auto& [name, own] :
        {std::pair{"type", &type}, {"b_type", &b_type}, {"d_type", &d_type}}) {
     if (field == name) return set_type(*own, field, value);
@@ -166,28 +142,19 @@ Status Case::set(std::string_view field, std::string_view value) {
   if (field == "triangle") return set_triangle(*this, word);
   if (field == "scale_a") return set_scale(scale_a, field, value);
   if (field == "scale_b") return set_scale(scale_b, field, value);
-  if (field == "group") {
-    group = value;
-  } else if (field == "epilogue") {
-    const auto* found = std::find_if(std::begin(kEpilogues), std::end(kEpilogues),
-                                     [&](const Epilogue& row) { return row.name == word; });
-    if (found == std::end(kEpilogues))
-      return invalid("epilogue is '{}', not one of {}", value, names_in(kEpilogues));
-    bias = found->bias;
-    activation = found->activation;
-  } else {
-    return unsupported(
-        "column '{}' is not one of group, m, n, k, trans_a, trans_b, batch, type, epilogue, lda, "
-        "ldb, ldd, b_type, d_type, compute, scale_a, scale_b, triangle",
-        field);
-  }
+  if (field != "group") return set_epilogue(*this, field, word);
+  group = value;
   return {};
 }
 
 Status Case::check() const {
-  for (const auto& [name, ld, least] :
-       {std::tuple{"lda", lda, trans_a ? k : m}, {"ldb", ldb, trans_b ? n : k}, {"ldd", ldd, m}}) {
-    if (ld != 0 && ld < least) return invalid("{} is {}, and must be at least {}", name, ld, least);
+  for (const auto& [name, ld, rows, columns] :
+       {std::tuple{"lda", lda, trans_a ? k : m, trans_a ? m : k},
+        {"ldb", ldb, trans_b ? n : k, trans_b ? k : n},
+        {"ldd", ldd, m, n}}) {
+    // Nothing uses the leading dimension of a single column, and PyTorch may give it as 1.
+    if (ld != 0 && ld < rows && columns > 1)
+      return invalid("{} is {}, and must be at least {}", name, ld, rows);
   }
   if (triangle != Fill::full && m != n) return invalid("a triangle needs m and n to be equal");
   if (hermitian && !is_complex(type)) return invalid("a hermitian triangle needs a complex type");
@@ -251,31 +218,6 @@ std::string Case::label() const {
     label +=
         text("{} {}", hermitian ? " hermitian" : "", triangle == Fill::upper ? "upper" : "lower");
   return label;
-}
-
-Result<std::vector<Case>> parse_shapes(std::string_view contents, const std::string& file_name) {
-  const std::vector<CsvRow> rows = parse_csv(contents);
-  const auto header = std::find_if(rows.begin(), rows.end(), is_header);
-  if (header == rows.end())
-    return invalid("{} has no header line with columns m, n and k", file_name);
-  const auto at = [&](const CsvRow& row, const Status& status) {
-    return invalid("{}, line {}: {}", file_name, row.line, status.message());
-  };
-  std::vector<std::string> names;
-  for (const std::string& heading : header->cells) names.push_back(column_name(heading));
-  if (const Status status = check_header(names); !status.ok()) return at(*header, status);
-
-  std::vector<Case> cases;
-  for (auto row = header + 1; row != rows.end(); ++row) {
-    if (row->cells == header->cells) continue;
-    const Result<Case> parsed = parse_row(names, row->cells);
-    if (!parsed.ok()) return at(*row, parsed.status());
-    if (is_total_of(*parsed, cases))
-      return at(*row, invalid("it is the total of the rows above, not a problem; remove it"));
-    cases.push_back(*parsed);
-  }
-  if (cases.empty()) return invalid("{} has no problem under its header", file_name);
-  return cases;
 }
 
 }  // namespace tg::bench

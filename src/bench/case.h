@@ -12,6 +12,9 @@
 
 namespace tg::bench {
 
+// Values, under the names of the columns of a shapes file.
+using Fields = std::vector<std::pair<std::string_view, std::string>>;
+
 struct Case {
   std::string group;  // A label. The results have a geometric mean for each group.
   int64_t m = 0;
@@ -43,6 +46,9 @@ struct Case {
   std::string routine;
   std::string library;
 
+  // An empty value leaves its field at the default, if it has one. The result is checked.
+  static Result<Case> of(const Fields& fields);
+
   // Parses `value` into the field that has that column name in a shapes file.
   Status set(std::string_view field, std::string_view value);
 
@@ -51,11 +57,7 @@ struct Case {
 
   Problem problem(Memory memory) const;
   std::string label() const;
-  bool operator==(const Case&) const = default;
+  auto operator<=>(const Case&) const = default;
 };
-
-// Parses a CSV file with a header. It needs the columns m, n and k, and docs/formats.md lists the
-// others.
-Result<std::vector<Case>> parse_shapes(std::string_view contents, const std::string& file_name);
 
 }  // namespace tg::bench

@@ -1,161 +1,133 @@
 #include "bench/problem_list.h"
 
 #include <algorithm>
-#include <map>
-#include <regex>
 
-#include "core/csv.h"
+#include "bench/tool_lines.h"
 
 namespace tg::bench {
 namespace {
 
-Result<Case> make_case(const Fields& fields) {
-  Case made;
-  for (const auto& [name, value] : fields) {
-    const bool required = name == "m" || name == "n" || name == "k" || name == "type";
-    if (!value.empty() || required) TG_TRY(made.set(name, value));
-  }
-  TG_TRY(made.check());
-  return made;
-}
+constexpr size_t kMostWarnings = 50;
+constexpr std::string_view kFormats =
+    "  a CSV file whose header has the columns m, n and k\n"
+    "  TunableOp's untuned or results file\n"
+    "  commands of hipblaslt-bench or rocblas-bench, alone or in a log\n"
+    "  hipBLASLt's YAML profile\n"
+    "  a trace of cuBLASLt or hipBLASLt\n"
+    "  the folder of a truegemm run";
 
-// Returns the first group of the first match, or `otherwise` if there is no match.
-std::string first_match(const std::string& line, const std::string& pattern,
-                        const char* otherwise = "") {
-  static auto& compiled = *new std::map<std::string, std::regex>;
-  std::smatch match;
-  const std::regex& regex = compiled.try_emplace(pattern, pattern).first->second;
-  return std::regex_search(line, match, regex) ? match[1].str() : otherwise;
-}
-
-std::string epilogue_of(bool bias, const std::string& words) {
-  std::string activation = first_match(lower_case(words), "(relu|gelu)");
-  if (!bias) return activation;
-  return activation.empty() ? "bias" : "bias_" + activation;
-}
-
-Result<Case> from_tunable_op(const std::string& line) {
-  static const std::regex kParams(
-      R"(([ntNT])([ntNT])_(\d+)_(\d+)_(\d+)(?:_B_(\d+))?(?:_ld_(\d+)_(\d+)_(\d+))?)");
-  std::smatch params;
-  if (!std::regex_search(line, params, kParams))
-    return invalid("it has no sizes such as tn_64_64_64");
-  const std::string type = first_match(line, R"(TunableOp_(Float8_[a-z0-9]+|[^_]+))");
-  const bool bias = line.find("GemmAndBias") != std::string::npos ||
-                    first_match(line, R"(_bias_(\w+))", "None") != "None";
-  return make_case({{"type", type},
-                    {"trans_a", params[1]},
-                    {"trans_b", params[2]},
-                    {"m", params[3]},
-                    {"n", params[4]},
-                    {"k", params[5]},
-                    {"batch", params[6]},
-                    {"lda", params[7]},
-                    {"ldb", params[8]},
-                    {"ldd", params[9]},
-                    {"epilogue", epilogue_of(bias, "")},
-                    {"compute", type == "tf32" ? "tf32" : ""}});
-}
-
-Result<Case> from_bench_line(const std::string& whole) {
-  // A run's line ends with a comment such as "# dgemm in /usr/lib/libblas.so.3".
-  const size_t comment = std::min(whole.find(" # "), whole.size());
-  const std::string line = whole.substr(0, comment);
-  Fields flags = {{"--type", "f16"}};
-  for (const BenchFlag& flag : kBenchFlags) {
-    std::string names(flag.names);
-    std::ranges::replace(names, ',', '|');
-    const std::string value =
-        first_match(line, flag.takes_value ? text(R"(\s(?:{})[\s=]+([^\s"]+))", names)
-                                           : text(R"(\s({})\b)", names));
-    if (!value.empty()) flags[std::string(flag.names)] = value;
-  }
-  Result<Case> made = case_from_flags(flags);
-  TG_TRY(made);
-  made->on_host = line.find(" --cpu") != std::string::npos;
-  made->routine = first_match(whole.substr(comment), R"(^ # (\w+) in )");
-  made->library = first_match(whole.substr(comment), R"(^ # \w+ in (.+))");
-  return made;
-}
-
-Result<Case> from_trace(const std::string& line) {
-  const auto of = [&](char matrix, const char* name) {
-    return first_match(line, text(R"({}desc=\[[^\]]*\b{}=(\w+))", matrix, name));
-  };
-  if (!first_match(line, R"(order=(\w*ROW\w*))").empty())
-    return invalid("row-major layouts are not supported");
-  const std::string trans_a = first_match(line, R"(transa=OP_(\w))", "N");
-  const std::string epilogue = first_match(line, R"(epilogue=(\w+))");
-  return make_case({{"type", of('A', "type")},
-                    {"b_type", of('B', "type")},
-                    {"d_type", of('D', "type")},
-                    {"trans_a", trans_a},
-                    {"trans_b", first_match(line, R"(transb=OP_(\w))")},
-                    {"m", of('D', "rows")},
-                    {"n", of('D', "cols")},
-                    {"k", of('A', trans_a == "N" ? "cols" : "rows")},
-                    {"batch", of('D', "batchCount")},
-                    {"lda", of('A', "ld")},
-                    {"ldb", of('B', "ld")},
-                    {"ldd", of('D', "ld")},
-                    {"epilogue", epilogue_of(epilogue.find("BIAS") != std::string::npos, epilogue)},
-                    {"compute", line.find("FAST_TF32") != std::string::npos ? "tf32" : ""}});
-}
-
-struct Tool {
-  std::string_view marker;  // A line that contains this text holds a problem in this tool's format.
-  Result<Case> (*parse)(const std::string&);
-};
-
-constexpr Tool kTools[] = {{"TunableOp_", from_tunable_op},
-                           {"hipblaslt-bench ", from_bench_line},
-                           {"truegemm bench --", from_bench_line},
-                           {"Matmul] A=", from_trace}};
+std::string skipped(const Status& failure) { return "it is skipped: " + failure.message(); }
 
 }  // namespace
 
-Result<Case> case_from_flags(const Fields& flags) {
-  Fields fields = {{"m", ""}, {"n", ""}, {"k", ""}};
-  for (const BenchFlag& flag : kBenchFlags) {
-    const auto given = flags.find(std::string(flag.names));
-    if (given != flags.end() && !flag.column.empty())
-      fields[std::string(flag.column)] = given->second;
+void ProblemListReader::Reading::warn(int64_t line, const std::string& message) {
+  const std::string shown = printable(message.substr(0, 300));
+  if (warnings.size() < kMostWarnings || warnings.contains(shown)) {
+    ++warnings.try_emplace(shown, line, 0).first->second.second;
+  } else {
+    ++other_warnings;
   }
-  const auto activation = flags.find("--activation_type");
-  if (activation != flags.end() && activation->second != "none" &&
-      epilogue_of(false, activation->second).empty())
-    return invalid("activation '{}' is not none, relu or gelu", activation->second);
-  if (!fields.contains("epilogue"))
-    fields["epilogue"] = epilogue_of(flags.contains("--bias_vector"),
-                                     activation != flags.end() ? activation->second : "");
-  return make_case(fields);
 }
 
-Result<std::vector<Case>> parse_problem_list(std::string_view contents,
-                                             const std::string& file_name) {
-  // std::regex recurses for each character, so a longer line could overflow the stack.
-  constexpr size_t kLongestLine = 4096;
-  std::vector<Case> cases;
-  int number = 0;
-  for (const std::string& line : split(plain_text(contents), '\n')) {
-    ++number;
-    const auto* tool = std::find_if(std::begin(kTools), std::end(kTools), [&](const Tool& row) {
-      return line.find(row.marker) != std::string::npos;
-    });
-    if (line.starts_with('#')) continue;
-    if (tool == std::end(kTools)) {
-      // A log may hold any other lines. But one with TunableOp's sizes was meant as a problem.
-      if (line.find("_ld_") == std::string::npos) continue;
-      return invalid("{}, line {}: it names no operation such as GemmTunableOp_float_NN", file_name,
-                     number);
+void ProblemListReader::add_from_tool(const Case& found, bool is_summary) {
+  Case product = found;
+  product.on_host = product.hermitian = false;
+  product.triangle = Fill::full;
+  product.routine = product.library = "";
+  const bool is_new_product = known_products_.insert(product).second;
+  if ((is_new_product || !is_summary) && known_.insert(found).second)
+    of_tools_.cases.push_back(found);
+}
+
+void ProblemListReader::read_tool_line(const TextLine& line) {
+  std::string_view rest = line.text;
+  if (trimmed(rest).starts_with('#')) return;
+  for (const ToolFormat* format = nullptr; (format = find_tool_format(rest)) != nullptr;) {
+    const size_t hash = std::hash<std::string_view>()(rest);
+    std::vector<std::string> notes;
+    bool has_problem = read_well_.contains(hash);
+    if (!has_problem) {
+      const auto found = format->read({line.number, rest, line.is_ended}, notes);
+      has_problem = !found.ok() || found->has_value();
+      if (!found.ok()) notes = {skipped(found.status())};
+      if (const std::optional<Case>& read = found.ok() ? *found : std::nullopt) {
+        add_from_tool(*read, format->is_summary);
+        if (notes.empty() && read_well_.size() < kMostProblems) read_well_.insert(hash);
+      }
     }
-    const Result<Case> parsed = tool->parse(line.substr(0, kLongestLine));
-    if (!parsed.ok())
-      return invalid("{}, line {}: {}", file_name, number, parsed.status().message());
-    if (std::find(cases.begin(), cases.end(), *parsed) == cases.end()) cases.push_back(*parsed);
+    for (const std::string& note : notes) of_tools_.warn(line.number, note);
+    // Only a shell's line holds a second problem, after one of its operators.
+    const size_t next = has_problem ? std::min(rest.find("; "), rest.find("&&")) : 1;
+    if (next == std::string_view::npos) return;
+    rest.remove_prefix(next);
   }
-  if (cases.empty()) return parse_shapes(contents, file_name);
-  return cases;
+}
+
+void ProblemListReader::read_shapes_line(const TextLine& line) {
+  const auto found = shapes_.read(line);
+  if (const std::optional<Case>& read = found.ok() ? *found : std::nullopt) {
+    of_shapes_.cases.push_back(*read);
+  } else if (found.status().code() == Code::unsupported) {
+    of_shapes_.warn(line.number, skipped(found.status()));
+  } else if (!found.ok()) {
+    shapes_status_ = invalid("{}, line {}: {}", file_name_, line.number,
+                             printable(found.status().message().substr(0, 400)));
+  }
+}
+
+Status ProblemListReader::read(const TextLine& line) {
+  // A log may hold a table of results, which then does not count.
+  if (shapes_status_.ok() && of_tools_.cases.empty()) read_shapes_line(line);
+  const std::string_view content = trimmed(line.text);
+  const bool is_map = (continued_.empty() ? content : continued_).starts_with("- {");
+  const bool has_backslash = content.ends_with('\\') && !content.starts_with('#');
+  if (continued_.empty()) continued_from_ = line.number;
+  if ((has_backslash || (is_map && content.ends_with(','))) &&
+      continued_.size() < TextLines::kLongest) {
+    continued_ += text("{} ", content.substr(0, content.size() - (has_backslash ? 1 : 0)));
+  } else if (continued_.empty()) {
+    read_tool_line(line);
+  } else {
+    read_tool_line({continued_from_, std::exchange(continued_, {}).append(content), line.is_ended});
+  }
+  if (std::max(of_tools_.cases.size(), of_shapes_.cases.size()) <= kMostProblems) return {};
+  return invalid("{} has more than {} problems by line {}; split it into smaller files", file_name_,
+                 kMostProblems, line.number);
+}
+
+std::vector<std::string> ProblemListReader::warnings_of(const Reading& reading) const {
+  std::multimap<int64_t, std::string> by_line;
+  for (const auto& [message, lines] : reading.warnings) {
+    const auto [first, count] = lines;
+    by_line.emplace(first, text("{}, line {}{}: {}", file_name_, first,
+                                count > 1 ? text(" and {} more", count - 1) : "", message));
+  }
+  std::vector<std::string> warnings;
+  for (auto& [line, warning] : by_line) warnings.push_back(std::move(warning));
+  if (reading.other_warnings > 0)
+    warnings.push_back(text("{} has {} more warnings", file_name_, reading.other_warnings));
+  return warnings;
+}
+
+Result<ProblemList> ProblemListReader::finish() {
+  if (!continued_.empty()) read_tool_line({continued_from_, continued_ + '\\', false});
+  const bool is_shapes = of_tools_.cases.empty() && shapes_.has_header();
+  if (is_shapes) TG_TRY(shapes_status_);
+  Reading& reading = is_shapes ? of_shapes_ : of_tools_;
+  ProblemList list{std::move(reading.cases), warnings_of(reading)};
+  if (!list.cases.empty()) return list;
+  std::string lines;
+  for (const std::string& warning : list.warnings) lines += warning + "\n";
+  if (!lines.empty()) return invalid("{}{} has no problem that can be run", lines, file_name_);
+  if (is_shapes) return invalid("{} has no problem under its header", file_name_);
+  return invalid("{} has no header line with columns m, n and k, and is in no other known format. "
+                 "These are read:\n{}", file_name_, kFormats);
+}
+
+Result<ProblemList> parse_problem_list(std::string_view contents, const std::string& file_name) {
+  ProblemListReader reader(file_name);
+  TG_TRY(for_each_line(contents, [&](const TextLine& line) { return reader.read(line); }));
+  return reader.finish();
 }
 
 }  // namespace tg::bench

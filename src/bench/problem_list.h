@@ -1,80 +1,56 @@
-// Reads the lists of problems that other tools write, and the flags that describe one problem.
+// Reads a list of problems in any of the formats in docs/formats.md, in one pass over its lines.
 #pragma once
 
 #include <map>
+#include <set>
+#include <unordered_set>
 
-#include "bench/case.h"
+#include "bench/shapes_file.h"
 
 namespace tg::bench {
 
-using Fields = std::map<std::string, std::string>;
-
-struct BenchFlag {
-  std::string_view names;  // The flag's spellings, separated by commas.
-  // The column of a shapes file that it sets. If two flags set the same column, the later one in
-  // the table wins.
-  std::string_view column;
-  // A flag without help is accepted only so that a logged command line can be replayed.
-  std::string_view help;
-  bool takes_value = true;
+struct ProblemList {
+  std::vector<Case> cases;
+  std::vector<std::string> warnings;  // Each names its file and line.
 };
 
-// Our own flags, followed by those of hipblaslt-bench.
-inline constexpr BenchFlag kBenchFlags[] = {
-    {"-m", "m", "Rows of D"},
-    {"-n", "n", "Columns of D"},
-    {"-k", "k", "Terms in each sum"},
-    {"--transA", "trans_a", "N, T or C"},
-    {"--transB", "trans_b", "N, T or C"},
-    {"--batch_count", "batch", "Matrices in a strided batch"},
-    {"--type", "type", "f32 (the default), f64, f16, bf16, e4m3, e5m2, c64, c128 or i8"},
-    {"--epilogue", "epilogue", "none, bias, relu, gelu, bias_relu or bias_gelu"},
-    {"--triangle", "triangle",
-     "For syrk, upper or lower; for herk, hermitian_upper or hermitian_lower"},
-    {"--precision,-r", "type"},
-    {"--a_type", "type"},
-    {"--b_type", "b_type"},
-    {"--d_type", "d_type"},
-    {"--compute_type", "compute"},
-    {"--lda", "lda"},
-    {"--ldb", "ldb"},
-    {"--ldd", "ldd"},
-    {"--scaleA", "scale_a"},
-    {"--scaleB", "scale_b"},
-    {"--activation_type"},
-    {"--bias_vector", "", "", false},
-    {"--any_stride", "", "", false},
-    {"--verify,-v", "", "", false},
-    {"--api_method"},
-    {"--ldc"},
-    {"--stride_a"},
-    {"--stride_b"},
-    {"--stride_c"},
-    {"--stride_d"},
-    {"--alpha"},
-    {"--alphai"},
-    {"--beta"},
-    {"--betai"},
-    {"--batch_mode"},
-    {"--bias_source"},
-    {"--c_type"},
-    {"--scale_type"},
-    {"--bias_type"},
-    {"--algo_method"},
-    {"--solution_index"},
-    {"--rotating"},
-    {"--cold_iters,-j"},
-    {"--iters,-i"},
-    {"--initialization"},
-    {"--workspace"},
+class ProblemListReader {
+ public:
+  static constexpr size_t kMostProblems = 100'000;
+
+  explicit ProblemListReader(std::string file_name) : file_name_(std::move(file_name)) {}
+
+  Status read(const TextLine& line);
+  Result<ProblemList> finish();
+
+ private:
+  // What the file holds, if it is of one kind.
+  struct Reading {
+    std::vector<Case> cases;
+    // By their texts: the first line that each is true of, and the number of such lines.
+    std::map<std::string, std::pair<int64_t, int64_t>> warnings;
+    int64_t other_warnings = 0;
+
+    void warn(int64_t line, const std::string& message);
+  };
+
+  void read_tool_line(const TextLine& line);
+  void read_shapes_line(const TextLine& line);
+  void add_from_tool(const Case& found, bool is_summary);
+  std::vector<std::string> warnings_of(const Reading& reading) const;
+
+  std::string file_name_;
+  std::string continued_;  // The lines so far of a command that goes on in the next.
+  int64_t continued_from_ = 0;
+  Reading of_tools_;
+  std::set<Case> known_;
+  std::set<Case> known_products_;         // The same, without what a profile's line lacks.
+  std::unordered_set<size_t> read_well_;  // Hashes of lines, since a log repeats most of them.
+  Reading of_shapes_;
+  ShapesReader shapes_;
+  Status shapes_status_;
 };
 
-// The keys of `flags` are the values of BenchFlag::names.
-Result<Case> case_from_flags(const Fields& flags);
-
-// Reads either of TunableOp's two files, logged bench command lines or a cuBLASLt trace, and drops
-// repeated problems. Anything else is read as a shapes file.
-Result<std::vector<Case>> parse_problem_list(std::string_view contents,
-                                             const std::string& file_name);
+Result<ProblemList> parse_problem_list(std::string_view contents, const std::string& file_name);
 
 }  // namespace tg::bench

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "bench/problem_list.h"
 #include "bench/result_table.h"
 #include "bench/timing.h"
 #include "cli/cases.h"
@@ -68,7 +67,7 @@ Status check_cotenant_options(const BenchOptions& options, const Settings& setti
 
 // Returns whether the flags give a nonzero beta. Its value is not used, and nor is alpha's, because
 // they could make random data overflow.
-Result<bool> adds_c(const bench::Fields& flags) {
+Result<bool> adds_c(const bench::Flags& flags) {
   bool adds = false;
   for (const auto& [flag, word] : flags) {
     if (flag != "--beta" && flag != "--betai") continue;

@@ -4,6 +4,7 @@
 
 #include "bench/problem_list.h"
 #include "platform/file.h"
+#include "platform/log.h"
 #include "record/run_folder.h"
 
 namespace tg::cli {
@@ -12,36 +13,53 @@ using bench::Case;
 
 namespace {
 
-Result<std::string> read_list(const std::string& path) {
+Result<bench::ProblemList> read_list(const std::string& path) {
   std::error_code ignored;
-  if (!std::filesystem::is_directory(path, ignored)) return read_file(path, 64 * kMiB);
-  const Result<std::filesystem::path> run = find_run(path);
-  TG_TRY(run);
-  return read_problems(*run);
+  if (std::filesystem::is_directory(path, ignored)) {
+    const Result<std::filesystem::path> run = find_run(path);
+    TG_TRY(run);
+    const Result<std::string> lines = read_problems(*run);
+    TG_TRY(lines);
+    return bench::parse_problem_list(*lines, path);
+  }
+  bench::ProblemListReader reader(path);
+  TextLines lines([&](const TextLine& line) { return reader.read(line); });
+  TG_TRY(read_blocks(path, 2048 * kMiB, [&](std::string_view block) { return lines.add(block); }));
+  TG_TRY(lines.finish());
+  return reader.finish();
+}
+
+Result<Case> single_case(const bench::Flags& flags) {
+  for (const char* size : {"-m", "-n", "-k"}) {
+    if (!flags.contains(std::string(bench::bench_flag(size)->names)))
+      return invalid("give -m, -n and -k, or --from FILE");
+  }
+  std::vector<std::string> notes;
+  Result<Case> single = bench::case_from_flags(flags, bench::Defaults::truegemm, notes);
+  for (const std::string& note : notes) say(note);
+  return single;
 }
 
 }  // namespace
 
 Result<std::vector<Case>> read_cases(const CaseOptions& options) {
   if (options.from.empty()) {
-    if (!options.flags.contains("-m") || !options.flags.contains("-n") ||
-        !options.flags.contains("-k"))
-      return invalid("give -m, -n and -k, or --from FILE");
-    const Result<Case> single = bench::case_from_flags(options.flags);
+    const Result<Case> single = single_case(options.flags);
     TG_TRY(single);
     return std::vector{*single};
   }
-  const Result<std::string> contents = read_list(options.from);
-  TG_TRY(contents);
-  Result<std::vector<Case>> cases = bench::parse_problem_list(*contents, options.from);
-  if (!cases.ok() || options.groups.empty()) return cases;
+  Result<bench::ProblemList> list = read_list(options.from);
+  TG_TRY(list);
+  for (const std::string& warning : list->warnings) say(warning);
+  std::vector<Case>& cases = list->cases;
+  if (options.groups.empty()) return cases;
   for (const std::string& group : options.groups) {
-    if (std::none_of(cases->begin(), cases->end(),
+    if (std::none_of(cases.begin(), cases.end(),
                      [&](const Case& each) { return each.group == group; })) {
       return invalid("{} has no group '{}'", options.from, group);
     }
   }
-  std::erase_if(*cases, [&](const Case& each) {
+  std::erase_if(cases, [&](const Case& each) {
     return std::find(options.groups.begin(), options.groups.end(), each.group) ==
            options.groups.end();
   });

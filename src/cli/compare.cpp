@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "bench/type_names.h"
 #include "cli/diagnosis_commands.h"
 #include "diagnose/files/input.h"
 #include "diagnose/output/presentation.h"
@@ -8,14 +9,6 @@ namespace tg::cli {
 namespace {
 
 namespace d = tg::diagnose;
-
-Result<Type> type_named(const std::string& name) {
-  if (name.empty()) return Type::none;
-  const auto known = std::span(kTypes).subspan(1);
-  const auto found = std::ranges::find(known, name, &TypeInfo::name);
-  if (found == known.end()) return invalid("--type takes one of {}", names_in(known));
-  return static_cast<Type>(1 + found - known.begin());
-}
 
 // With --type, an array in a larger type is converted if that type represents all its values.
 Result<std::vector<d::Array>> read_arrays(const std::vector<std::string>& files, size_t inputs,
@@ -71,7 +64,7 @@ Outcome compare(const CompareOptions& options) {
         "usage: truegemm compare A B RESULT [RESULT], or compare --reference REFERENCE RESULT "
         "[RESULT]");
   }
-  const Result<Type> type = type_named(options.type);
+  const Result<Type> type = options.type.empty() ? Type::none : bench::type_named("--type", options.type);
   TG_TRY(type);
   const Result<std::vector<d::Array>> arrays = read_arrays(files, inputs, *type);
   TG_TRY(arrays);

@@ -51,7 +51,7 @@ void add_doctor(CLI::App& app, Command& chosen, const std::vector<std::string>& 
 void add_compare(CLI::App& app, Command& chosen) {
   CLI::App& command =
       *app.add_subcommand("compare", "Judge one or two results against a higher-precision product");
-  command.footer("Each file is .npy or safetensors; FILE:NAME picks one of several tensors.");
+  command.footer("Each file is .npy, .npz or safetensors; FILE:NAME picks one of several tensors.");
   CompareOptions& options = bind(command, chosen, compare);
   command
       .add_option("FILES", options.files,
@@ -66,7 +66,7 @@ void add_compare(CLI::App& app, Command& chosen) {
       ->check(CLI::Range(0.0, 1.0).description(""))
       ->needs(reference);
   command.add_option("--type", options.type,
-                     "The type of arrays that were saved raw or widened, such as bf16");
+                     "The type of arrays that were saved raw, as integers or widened, such as bf16");
   for (CLI::Option* option :
        {command.add_flag("--trans-a", options.transpose_a, "A was saved as k x m"),
         command.add_flag("--trans-b", options.transpose_b, "B was saved as n x k"),

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "bench/problem_list.h"
+#include "bench/bench_flags.h"
 #include "cli/command_line.h"
 #include "cli/parser.h"
 #include "core/settings.h"
@@ -99,15 +99,16 @@ void add_number(CLI::App& command, const char* flag, Number& value, const char* 
 void add_cases(CLI::App& command, CaseOptions& options) {
   CLI::Option* from = command.add_option(
       "--from", options.from,
-      "A run's folder, a CSV file of shapes, TunableOp's files, bench lines or a cuBLASLt trace");
-  for (const bench::BenchFlag& flag : bench::kBenchFlags) {
+      "A run's folder, a CSV file of shapes, TunableOp's files, or a log of cuBLASLt, "
+"hipBLASLt or rocBLAS");
+  for (const bench::BenchFlag& flag : bench::bench_flag_table()) {
     const std::string names(flag.names);
     const std::string help(flag.help);
-    const auto set = [&options, names](const std::string& value) { options.flags[names] = value; };
-    CLI::Option* option = flag.takes_value
-                              ? command.add_option_function<std::string>(names, set, help)
-                              : command.add_flag_callback(
-                                    names, [set] { set("1"); }, help);
+    const auto set = [&options, names](const std::string& value) {
+      options.flags[names] = value.empty() ? "1" : value;
+    };
+    CLI::Option* option = command.add_option_function<std::string>(names, set, help);
+    if (flag.value == bench::FlagValue::optional) option->expected(0, 1);
     if (help.empty()) {
       option->group("");  // This hides it from --help.
     } else {

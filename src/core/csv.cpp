@@ -1,68 +1,69 @@
 #include "core/csv.h"
 
-#include <algorithm>
+#define CSV_IO_NO_THREAD
+#include <libfccp/csv.h>
 
-#include "core/text.h"
+#include <algorithm>
 
 namespace tg {
 namespace {
 
-char commonest_separator(const std::string& plain) {
-  return std::max({',', ';', '\t', '|'}, [&](char x, char y) {
-    return std::count(plain.begin(), plain.end(), x) < std::count(plain.begin(), plain.end(), y);
-  });
-}
-
-std::vector<std::string> cells_of(std::string_view line, char separator) {
-  std::vector<std::string> cells(1);
-  bool quoted = false;
-  for (size_t i = 0; i < line.size(); ++i) {
-    if (line[i] == '"' && !(quoted && line.substr(i + 1).starts_with('"'))) {
-      quoted = !quoted;
-    } else if (line[i] == separator && !quoted) {
-      cells.emplace_back();
-    } else {
-      cells.back() += line[i];
-      if (line[i] == '"') ++i;  // Inside quotes, two quotes stand for one.
-    }
+template <char kSeparator>
+std::vector<std::string> cells_of(std::string_view whole) {
+  using Quoting = io::double_quote_escape<kSeparator, '"'>;
+  std::string line(whole.substr(0, whole.find('\0')));
+  if (std::ranges::count(line, '"') % 2 != 0) line += '"';
+  std::vector<std::string> cells;
+  for (size_t start = 0; start <= line.size();) {
+    const size_t size = Quoting::find_next_column_end(&line[start]) - &line[start];
+    std::string cell(trimmed(std::string_view(line).substr(start, size)));
+    char* begin = cell.data();
+    char* end = begin + cell.size();
+    Quoting::unescape(begin, end);
+    cells.emplace_back(trimmed({begin, end}));
+    start += size + 1;
   }
-  for (std::string& cell : cells) cell = std::string(trimmed(cell));
   return cells;
 }
 
 }  // namespace
 
-std::string plain_text(std::string_view bytes) {
-  const bool little_endian = bytes.starts_with("\xff\xfe");
-  const bool utf16 = little_endian || bytes.starts_with("\xfe\xff");
-  const size_t width = utf16 ? 2 : 1;
-  const size_t byte_order_mark = utf16 ? 2 : (bytes.starts_with("\xef\xbb\xbf") ? 3 : 0);
-  std::string plain;
-  char previous = 0;
-  for (size_t i = byte_order_mark; i + width <= bytes.size(); i += width) {
-    char c = bytes[utf16 && !little_endian ? i + 1 : i];
-    if (utf16 && bytes[little_endian ? i + 1 : i] != 0) c = '?';
-    if (c != '\n' || previous != '\r') plain += c == '\r' ? '\n' : c;
-    previous = c;
+std::vector<std::string> csv_cells(std::string_view line, char separator) {
+  switch (separator) {
+    case ';':
+      return cells_of<';'>(line);
+    case '\t':
+      return cells_of<'\t'>(line);
+    case '|':
+      return cells_of<'|'>(line);
+    default:
+      return cells_of<','>(line);
   }
-  return plain;
 }
 
-std::vector<CsvRow> parse_csv(std::string_view contents) {
-  const std::string plain = plain_text(contents);
-  const char separator = commonest_separator(plain);
-  std::vector<CsvRow> rows;
-  int number = 0;
-  for (const std::string& line : split(plain, '\n')) {
-    CsvRow row{++number, cells_of(line, separator)};
-    const bool empty = std::all_of(row.cells.begin(), row.cells.end(),
-                                   [](const std::string& cell) { return cell.empty(); });
-    if (!empty && !line.starts_with('#')) rows.push_back(std::move(row));
+std::optional<CsvRow> CsvReader::read(const TextLine& line) {
+  if (line.text.starts_with('#')) return std::nullopt;
+  for (const char separator : {',', ';', '\t', '|'}) {
+    if (has_started_) break;
+    has_started_ = starts_table_(csv_cells(line.text, separator));
+    if (has_started_) separator_ = separator;
   }
+  CsvRow row{line.number, csv_cells(line.text, separator_)};
+  // Before the table starts, its empty rows are not yet split.
+  const bool is_empty = line.text.find_first_not_of(",;\t|\" ") == std::string_view::npos;
+  // A spreadsheet quotes a comment that holds the separator.
+  if (is_empty || line.text.starts_with("\"# ")) return std::nullopt;
+  return row;
+}
+
+Result<std::vector<CsvRow>> CsvReader::read_all(std::string_view contents) {
+  std::vector<CsvRow> rows;
+  TG_TRY(for_each_line(contents, [&](const TextLine& line) {
+    if (std::optional<CsvRow> row = read(line)) rows.push_back(std::move(*row));
+    return Status();
+  }));
   return rows;
 }
-
-std::vector<std::string> csv_cells(std::string_view line) { return cells_of(line, ','); }
 
 std::string csv_text(std::string_view cell) {
   std::string out = trimmed(cell).find_first_of("=+-@'") == 0 ? "\"'" : "\"";
@@ -72,6 +73,14 @@ std::string csv_text(std::string_view cell) {
 
 std::string from_csv_text(std::string cell) {
   return cell.erase(0, cell.starts_with('\'') ? 1 : 0);
+}
+
+std::optional<int64_t> whole_number(std::string_view cell) {
+  const size_t point = cell.find_first_of(".,");
+  if (point != std::string_view::npos && cell.substr(point + 1) != "0" &&
+      cell.substr(point + 1) != "00")
+    return std::nullopt;
+  return parse_integer(cell.substr(0, point));
 }
 
 }  // namespace tg

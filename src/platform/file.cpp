@@ -40,24 +40,33 @@ Status cannot_write(const std::string& path) {
 
 }  // namespace
 
-Result<std::string> read_file(const std::string& path, size_t most_bytes) {
+Status read_blocks(const std::string& path, size_t most_bytes,
+                   const std::function<Status(std::string_view)>& take) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return invalid("cannot read {}: {}", path, errno_text());
-  std::string bytes;
   struct stat known {};
-  const bool too_large =
-      fstat(file, &known) == 0 && static_cast<size_t>(known.st_size) > most_bytes;
+  const size_t size = fstat(file, &known) == 0 ? known.st_size : 0;
   std::string block(size_t{1} << 16, 0);  // It is too large for a small stack.
-  ssize_t count = 0;
-  while (!too_large && bytes.size() <= most_bytes &&
-         (count = read(file, block.data(), block.size())) > 0) {
-    bytes.append(block.data(), count);
+  Status status;
+  for (size_t total = 0; status.ok();) {
+    const ssize_t count = read(file, block.data(), block.size());
+    if (count < 0) status = invalid("cannot read {}: {}", path, errno_text());
+    if (count <= 0) break;
+    total += count;
+    status = std::max(size, total) > most_bytes
+                 ? invalid("{} is larger than {} MiB", path, most_bytes >> 20)
+                 : take({block.data(), static_cast<size_t>(count)});
   }
-  Status status = count < 0 ? invalid("cannot read {}: {}", path, errno_text()) : Status();
   close(file);
-  TG_TRY(status);
-  if (too_large || bytes.size() > most_bytes)
-    return invalid("{} is larger than {} MiB", path, most_bytes >> 20);
+  return status;
+}
+
+Result<std::string> read_file(const std::string& path, size_t most_bytes) {
+  std::string bytes;
+  TG_TRY(read_blocks(path, most_bytes, [&](std::string_view block) {
+    bytes += block;
+    return Status();
+  }));
   return bytes;
 }
 

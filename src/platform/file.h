@@ -12,6 +12,10 @@ namespace tg {
 
 Result<std::string> read_file(const std::string& path, size_t most_bytes);
 
+// Reads the file in pieces, until `take` fails.
+Status read_blocks(const std::string& path, size_t most_bytes,
+                   const std::function<Status(std::string_view)>& take);
+
 // Replaces the file atomically: a reader sees the old contents or the new, never a part.
 Status replace_file(const std::string& path, std::string_view bytes);
 

@@ -146,7 +146,8 @@ std::vector<CallMagnitude> magnitudes_in_history(std::string_view csv) {
     return number;
   };
   std::vector<CallMagnitude> calls;
-  for (const auto& [line, cells] : parse_csv(csv)) {
+  for (const std::string& line : split(csv, '\n')) {
+    const std::vector<std::string> cells = csv_cells(line);
     if (cells.size() < kColumns || cells[kFormat] != "1" || cells[kOutcome] != "clean") continue;
     if (const std::optional<int64_t> call = parse_integer(cells[kCall]); call && *call > 0)
       add_call(calls, *call, {number_in(cells[kA]), number_in(cells[kB]), number_in(cells[kD])});

@@ -56,19 +56,19 @@ Result<std::map<std::string, std::string>> fields_in(const CsvRow& row,
   return fields;
 }
 
-// A spreadsheet, or pandas, may save 12 as "12.0".
-std::optional<int64_t> whole_number(std::string_view cell) {
-  const size_t point = cell.find_first_of(".,");
-  if (point != std::string_view::npos && cell.substr(point + 1) != "0" &&
-      cell.substr(point + 1) != "00")
-    return std::nullopt;
-  return parse_integer(cell.substr(0, point));
+bool names_a_column(std::span<const std::string> cells) {
+  const std::vector<std::string> known = split(kHeader, ',');
+  return std::ranges::any_of(cells, [&](const std::string& cell) {
+    return std::ranges::count(known, lower_case(cell)) > 0;
+  });
 }
 
 }  // namespace
 
 Result<Suppressions> Suppressions::parse(std::string_view contents) {
-  const std::vector<CsvRow> rows = parse_csv(contents);
+  const Result<std::vector<CsvRow>> table = CsvReader(names_a_column).read_all(contents);
+  TG_TRY(table);
+  const std::vector<CsvRow>& rows = *table;
   Suppressions suppressions;
   if (rows.empty()) return suppressions;
   const Result<std::vector<std::string>> columns = columns_in(rows[0]);

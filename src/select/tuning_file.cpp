@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
-#include <cstdlib>
 #include <filesystem>
 
 #include "core/csv.h"
@@ -17,6 +17,7 @@ namespace {
 
 constexpr std::string_view kHeader =
     "format,truegemm,device,kind,m,n,k,batch,backend,solution,library,us,default_us,verdict";
+constexpr size_t kLargestFile = 64 * kMiB;
 enum Column {
   kFormatColumn,
   kVersion,
@@ -83,8 +84,39 @@ bool is_kind(std::string_view kind) {
          std::all_of(words.begin() + 5, words.end(), is_epilogue);
 }
 
+bool fills_a_row(std::span<const std::string> cells) { return cells.size() >= kColumns; }
+
+// A spreadsheet may have saved it with a decimal comma.
+double time_in(std::string cell) {
+  std::ranges::replace(cell, ',', '.');
+  double time = 0;
+  std::from_chars(cell.data(), cell.data() + cell.size(), time);
+  return time;
+}
+
+// If a spreadsheet has saved the file, returns the line as that would have saved it.
+std::optional<std::string> as_saved(const std::string& path, std::string line) {
+  const Result<std::string> contents = read_file(path, kLargestFile);
+  if (!contents.ok() || contents->starts_with(kHeader)) return std::nullopt;
+  const std::vector<std::string> header = split(kHeader, ',');
+  CsvReader reader(fills_a_row);
+  bool has_header = false;
+  bool is_ended = true;
+  const Status status = for_each_line(*contents, [&](const TextLine& each) {
+    const std::optional<CsvRow> row = reader.read(each);
+    has_header |= row && fills_a_row(row->cells) &&
+                  std::ranges::equal(header, std::span(row->cells).first(kColumns), {}, {}, lower_case);
+    is_ended = each.is_ended;
+    return Status();
+  });
+  if (!status.ok() || !has_header) return std::nullopt;
+  std::ranges::replace(line, ',', reader.separator());
+  if (contents->find('\r') != std::string::npos) line.insert(line.size() - 1, "\r");
+  return encoded_like(*contents, is_ended ? line : "\n" + line);
+}
+
 Result<TuningEntry> entry_in(const std::vector<std::string>& cells) {
-  if (cells[kFormatColumn] != "1" && cells[kFormatColumn] != "2")
+  if (const auto format = whole_number(cells[kFormatColumn]); format != 1 && format != 2)
     return invalid("its format is '{}', and this truegemm reads formats 1 and 2",
                    cells[kFormatColumn]);
   if (cells.size() < kColumns || (cells[kVerdict] != "best" && cells[kVerdict] != "barred"))
@@ -93,14 +125,14 @@ Result<TuningEntry> entry_in(const std::vector<std::string>& cells) {
   TuningEntry entry{.key = {cells[kDevice], cells[kKind]},
                     .backend = cells[kBackend],
                     .library = cells[kLibrary],
-                    .us = std::strtod(cells[kUs].c_str(), nullptr),
-                    .default_us = std::strtod(cells[kDefaultUs].c_str(), nullptr),
+                    .us = time_in(cells[kUs]),
+                    .default_us = time_in(cells[kDefaultUs]),
                     .blocked = cells[kVerdict] == "barred"};
   for (size_t i = 0; i < entry.key.sizes.size(); ++i) {
-    entry.key.sizes[i] = parse_integer(cells[kSizes + i]).value_or(0);
+    entry.key.sizes[i] = whole_number(cells[kSizes + i]).value_or(0);
     if (entry.key.sizes[i] < 1) return invalid("'{}' is not a size", cells[kSizes + i]);
   }
-  const std::optional<int64_t> solution = parse_integer(cells[kSolution]);
+  const std::optional<int64_t> solution = whole_number(cells[kSolution]);
   if (!solution || *solution < -1 || *solution > INT32_MAX)
     return invalid("'{}' is not a solution", cells[kSolution]);
   entry.solution = static_cast<int>(*solution);
@@ -135,10 +167,15 @@ TuningKey TuningKey::of(const Problem& problem, const Limits& limits) {
 
 TuningFile::TuningFile(std::string path) : path_(std::move(path)) {
   if (access(path_.c_str(), F_OK) != 0) return;
-  const Result<std::string> contents = read_file(path_, 64 * kMiB);
-  if (!contents.ok()) notes_.push_back(contents.status().message());
-  for (const CsvRow& row : parse_csv(contents.ok() ? *contents : "")) {
-    if (row.cells[0] == "format") continue;
+  const Result<std::string> contents = read_file(path_, kLargestFile);
+  const Result<std::vector<CsvRow>> rows =
+      contents.ok() ? CsvReader(fills_a_row).read_all(*contents) : contents.status();
+  if (!rows.ok()) {
+    notes_.push_back(rows.status().message());
+    return;
+  }
+  for (const CsvRow& row : *rows) {
+    if (lower_case(row.cells[0]) == "format") continue;
     const Result<TuningEntry> entry = entry_in(row.cells);
     constexpr size_t kMostNotes = 5;
     if (entry.ok()) {
@@ -189,6 +226,8 @@ Status TuningFile::add(const TuningEntry& entry) {
     return invalid("there is no cache folder for tuning results; set TRUEGEMM_TUNING_FILE");
   std::error_code ignored;  // Writing gives the better message.
   std::filesystem::create_directories(std::filesystem::path(path_).parent_path(), ignored);
+  if (const std::optional<std::string> line = as_saved(path_, line_of(entry)))
+    return append_to_file(path_, *line);
   return append_row(path_, kHeader, line_of(entry));
 }
 

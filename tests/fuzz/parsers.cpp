@@ -50,7 +50,7 @@ std::string saved(const fs::path& path, std::string_view bytes) {
 
 Status use_array(const Result<Array>& array) {
   TG_TRY(array);
-  require(*bytes_needed(array->shape, array->type) == std::ssize(array->bytes),
+  require(*bytes_needed(array->shape, size_of(array->type)) == std::ssize(array->bytes),
           "an array's bytes fill its shape");
   return {};
 }
@@ -229,9 +229,9 @@ fs::path whole_run(const std::string& name) {
 }
 
 Status use_problem_list(std::string_view bytes) {
-  const Result<std::vector<bench::Case>> cases = bench::parse_problem_list(bytes, "list");
-  TG_TRY(cases);
-  for (const bench::Case& each : *cases) {
+  const Result<bench::ProblemList> list = bench::parse_problem_list(bytes, "list");
+  TG_TRY(list);
+  for (const bench::Case& each : list->cases) {
     const Problem p = each.problem(Memory::device);
     require(!p.empty() && p.flops() > 0 && !each.label().empty(), "a listed problem can be run");
   }
@@ -352,6 +352,7 @@ std::string shapes_sample() {
 std::string tools_sample() {
   return "GemmTunableOp_float_TN,tn_64_32_16_ld_16_16_64\n"
          "hipblaslt-bench -m 8 -n 4 -k 2 --transA T --a_type bf16_r --bias_vector --batch_count 3\n"
+         "rocblas-bench -f gemv -r d -m 8 \\\n -n 4\n- { function: matmul, M: 8, N: 4, K: 2 }\n"
          "[cublasLtMatmul] A=0 Adesc=[type=R_16F rows=8 cols=2 ld=8] Bdesc=[type=R_16F rows=2 "
          "cols=4 ld=2] Ddesc=[type=R_16F rows=8 cols=4 ld=8] "
          "computeDesc=[epilogue=EPILOGUE_BIAS]\n";

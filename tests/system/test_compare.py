@@ -1,10 +1,11 @@
 """`compare`, on the files that NumPy and safetensors write."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
-from conftest import TRUEGEMM, execute
+from conftest import TRUEGEMM, execute, needs_pytorch
 from safetensors.numpy import save_file
 
 random = np.random.default_rng(0)
@@ -77,6 +78,50 @@ def test_bf16_widened_or_raw(compare):
     assert [(each["type"], each["right"]) for each in found] == [("bf16", True)] * 2
 
 
+@pytest.mark.parametrize("integers", ["i2", "u2"])
+def test_bf16_saved_as_integers(compare, tmp_path, integers):
+    a, b = as_bf16(A), as_bf16(B)
+    a, b, d = ((x.view("u4") >> 16).astype(integers) for x in (a, b, as_bf16(product(a, b))))
+    save_file({"D": np.ascontiguousarray(d)}, tmp_path / "d")
+    found = results(compare(a, b, d, "d", "--type", "torch.bfloat16", "--json"))
+    assert [(each["type"], each["right"]) for each in found] == [("bf16", True)] * 2
+
+
+@pytest.mark.parametrize(("dtype", "largest"), [("u1", 255), (">i2", 999), ("i8", 9), ("i8", 10**5)])
+def test_integers_must_be_exact(compare, dtype, largest):
+    a, b = (random.integers(0, largest, shape) for shape in [(9, 30), (30, 7)])
+    wrong = a @ b
+    wrong[4, 5] += 1
+    found = results(compare(a.astype(dtype), b.astype(dtype), a @ b, wrong, "--json"))
+    assert [each.get("worst") for each in found] == [None, [0, 4, 5]]
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_an_npz_archive(compare, tmp_path, save):
+    right = product(A, B).astype("f")
+    save(tmp_path / "all.npz", a=A, B=B, D=right, new=right + 1)
+    found = results(compare("all.npz", "all.npz", "all.npz", "all.npz:new", "--json"))
+    assert [each["right"] for each in found] == [True, False]
+    assert "it has a, B, D, new" in compare(A, B, "all.npz:old").stderr
+    whole = (tmp_path / "all.npz").read_bytes()
+    (tmp_path / "cut.npz").write_bytes(whole[:-100])
+    assert "cut short" in compare(A, B, "cut.npz").stderr
+    (tmp_path / "spoilt.npz").write_bytes(whole[:5000] + b"spoilt" + whole[5006:])
+    assert "its array a is damaged" in compare("spoilt.npz", B, right).stderr
+
+
+@needs_pytorch
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_a_pt_file_gets_a_conversion_that_works(compare, tmp_path, is_zip):
+    import torch
+
+    result = torch.from_numpy(product(A, B).astype("f"))
+    torch.save(result, tmp_path / "x.pt", _use_new_zipfile_serialization=is_zip)
+    advice = compare(A, B, "x.pt").stderr.splitlines()[1].strip()
+    execute(sys.executable, "-c", f"import safetensors.torch, torch; {advice}", cwd=tmp_path)
+    assert compare(A, B, "x.safetensors").returncode == 0
+
+
 def test_a_batch_from_one_safetensors_file(compare, tmp_path):
     a = np.stack([A, -A, 2 * A])
     right = (2 * product(a, B)).astype("f", order="C")
@@ -110,7 +155,9 @@ def test_any_array_against_a_reference(compare):
         ((A, B, "none.npy"), "No such file"),
         ((A, B, "."), "not a regular file"),
         ((A, B, TRUEGEMM), "neither a .npy nor a safetensors file"),
-        ((A, B, np.array([None])), "its type is 'O'"),
+        ((A, B, np.array([None])), "its type is object"),
+        ((A, B, np.array(["a"])), "its type is str"),
+        ((A, B, np.array([2**60])), "integers must be below 2^53"),
         ((A, B, np.zeros(3, "V2")), "--type bf16"),
         ((A, B, A, "--type", "bf16"), "no array holds only values of bf16"),
     ],

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "bench/problem_list.h"
+#include "bench/case.h"
 #include "platform/file.h"
 #include "select/choose.h"
 #include "select/router.h"
@@ -173,41 +173,6 @@ TEST_F(Saved, AResultServesItsNeighboursUntilItIsBlocked) {
   EXPECT_FALSE(routes(300) || routes(400) || routes(200, 999));
   EXPECT_TRUE(routes(200, 0, true));
   EXPECT_FALSE(routes(200) || routes(220));
-}
-
-TEST(ProblemList, ReadsOtherToolsLines) {
-  const auto labels = [](const std::string& contents) {
-    std::vector<std::string> all;
-    for (const bench::Case& each : must(bench::parse_problem_list(contents, "f")))
-      all.push_back(
-          text("{} {}{}", each.label(), each.lda, each.compute == Compute::tf32 ? " tf32" : ""));
-    return all;
-  };
-  using Labels = std::vector<std::string>;
-  EXPECT_EQ(labels("\xef\xbb\xbfValidator,PT_VERSION,9\r\n"
-                   "GemmAndBiasTunableOp_Half_TN;tn_30_5_7_ld_8_7_30;Default;0,01\r\n"
-                   "\"GemmStridedBatchedTunableOp_tf32_NT\",\"nt_3_4_5_B_6_ld_3_4_3\"\r\n"
-                   "GemmTunableOp_double_NN,nn_1_2_3\r\nGemmTunableOp_double_NN,nn_1_2_3\r\n"
-                   "ScaledGemmTunableOp_Float8_e4m3fn_Float8_e5m2_BFloat16_TN,tn_16_32_64_ld_64_64_"
-                   "16_rw_0_bias_None"),
-            (Labels{"30x5x7 TN f16 bias 8", "3x4x5 (batch of 6) NT f32 3 tf32", "1x2x3 NN f64 0",
-                    "16x32x64 TN e4m3 64"}));
-  EXPECT_EQ(labels("step 1\nhipblaslt-bench --api_method c -m 9  -n 8 -k 7 --lda 16 --transA T "
-                   "--a_type bf16_r --bias_vector --activation_type gelu\n"),
-            Labels{"9x8x7 TN bf16 bias_gelu 16"});
-  EXPECT_EQ(labels("[Trace][cublasLtMatmul] A=0X1 Adesc=[type=R_32F rows=9 cols=7 ld=12] "
-                   "Bdesc=[type=R_32F rows=8 cols=7 ld=8] Ddesc=[type=R_32F rows=9 cols=8 ld=9 "
-                   "batchCount=2] computeDesc=[transb=OP_T epilogue=EPILOGUE_RELU] beta=?"),
-            Labels{"9x8x7 (batch of 2) NT f32 relu 12"});
-  EXPECT_EQ(bench::parse_problem_list("\nGemmTunableOp_Float4_NN,nn_1_2_3", "f").status().message(),
-            "f, line 2: type is 'Float4', not one of f64, f32, f16, bf16, e4m3, e5m2, c128, c64, "
-            "i8, i32");
-  EXPECT_FALSE(
-      bench::parse_problem_list("GemmTunableOp_float_NN,nn_1_2_3\nGemm,nn_4_5_6_ld_4_6_4", "f")
-          .ok());
-  EXPECT_EQ(
-      bench::parse_problem_list("hipblaslt-bench -m 9 -n 8 -k 7 --lda 3", "f").status().message(),
-      "f, line 1: lda is 3, and must be at least 9");
 }
 
 TEST(Tuner, ASlowCandidateGetsOnlyItsCheckAndOneTimedCall) {

@@ -3,12 +3,17 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/element.h"
+
 namespace tg::diagnose {
 namespace {
 
 constexpr std::pair<std::string_view, Type> kNumpyTypes[] = {
-    {"f8", Type::f64}, {"f4", Type::f32}, {"f2", Type::f16}, {"c16", Type::c128},
-    {"c8", Type::c64}, {"i1", Type::i8},  {"i4", Type::i32}};
+    {"f8", Type::f64}, {"f4", Type::f32}, {"f2", Type::f16}, {"c16", Type::c128}, {"c8", Type::c64}};
+
+constexpr std::pair<std::string_view, std::string_view> kOtherNumpyTypes[] = {
+    {"O", "object"},      {"U", "str"},        {"S", "bytes"},       {"M", "datetime64"},
+    {"m", "timedelta64"}, {"f", "longdouble"}, {"c", "clongdouble"}, {"V", "void"}};
 
 // The header is a Python dictionary. Returns the value of `key`, which ends before the first of the
 // characters in `ends`.
@@ -35,38 +40,45 @@ Result<Shape> shape_in(std::string_view header) {
   return shape;
 }
 
-// `code` is a NumPy type without its byte order, such as "f4".
+// `code` is a NumPy type without its byte order, such as "i4".
+std::optional<IntegerType> integer_type_of(std::string_view code) {
+  if (code.size() != 2 || code.find_first_of("iub") != 0 || code.find_first_of("1248") != 1)
+    return std::nullopt;
+  return IntegerType{code[1] - '0', code[0] == 'i'};
+}
+
 Result<Type> type_of(std::string_view code, Type raw) {
   for (const auto& [name, type] : kNumpyTypes) {
     if (code == name) return type;
   }
   if (code != "V2" && code != "V1" && code != "f1") {
+    const auto* other = std::ranges::find(kOtherNumpyTypes, code.substr(0, 1),
+                                          &std::pair<std::string_view, std::string_view>::first);
     return unsupported(
-        "its type is '{}'; save it as float16, 32 or 64, complex64 or 128, int8 or int32",
-        printable(code.substr(0, 20)));
+        "its type is {}; save it as float16, float32, float64, complex64, complex128 or integers",
+        other != std::end(kOtherNumpyTypes) ? other->second : "not known");
   }
   if (raw != Type::none && size_of(raw) == code[1] - '0') return raw;
   return invalid("it holds raw {}-byte values; say what they are with --type {}", code[1],
                  code[1] == '2' ? "bf16" : "e4m3 or e5m2");
 }
 
-// Fills `array` from data in Fortran order, where the first axis varies fastest.
-void copy_from_fortran_order(const char* from, Array& array) {
-  const int size = size_of(array.type);
-  for (int64_t source = 0; source < array.elements(); ++source) {
+// Fills `to` from data in Fortran order, where the first axis varies fastest.
+void copy_from_fortran_order(const char* from, const Shape& shape, int size, std::span<char> to) {
+  for (int64_t source = 0; source < std::ssize(to) / size; ++source) {
     int64_t target = 0;
     int64_t rest = source;
-    for (const int64_t length : array.shape) {
+    for (const int64_t length : shape) {
       target = target * length + rest % length;
       rest /= length;
     }
-    std::memcpy(&array.bytes[target * size], from + source * size, size);
+    std::memcpy(&to[target * size], from + source * size, size);
   }
 }
 
 }  // namespace
 
-Result<int64_t> bytes_needed(const Shape& shape, Type type) {
+Result<int64_t> bytes_needed(const Shape& shape, int element_bytes) {
   if (shape.size() > Array::kMostAxes) return invalid("it has {} axes", shape.size());
   int64_t elements = 1;
   for (const int64_t size : shape) {
@@ -75,7 +87,7 @@ Result<int64_t> bytes_needed(const Shape& shape, Type type) {
       return invalid("its shape {} is too large: the limit is 2^30 elements", to_text(shape));
     elements *= std::max<int64_t>(size, 1);
   }
-  return std::ranges::count(shape, 0) > 0 ? 0 : elements * size_of(type);
+  return std::ranges::count(shape, 0) > 0 ? 0 : elements * element_bytes;
 }
 
 Status require_shape(std::string_view name, const Array& array, Shape shape, Type type) {
@@ -89,6 +101,42 @@ std::string to_text(const Shape& shape) {
   std::string sizes;
   for (const int64_t size : shape) sizes += text("{}{}", sizes.empty() ? "" : ", ", size);
   return text("({})", sizes);
+}
+
+std::string to_text(const std::vector<std::string>& names) {
+  std::string list;
+  for (const std::string& name : names) {
+    if (list.size() > 200) return list + ", ...";
+    list += (list.empty() ? "" : ", ") + printable(name.substr(0, 100));
+  }
+  return list.empty() ? "none" : list;
+}
+
+Result<Array> array_of_integers(std::span<const char> bytes, IntegerType type, Shape shape,
+                                Type raw) {
+  const bool are_bits = raw != Type::none && !is_integer(raw) && size_of(raw) == type.bytes &&
+                        type.bytes <= 2;
+  if (are_bits || (type.bytes == 1 && type.is_signed))
+    return Array{are_bits ? raw : Type::i8, std::move(shape), {bytes.begin(), bytes.end()}};
+  const int64_t count = std::ssize(bytes) / type.bytes;
+  const auto value_at = [&](int64_t i) {
+    const int unused = 64 - 8 * type.bytes;
+    uint64_t bits = 0;
+    std::memcpy(&bits, &bytes[i * type.bytes], type.bytes);
+    return type.is_signed ? static_cast<double>(static_cast<int64_t>(bits << unused) >> unused)
+                          : static_cast<double>(bits);
+  };
+  Array array{Type::i32, std::move(shape)};
+  for (int64_t i = 0; i < count; ++i) {
+    const double value = value_at(i);
+    if (std::abs(value) >= 0x1p53)
+      return unsupported("it holds {:.3g}, and integers must be below 2^53", value);
+    if (value < INT32_MIN || value > INT32_MAX) array.type = Type::f64;
+  }
+  array.bytes.resize(count * size_of(array.type));
+  for (int64_t i = 0; i < count; ++i)
+    store_number(array.type, array.bytes.data(), i, {value_at(i)});
+  return array;
 }
 
 Result<Array> parse_npy(std::string_view bytes, Type raw) {
@@ -108,15 +156,18 @@ Result<Array> parse_npy(std::string_view bytes, Type raw) {
   TG_TRY(descr);
   if (descr->size() < 4 || descr->starts_with('['))
     return unsupported("it holds records, not numbers");
-  const Result<Type> type = type_of(descr->substr(2, descr->size() - 3), raw);
+  const std::string_view code = descr->substr(2, descr->size() - 3);
+  const std::optional<IntegerType> integer = integer_type_of(code);
+  const Result<Type> type = integer ? Type::none : type_of(code, raw);
   TG_TRY(type);
+  const int size = integer ? integer->bytes : size_of(*type);
   const Result<std::string_view> fortran = field_of(header, "fortran_order", ",}");
   TG_TRY(fortran);
   if (*fortran != "True" && *fortran != "False")
     return invalid("its fortran_order is neither True nor False");
   const Result<Shape> shape = shape_in(header);
   TG_TRY(shape);
-  const Result<int64_t> needed = bytes_needed(*shape, *type);
+  const Result<int64_t> needed = bytes_needed(*shape, size);
   TG_TRY(needed);
   if (const auto held = static_cast<int64_t>(data.size()); held != *needed) {
     return invalid("it is {}: its shape {} needs {} bytes, and it holds {}",
@@ -124,13 +175,13 @@ Result<Array> parse_npy(std::string_view bytes, Type raw) {
   }
 
   Array array{*type, *shape, {data.begin(), data.end()}};
-  if (*fortran == "True") copy_from_fortran_order(data.data(), array);
+  if (*fortran == "True") copy_from_fortran_order(data.data(), *shape, size, array.bytes);
   if (const bool big_endian = (*descr)[1] == '>'; big_endian) {
-    const int part = size_of(part_type(*type));
+    const int part = size / parts_of(*type);
     for (auto at = array.bytes.begin(); at != array.bytes.end(); at += part)
       std::reverse(at, at + part);
   }
-  return array;
+  return integer ? array_of_integers(array.bytes, *integer, *shape, raw) : array;
 }
 
 }  // namespace tg::diagnose

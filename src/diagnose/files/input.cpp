@@ -5,28 +5,59 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+
+#include "diagnose/files/npz.h"
 #include "diagnose/files/safetensors.h"
 #include "platform/process.h"
 
 namespace tg::diagnose {
 namespace {
 
-Result<Array> parse_array(std::string_view bytes, const std::string& tensor,
-                          const std::string& default_tensor, Type raw) {
+// Returns the tensor that the user means, of those that a file has.
+Result<std::string> chosen(const std::vector<std::string>& names, const std::string& tensor,
+                           const std::string& default_tensor) {
+  if (std::ranges::count(names, tensor) > 0) return tensor;
+  if (!tensor.empty())
+    return invalid("it has no tensor {}; it has {}", printable(tensor), to_text(names));
+  if (names.size() == 1) return names[0];
+  for (const std::string& name : {default_tensor, lower_case(default_tensor)}) {
+    if (std::ranges::count(names, name) > 0) return name;
+  }
+  return invalid("name one of its tensors, as FILE:NAME; it has {}", to_text(names));
+}
+
+Status from_pytorch() {
+  return unsupported(
+      "it is a pickle, as torch.save writes. In Python, convert a tensor with\n"
+      "  safetensors.torch.save_file({{\"x\": torch.load(\"x.pt\").contiguous()}}, "
+      "\"x.safetensors\")\n"
+      "or pass a dictionary of tensors to save_file as it is");
+}
+
+template <typename File>
+Result<Array> array_in(const Result<File>& file, const std::string& tensor,
+                       const std::string& default_tensor, Type raw) {
+  TG_TRY(file);
+  const Result<std::string> name = chosen(file->names(), tensor, default_tensor);
+  TG_TRY(name);
+  return file->array(*name, raw);
+}
+
+Result<Array> parse_array(const std::string& path, std::string_view bytes,
+                          const std::string& tensor, const std::string& default_tensor, Type raw) {
   if (bytes.starts_with("\x93NUMPY"))
     return tensor.empty() ? parse_npy(bytes, raw) : invalid("a .npy file has no named tensors");
   if (bytes.starts_with("PK\3\4")) {
-    return unsupported(
-        "it is a zip archive, as .npz and torch.save make; use numpy.save or safetensors");
+    const Result<Npz> file = Npz::open(path);
+    if (file.ok() && file->is_from_pytorch()) return from_pytorch();
+    return array_in(file, tensor, default_tensor, raw);
   }
-  if (bytes.size() > 8 && bytes[8] != '{')
-    return invalid("it is neither a .npy nor a safetensors file");
-  const Result<Safetensors> file = Safetensors::parse(bytes);
-  TG_TRY(file);
-  if (!tensor.empty()) return file->array(tensor);
-  if (file->tensors.size() == 1) return file->array(file->tensors.begin()->first);
-  if (file->tensors.contains(default_tensor)) return file->array(default_tensor);
-  return invalid("name one of its tensors, as FILE:NAME; it has {}", file->names());
+  if (bytes.size() <= 8 || bytes[8] == '{')
+    return array_in(Safetensors::parse(bytes), tensor, default_tensor, raw);
+  // Before version 1.6, PyTorch wrote a bare pickle, which starts with its own magic number.
+  if (bytes.starts_with("\x80\x02\x8a\x0a")) return from_pytorch();
+  return invalid("it is neither a .npy nor a safetensors file, nor a .npz archive");
 }
 
 }  // namespace
@@ -60,7 +91,7 @@ Result<Array> read_array(const std::string& where, const std::string& default_te
   const Result<MappedFile> file = MappedFile::open(path);
   TG_TRY(file);
   Result<Array> array =
-      parse_array(file->bytes(), colon == std::string::npos ? "" : where.substr(colon + 1),
+      parse_array(path, file->bytes(), colon == std::string::npos ? "" : where.substr(colon + 1),
                   default_tensor, raw);
   if (!array.ok()) return failure_in(path, array.status());
   return array;

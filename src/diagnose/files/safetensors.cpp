@@ -25,6 +25,15 @@ int depth_of(std::string_view json) {
   return deepest;
 }
 
+std::optional<IntegerType> integer_type_of(std::string_view dtype) {
+  if (dtype == "BOOL") return IntegerType{1, false};
+  for (const int bytes : {1, 2, 4, 8}) {
+    if (dtype == text("I{}", 8 * bytes) || dtype == text("U{}", 8 * bytes))
+      return IntegerType{bytes, dtype[0] == 'I'};
+  }
+  return std::nullopt;
+}
+
 Result<Safetensors> parse_header(std::string_view header, std::string_view data) {
   Safetensors file;
   const JsonInput json = parse_json(header);
@@ -85,33 +94,33 @@ Result<Safetensors> Safetensors::parse(std::string_view bytes) {
   }
 }
 
-Result<Array> Safetensors::array(const std::string& name) const {
+Result<Array> Safetensors::array(const std::string& name, Type raw) const {
   const auto found = tensors.find(name);
   if (found == tensors.end())
-    return invalid("it has no tensor {}; it has {}", printable(name), names());
+    return invalid("it has no tensor {}; it has {}", printable(name), to_text(names()));
   const auto& [dtype, shape, data] = found->second;
+  const std::optional<IntegerType> integer = integer_type_of(dtype);
   const auto* known = std::find(kDtypes.begin() + 1, kDtypes.end(), dtype);
-  if (known == kDtypes.end() && dtype != "C64") {
-    return unsupported("tensor {} is {}; use a floating-point type, I8 or I32", printable(name),
+  if (known == kDtypes.end() && dtype != "C64" && !integer) {
+    return unsupported("tensor {} has the type {}, which truegemm cannot read", printable(name),
                        printable(dtype.substr(0, 20)));
   }
   const Type type = dtype == "C64" ? Type::c64 : static_cast<Type>(known - kDtypes.begin());
-  const Result<int64_t> needed = bytes_needed(shape, type);
+  const Result<int64_t> needed = bytes_needed(shape, integer ? integer->bytes : size_of(type));
   if (!needed.ok()) return invalid("tensor {}: {}", printable(name), needed.status().message());
   if (*needed != static_cast<int64_t>(data.size())) {
     return invalid("tensor {} has {} bytes, and its shape {} needs {}", printable(name),
                    data.size(), to_text(shape), *needed);
   }
+  if (integer) return array_of_integers(data, *integer, shape, raw);
   return Array{type, shape, {data.begin(), data.end()}};
 }
 
-std::string Safetensors::names() const {
-  std::string list;
-  for (const auto& [name, tensor] : tensors) {
-    if (list.size() > 200) return list + ", ...";
-    list += (list.empty() ? "" : ", ") + printable(name.substr(0, 100));
-  }
-  return list.empty() ? "none" : list;
+std::vector<std::string> Safetensors::names() const {
+  std::vector<std::string> all;
+  all.reserve(tensors.size());
+  for (const auto& [name, tensor] : tensors) all.push_back(name);
+  return all;
 }
 
 }  // namespace tg::diagnose

@@ -18,10 +18,10 @@ struct Safetensors {
   // The result points into `bytes`, which must outlive it.
   static Result<Safetensors> parse(std::string_view bytes);
 
-  Result<Array> array(const std::string& name) const;
+  // For `raw`, see array_of_integers().
+  Result<Array> array(const std::string& name, Type raw = Type::none) const;
 
-  // Lists the names of the first few tensors, for a message.
-  std::string names() const;
+  std::vector<std::string> names() const;
 
   std::map<std::string, std::string> metadata;
   std::map<std::string, Tensor> tensors;

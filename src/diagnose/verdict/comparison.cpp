@@ -32,8 +32,9 @@ Matrices matrices_of(const Array& array, bool left, bool transpose) {
 
 Compute full_precision(Type a, Type b, Type d) {
   if (is_integer(a) && is_integer(b) && is_integer(d)) return Compute::i32;
-  const bool f64_inputs = part_type(a) == Type::f64 && part_type(b) == Type::f64;
-  return f64_inputs && part_type(d) == Type::f64 ? Compute::f64 : Compute::f32;
+  // An array of 64-bit integers is read as i32 or as f64, depending on its values.
+  const auto is_wide = [](Type type) { return part_type(type) == Type::f64 || type == Type::i32; };
+  return is_wide(a) && is_wide(b) && part_type(d) == Type::f64 ? Compute::f64 : Compute::f32;
 }
 
 std::optional<Compute> cheaper_explanation(const Judge& judge, Gemm gemm) {
