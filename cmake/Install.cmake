@@ -32,7 +32,7 @@ install(TARGETS truegemm EXPORT truegemm)
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 install(FILES README.md CONTRIBUTING.md TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+install(DIRECTORY docs deploy TYPE DOC USE_SOURCE_PERMISSIONS)
 
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/truegemm)

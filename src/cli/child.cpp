@@ -91,8 +91,8 @@ bool reap(pid_t child, ChildExit& ending) {
 
 }  // namespace
 
-ChildExit run_child(const std::vector<std::string>& command,
-                    const std::function<bool()>& has_failed) {
+ChildExit run_child(const std::vector<std::string>& command, const ChildWatch& watch) {
+  const auto& [has_failed, tick] = watch;
   sigset_t all;
   sigset_t original;
   sigfillset(&all);
@@ -128,9 +128,10 @@ ChildExit run_child(const std::vector<std::string>& command,
   constexpr timespec kPollInterval{0, 100'000'000};
   for (bool ended = false; !ended;) {
     siginfo_t received{};
-    const int signal = sigtimedwait(&all, &received, has_failed ? &kPollInterval : nullptr);
+    const int signal = sigtimedwait(&all, &received, has_failed || tick ? &kPollInterval : nullptr);
     if (signal > 0 && signal != SIGCHLD) forward(received, child, witness);
     ended = reap(child, ending);
+    if (tick) tick();
     ending.job_failed = has_failed && has_failed();
     if (ending.job_failed) {
       end_descendants(not_of_job);

@@ -16,13 +16,16 @@ struct ChildExit {
   bool job_failed = false;  // Whether the job was ended because `has_failed` said so.
 };
 
+// Those that are set are called ten times a second while the program runs.
+struct ChildWatch {
+  // Once it returns true, the program and all the processes that it has started are ended.
+  std::function<bool()> has_failed;
+  std::function<void()> tick;
+};
+
 // Runs the program until it ends, and forwards the signals that were sent only to this process.
 // As with env, the command may start with assignments such as NAME=VALUE.
-//
-// If `has_failed` is given, it is polled. Once it returns true, the program and all the processes
-// that it has started are ended.
-ChildExit run_child(const std::vector<std::string>& command,
-                    const std::function<bool()>& has_failed = {});
+ChildExit run_child(const std::vector<std::string>& command, const ChildWatch& watch = {});
 
 // Returns the program's exit status. If a signal killed the program, this raises the same signal.
 int exit_like(const ChildExit& ending);

@@ -18,8 +18,9 @@ inline constexpr const char* kDefaultOut = "truegemm-out";
 struct RunOptions {
   std::map<std::string, std::string> settings;  // The environment variables that flags set.
   std::vector<std::string> command;
-  int error_status =
-      0;  // If it is not 0, the exit status of a run with a finding or with no check.
+  // If it is not 0, the exit status of a run with a finding or with no check.
+  int error_status = 0;
+  std::string metrics;
 };
 Outcome run(const RunOptions& options);
 

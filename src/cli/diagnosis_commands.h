@@ -27,6 +27,8 @@ Outcome diagnose_capture(const DiagnoseOptions& options);
 struct DoctorOptions {
   TrialOptions trials{.seconds = 30};
   bool reach = false;
+  bool health = false;
+  std::string metrics;
   std::vector<std::string> command;  // With --reach, the interpreter to test.
 };
 Outcome doctor(const DoctorOptions& options);

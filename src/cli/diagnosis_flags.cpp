@@ -42,8 +42,14 @@ void add_doctor(CLI::App& app, Command& chosen, const std::vector<std::string>& 
   DoctorOptions& options = bind(command, chosen, doctor);
   options.command = after_dashes;
   add_trial_flags(command, options.trials);
-  command.add_flag("--reach", options.reach,
+  CLI::Option* reach =
+      command.add_flag("--reach", options.reach,
                    "Instead, see whether truegemm reaches a Python's NumPy and PyTorch");
+  command.add_flag("--health", options.health,
+                   "Instead, check every core and GPU within 20 s, and print one line. It exits "
+                   "with 0 for good, 1 for bad and 2 for unknown")->excludes(reach);
+  command.add_option("--metrics", options.metrics,
+                     "Also write the outcome to this file, in Prometheus's text format")->excludes(reach);
   command.add_option("--out", options.trials.out,
                      "The folder for bug reports; with --reach, the one that the job will log to");
 }

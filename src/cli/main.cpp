@@ -28,6 +28,8 @@ void add_run(CLI::App& app, Command& chosen, const std::vector<std::string>& pro
   RunOptions& options = bind(command, chosen, run);
   options.command = program;
   add_error_status(command, options.error_status);
+  command.add_option("--metrics", options.metrics,
+                     "Keep this file up to date, in Prometheus's text format");
   for (const Setting& setting : setting_table()) {
     if (setting.flag.empty()) continue;
     const std::string flag(setting.flag);

@@ -7,7 +7,9 @@
 #include "cli/child.h"
 #include "cli/child_environment.h"
 #include "cli/commands.h"
+#include "cli/job_run.h"
 #include "diagnose/report/account.h"
+#include "diagnose/report/run_metrics.h"
 #include "platform/file.h"
 #include "platform/launcher.h"
 #include "platform/log.h"
@@ -18,54 +20,26 @@
 namespace tg::cli {
 namespace {
 
-// Returns the run's folder, and then those of its restarts. Each time torchrun restarts its
-// workers, they log to a new one.
-std::vector<std::filesystem::path> with_restarts(const std::filesystem::path& folder) {
-  // A worker may have made no call before it was restarted, so some numbers may be missing.
-  constexpr int kLongestGap = 100;
-  std::vector<std::filesystem::path> folders = {folder};
-  for (int restart = 1, last = 0; restart <= last + kLongestGap; ++restart) {
-    const std::filesystem::path path = text("{}-restart{}", folder.string(), restart);
-    if (std::error_code ignored; std::filesystem::exists(path, ignored)) {
-      folders.push_back(path);
-      last = restart;
-    }
-  }
-  return folders;
-}
-
 struct RunTotals {
   bool failed = false;  // Whether --fail ended a process.
   uint64_t faults = 0;
   bool checked = false;
 };
 
-// Reads what the run's processes recorded, and may print the summary. The earlier restarts are
-// read only with `every_restart`.
+// Reads what the run's processes recorded, and may print the summary.
 RunTotals conclude(const std::filesystem::path& folder, const Settings& settings,
-                   bool prints_summary, bool every_restart) {
-  const std::vector<std::filesystem::path> folders = with_restarts(folder);
-  RunTotals totals;
-  for (const std::filesystem::path& each : folders) {
-    const bool is_last = &each == &folders.back();
-    if (!is_last && !every_restart) continue;
-    const Result<Report> report = diagnose::read_resolved_run(each, settings.suppressions);
-    if (!report.ok()) {
-      say(report.status().message());
-      continue;
-    }
-    totals.faults += report->faults();
-    totals.checked = totals.checked || report->checked_anything();
-    if (!is_last || !prints_summary) continue;
-    totals.failed = report->total(Counter::failed) > 0;
-    if (each != folder) {
-      say(text("the workers were restarted; this is {}, and the earlier runs are beside it",
-               each.filename().string()));
-    }
-    say_warnings(report->warnings, false);
-    say(diagnose::closing_text(*report, each, settings.out, Style::of(STDERR_FILENO)));
+                   bool prints_summary) {
+  const Result<Report> report = diagnose::read_resolved_run(folder, settings.suppressions);
+  if (!report.ok()) {
+    say(report.status().message());
+    return {};
   }
-  return totals;
+  if (prints_summary) {
+    say_warnings(report->warnings, false);
+    say(diagnose::closing_text(*report, folder, settings.out, Style::of(STDERR_FILENO)));
+  }
+  return {prints_summary && report->total(Counter::failed) > 0, report->faults(),
+          report->checked_anything()};
 }
 
 // Returns the contents of the suppressions, once they are known to be valid. It also names them to
@@ -90,6 +64,23 @@ std::function<bool()> failure_watch(const std::filesystem::path& folder) {
   return [marked_at, before = marked_at()] { return marked_at() != before; };
 }
 
+// Runs the program, and meanwhile keeps the file of metrics up to date if there is one.
+Result<ChildExit> run_program(const RunOptions& options, const Settings& settings,
+                              const Result<std::filesystem::path>& folder) {
+  std::optional<diagnose::RunMetrics> metrics;
+  if (!options.metrics.empty()) {
+    if (!folder.ok()) return invalid("--metrics needs the run's folder; choose another --out");
+    TG_TRY(metrics.emplace(options.metrics, *folder).write(true));
+  }
+  ChildWatch watch;
+  if (folder.ok() && settings.fails_on_faults()) watch.has_failed = failure_watch(*folder);
+  if (metrics) watch.tick = [&] { metrics->write_if_due(); };
+  const ChildExit ending = run_child(options.command, watch);
+  if (const Status status = metrics ? metrics->write(false) : Status(); !status.ok())
+    say_once(status.message());
+  return ending;
+}
+
 }  // namespace
 
 Outcome run(const RunOptions& options) {
@@ -107,14 +98,16 @@ Outcome run(const RunOptions& options) {
   for (const std::string& warning : parsed.warnings) say(warning);
   Settings& settings = parsed.settings;
   if (settings.out.empty()) settings.out = kDefaultOut;
-  if (settings.run_id.empty()) settings.run_id = launcher_run_id();
+  const Result<std::string> suppressions = prepare_suppressions(settings);
+  TG_TRY(suppressions);
+  TG_TRY(add_preload());
+  std::optional<JobRun> job;
+  if (const std::string name = launcher_run_id(); settings.run_id.empty() && !name.empty())
+    settings.run_id = job.emplace(settings.out, name, options.command).id();
   // If a launcher starts `truegemm run` once for each rank, only rank 0 prints the summary.
   const bool prints_summary =
       settings.run_id.empty() || launcher_placement().rank == 0 || launcher_placement().ranks == 0;
   if (settings.run_id.empty()) settings.run_id = new_run_id();
-  const Result<std::string> suppressions = prepare_suppressions(settings);
-  TG_TRY(suppressions);
-  TG_TRY(add_preload());
 
   const auto folder = begin_run(settings, options.command);
   if (!folder.ok()) say(text("{}; findings go to stderr only", folder.status().message()));
@@ -125,16 +118,17 @@ Outcome run(const RunOptions& options) {
       static_cast<void>(replace_file(*folder / kSuppressionsName, *suppressions));
   }
 
-  const ChildExit ending =
-      run_child(options.command,
-                folder.ok() && settings.fails_on_faults() ? failure_watch(*folder) : nullptr);
+  const Result<ChildExit> ran = run_program(options, settings, folder);
+  if (job) job->note_end();
+  TG_TRY(ran);
+  const ChildExit& ending = *ran;
   if (ending.start_error != 0) {
     say(text("cannot run {}: {}", options.command[0], std::strerror(ending.start_error)));
     return exit_like(ending);
   }
   const bool judges = options.error_status != 0;
   const RunTotals totals = folder.ok() && (prints_summary || judges)
-                               ? conclude(*folder, settings, prints_summary, judges)
+                               ? conclude(*folder, settings, prints_summary)
                                : RunTotals();
   // --fail may have ended a worker, whose parent then exited with another status.
   if (totals.failed || ending.job_failed) return kFailStatus;

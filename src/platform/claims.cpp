@@ -28,16 +28,31 @@ std::optional<int64_t> Claims::take_one_of(std::string_view name, int64_t most) 
   return std::nullopt;
 }
 
+bool Claims::is_any_taken(std::string_view prefix) const { return !starting_with(prefix).empty(); }
+
+int64_t Claims::changed_ns() const { return modified_ns(folder_); }
+
+void Claims::give_back(std::string_view name) const {
+  if (!folder_.empty()) unlink(text("{}/{}", folder_, name).c_str());
+}
+
 void Claims::give_back(std::string_view name, int64_t number) const {
-  if (!folder_.empty()) unlink(text("{}/{}-{}", folder_, name, number).c_str());
+  give_back(text("{}-{}", name, number));
 }
 
 void Claims::give_back_all(std::string_view prefix) const {
+  for (const std::string& name : starting_with(prefix)) give_back(name);
+}
+
+std::vector<std::string> Claims::starting_with(std::string_view prefix) const {
+  std::vector<std::string> names;
   std::error_code error;
   for (std::filesystem::directory_iterator it(folder_, error), end; !error && it != end;
        it.increment(error)) {
-    if (it->path().filename().string().starts_with(prefix)) unlink(it->path().c_str());
+    if (std::string name = it->path().filename(); name.starts_with(prefix))
+      names.push_back(std::move(name));
   }
+  return names;
 }
 
 }  // namespace tg

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tg {
 
@@ -19,6 +20,10 @@ class Claims {
   // Returns whether this is the run's first claim of the name.
   bool take(std::string_view name) const;
   bool is_taken(std::string_view name) const;
+  bool is_any_taken(std::string_view prefix) const;
+  void give_back(std::string_view name) const;
+  // Returns when a claim was last taken or given back, since the Unix epoch.
+  int64_t changed_ns() const;
 
   // Takes one of `most` numbered claims of the name, and returns its number.
   std::optional<int64_t> take_one_of(std::string_view name, int64_t most) const;
@@ -28,6 +33,8 @@ class Claims {
   void give_back_all(std::string_view prefix) const;
 
  private:
+  std::vector<std::string> starting_with(std::string_view prefix) const;
+
   std::string folder_;
 };
 

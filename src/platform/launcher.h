@@ -1,4 +1,4 @@
-// What torchrun, mpirun or Slurm tells a process about its job.
+// What a launcher, such as torchrun, mpirun or Slurm, tells a process about its job.
 #pragma once
 
 #include <string>
@@ -12,12 +12,16 @@ struct Placement {
 
 Placement launcher_placement();
 
-// Returns a name that all the processes of one launch share, and that no other launch has. It is
+// Returns a name that all the processes of one launch share. A later launch may have it too. It is
 // empty if the launcher provides nothing to make one from.
 std::string launcher_run_id();
 
-// Returns the suffix of a run's name after torchrun has restarted its workers, such as "-restart2".
-// It is empty before the first restart.
-std::string restart_suffix();
+// Returns how often torchrun has restarted its workers because one on this host failed.
+int elastic_restarts();
+// Returns a name that one of torchrun's workers shares with its restarts, or else an empty one.
+std::string elastic_worker();
+
+// Returns a short hash that is the same on every host and in every release.
+std::string stable_digest(std::string_view words);
 
 }  // namespace tg

@@ -20,6 +20,20 @@ constexpr std::string_view kRepeatsPrefix = "repeats_of_call_";
 
 }  // namespace
 
+uint64_t packed_gpu_address(std::string_view address) {
+  std::string digits = text("1{}", address);
+  std::erase_if(digits, [](char c) { return c == ':' || c == '.'; });
+  return std::strtoull(digits.c_str(), nullptr, 16);
+}
+
+std::string unpacked_gpu_address(uint64_t packed) {
+  std::string address = text("{:X}", packed).substr(1);
+  if (address.size() < 9) return "";
+  address.insert(address.size() - 1, ".");
+  address.insert(address.size() - 4, ":");
+  return address.insert(address.size() - 7, ":");
+}
+
 Counts::Counts() {
   Entry* entry = in_memory_.data();
   const auto append = [&](std::string_view name) {

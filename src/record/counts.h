@@ -39,6 +39,10 @@ enum class Counter : uint8_t {
   run_ns,
   gpu_processes,  // It is 1 if the process has loaded CUDA's driver.
   suppressed,
+  // These are not sums. They describe the process, if that has changed since its log began.
+  late_rank,
+  late_ranks,
+  only_gpu,  // See Recorder::note_gpu().
   // The rest are for --ops. The first counts all operators, and the next three some of those.
   operators_scanned,
   operators_verified,
@@ -46,7 +50,7 @@ enum class Counter : uint8_t {
   operators_unjudged,
   left_to_operators  // The calls whose NaN or Inf is no finding, because --ops follows it.
 };
-inline constexpr std::array<std::string_view, 21> kCounterNames = {"calls",
+inline constexpr std::array<std::string_view, 24> kCounterNames = {"calls",
                                                                    "routed",
                                                                    "graph_replays",
                                                                    "cleared",
@@ -61,12 +65,18 @@ inline constexpr std::array<std::string_view, 21> kCounterNames = {"calls",
                                                                    "seen_ns",
                                                                    "run_ns",
                                                                    "gpu_processes",
-                                                                   "suppressed",
+                                                                   "suppressed", "late_rank", "late_ranks", "only_gpu",
                                                                    "operators_scanned",
                                                                    "operators_verified",
                                                                    "operators_repeated",
                                                                    "operators_unjudged",
                                                                    "left_to_operators"};
+
+// Counter::only_gpu holds a PCI address such as "0000:3B:00.0" as the number 0x100003B000.
+inline constexpr uint64_t kSeveralGpus = 1;
+uint64_t packed_gpu_address(std::string_view address);
+// Returns an empty address for a process that used no GPU, or several.
+std::string unpacked_gpu_address(uint64_t packed);
 
 class Counts {
  public:

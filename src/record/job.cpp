@@ -114,11 +114,14 @@ std::optional<BlamedHardware> hardware_to_blame(const Report& report) {
 
 std::vector<int> missing_ranks(const Report& report) {
   std::set<int> present;
-  int expected = 0;
+  // An elastic job may have shrunk, so the process that started last gives its size.
+  std::pair<int64_t, int> last = {INT64_MIN, 0};
   for (const ProcessId& process : report.processes) {
     present.insert(process.rank);
-    expected = std::max(expected, process.ranks);
+    const int64_t started = process.started_ns == 0 ? 0 : process.started_ns - process.trusted_lead_ns();
+    if (process.ranks > 0) last = std::max(last, {started, process.ranks});
   }
+  const int expected = last.second;
   std::vector<int> missing;
   for (int rank = 0; rank < expected && missing.size() < kMostMissingListed; ++rank) {
     if (!present.contains(rank)) missing.push_back(rank);

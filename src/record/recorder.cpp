@@ -70,6 +70,7 @@ Status Recorder::open_files(const Settings& settings) {
     const Result<bool> created = create_file(stem + kCountsSuffix, "");
     TG_TRY(created);
     if (!*created) continue;
+    process_.started_ns = wall_clock_ns();
     process_.clock_lead_ns = clock_lead_ns(stem + kCountsSuffix);
     TG_TRY(counts_.keep_in(stem + kCountsSuffix));
     TG_TRY(replace_file(stem + kLogSuffix, json_line(process_)));
@@ -77,6 +78,22 @@ Status Recorder::open_files(const Settings& settings) {
     stem_ = stem;
     return {};
   }
+}
+
+// Ray and Lightning give a process its rank only once it is running, which may be after a call.
+ProcessId Recorder::note_placement() {
+  ProcessId process = process_;
+  const Placement now = launcher_placement();
+  if (now.ranks == 0 || (now.rank == process.rank && now.ranks == process.ranks)) return process;
+  counts_.set(Counter::late_rank, process.rank = now.rank);
+  counts_.set(Counter::late_ranks, process.ranks = now.ranks);
+  return process;
+}
+
+void Recorder::note_gpu(const std::string& address) {
+  const uint64_t own = packed_gpu_address(address);
+  const uint64_t known = counts_.get(Counter::only_gpu);
+  counts_.set(Counter::only_gpu, known == 0 || known == own ? own : kSeveralGpus);
 }
 
 void Recorder::warn(const Status& status) {
@@ -100,6 +117,7 @@ void Recorder::note_problem(const Gemm& gemm, const char* routine, std::string_v
     uint64_t held = slot.load(std::memory_order_relaxed);
     if (held == hash) return;
     if (held != 0 || !slot.compare_exchange_strong(held, hash)) continue;
+    note_placement();
     std::string line =
         text("truegemm bench{}{}", bench_flags(gemm, 0), p.memory == Memory::host ? " --cpu" : "");
     if (const Fill fill = with_column_major_d(p).d.fill; fill != Fill::full)
@@ -184,8 +202,9 @@ void Recorder::list(const Finding& finding) {
 void Recorder::print_incident(const Finding& finding) {
   int& printed = quotas_[index_of(finding.fault.kind)].printed;
   if (printed == kMostPrinted) return;
+  const ProcessId process = note_placement();
   const std::string message =
-      finding_text(finding, process_.rank != 0 ? &process_ : nullptr, Style::of(STDERR_FILENO)) +
+      finding_text(finding, process.rank != 0 ? &process : nullptr, Style::of(STDERR_FILENO)) +
       (++printed == kMostPrinted ? "\nMore findings of this kind will be counted, but not printed."
                                  : "");
   // A program that clears its findings has asked to see the next one, whatever the run has printed.
@@ -211,6 +230,7 @@ void Recorder::record(Finding& finding, const ShapeKey& problem, const Capture* 
   }
   const bool lists = would_list(finding, begins_incident);
   if (lists) {
+    note_placement();
     name_files(finding, capture != nullptr && capture->is_useful());
     // The finding's line is written first, because its capture and history take far longer.
     if (!stem_.empty() && finding.may_recover && held_back_.empty())

@@ -37,6 +37,9 @@ class Recorder {
   // the path of the program's BLAS, or empty if the call was not one of a BLAS.
   void note_problem(const Gemm& gemm, const char* routine, std::string_view library);
 
+  // Takes the PCI address of a GPU that the process uses. Only one thread at a time may call it.
+  void note_gpu(const std::string& address);
+
   // Returns false if record() will only count the finding, which spares the caller some work.
   bool may_list(const Finding& finding) const;
   // Returns a mask with a bit set for each Kind whose quota of captures is not used up.
@@ -82,6 +85,7 @@ class Recorder {
   };
 
   Status open_files(const Settings& settings);
+  ProcessId note_placement();
   void warn(const Status& status);
   bool would_list(const Finding& finding, bool begins_incident) const;
   bool claim_file(std::string_view name, const Finding& finding, int64_t most);

@@ -21,6 +21,8 @@ struct ProcessId {
   std::string host;
   int ranks = 0;              // The number of ranks in the job, or 0 if its launcher did not say.
   int64_t clock_lead_ns = 0;  // How far this process's clock is ahead of the file system's.
+  int64_t started_ns = 0;     // When it made its first call, or 0 if that was not recorded.
+  std::string gpu;            // The PCI address of the GPU that it used, if it used just one.
 
   // Returns that lead, or 0 if it is too small to be told from the error of measuring it.
   int64_t trusted_lead_ns() const {

@@ -51,6 +51,9 @@ struct ProcessCounts {
   std::map<uint64_t, uint64_t> repeats;  // By call.
 
   uint64_t& of(Kind kind) { return totals[std::string(name(kind))]; }
+  uint64_t of(Counter counter) {
+    return totals[std::string(kCounterNames[static_cast<size_t>(counter)])];
+  }
 };
 
 // Appends the log's findings to `findings`, and returns the process that wrote it.
@@ -116,8 +119,13 @@ void share_out_unlisted(std::span<TimedFinding> listed, ProcessCounts counts) {
 void read_process(const fs::path& path, ProcessCounts counts, Report& report,
                   std::vector<TimedFinding>& timeline) {
   std::vector<Finding> findings;
-  const std::optional<ProcessId> process = read_log(path, report, findings);
+  std::optional<ProcessId> process = read_log(path, report, findings);
   if (!process) return;
+  if (const uint64_t ranks = counts.of(Counter::late_ranks); ranks > 0 && ranks <= INT32_MAX) {
+    process->ranks = static_cast<int>(ranks);
+    process->rank = static_cast<int>(counts.of(Counter::late_rank) % ranks);
+  }
+  process->gpu = unpacked_gpu_address(counts.of(Counter::only_gpu));
   report.processes.push_back(*process);
   read_layer_nan(fs::path(path).replace_extension(kLayersSuffix), *process, report);
   std::error_code ignored;
@@ -225,6 +233,21 @@ Result<Report> read_run(const fs::path& folder) {
   std::ranges::stable_sort(report.layer_nans, {}, [](const LayerNan& nan) {
     return nan.seen_ns - nan.process.trusted_lead_ns();
   });
+  return report;
+}
+
+std::vector<fs::path> find_process_logs(const fs::path& folder) {
+  std::vector<fs::path> logs = entries_of(folder);
+  std::erase_if(logs, [](const fs::path& entry) { return entry.extension() != kLogSuffix; });
+  return logs;
+}
+
+Report read_one_process(const fs::path& log) {
+  Report report;
+  std::vector<TimedFinding> timeline;
+  read_process(log, read_counts(fs::path(log).replace_extension(kCountsSuffix), report), report,
+               timeline);
+  for (TimedFinding& entry : timeline) report.findings.push_back(std::move(entry.found));
   return report;
 }
 

@@ -46,6 +46,9 @@ Result<std::filesystem::path> find_run(const std::filesystem::path& folder);
 
 Result<Report> read_run(const std::filesystem::path& folder);
 
+std::vector<std::filesystem::path> find_process_logs(const std::filesystem::path& folder);
+Report read_one_process(const std::filesystem::path& log);
+
 // Adds the profiles of all the run's processes to the report.
 void read_profile(const std::filesystem::path& folder, Report& report);
 

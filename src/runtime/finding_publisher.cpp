@@ -8,7 +8,6 @@
 
 #include "platform/file.h"
 #include "platform/jump_safe_lock.h"
-#include "platform/launcher.h"
 #include "platform/log.h"
 #include "platform/process.h"
 #include "record/run_folder.h"
@@ -21,12 +20,9 @@ namespace {
 std::atomic<int> followed_threads = 0;
 thread_local bool is_followed = false;
 
-// The marker goes in the folder that `truegemm run` made, which a restarted worker does not log to.
 void mark_job_as_failed(const Settings& settings) {
   if (settings.out.empty()) return;
-  const std::string run =
-      settings.run_id.substr(0, settings.run_id.size() - restart_suffix().size());
-  static_cast<void>(replace_file(text("{}/{}/{}", settings.out, run, kFailMarker), ""));
+  static_cast<void>(replace_file(text("{}/{}/{}", settings.out, settings.run_id, kFailMarker), ""));
 }
 
 Suppressions suppressions_in(const std::string& path) {

@@ -43,6 +43,7 @@ Result<GpuContext*> GpuContexts::current() {
   // first.
   std::atexit(at_exit_);
   context.device = &owner;
+  users_.recorder.note_gpu(owner.properties().address);
   context.errors = std::make_unique<GpuErrors>(owner);
   set_up_checks(context);
   if (settings_.fast && can_route_on(owner.properties())) set_up_routing(context);

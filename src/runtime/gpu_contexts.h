@@ -47,6 +47,7 @@ class GpuContexts {
     CallTimer& timer;
     Collector& collector;
     Tuning& tuning;
+    Recorder& recorder;
   };
 
   // `at_exit` runs when the process exits, while the GPU's driver still works.

@@ -28,7 +28,7 @@ const Settings& process_settings() {
     }
     std::string& run_id = parsed.settings.run_id;
     if (run_id.empty()) run_id = launcher_run_id();
-    run_id = (run_id.empty() ? new_run_id() : run_id) + restart_suffix();
+    if (run_id.empty()) run_id = new_run_id();
     return new Settings(parsed.settings);
   }();
   return settings;
@@ -60,7 +60,7 @@ Runtime::Runtime(Settings settings, bool forked)
       layer_search_(publisher_),
       collector_(std::bind_front(&Reporter::collect, &reporter_),
                  [this] { gpu_contexts_.report_errors(); }),
-      gpu_contexts_(settings_, {policy_, publisher_, timer_, collector_, tuning_}, drain_at_exit),
+      gpu_contexts_(settings_, {policy_, publisher_, timer_, collector_, tuning_, recorder_}, drain_at_exit),
       sampler_(policy_, recorder_.counts(), gpu_contexts_),
       selector_(settings_, tuning_, gpu_contexts_, recorder_.counts()),
       checker_(settings_, policy_, publisher_, seed_),

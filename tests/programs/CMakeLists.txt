@@ -16,8 +16,10 @@ add_library(stand_in_cublas SHARED stand_in_cublas.cpp)
 
 # It has a folder of its own, so that no other test can take it for the real driver.
 add_library(stand_in_cuda SHARED stand_in_cuda.cpp fatbin.cpp)
+add_library(nvidia-ml SHARED stand_in_nvml.c)
+set_target_properties(stand_in_cuda PROPERTIES OUTPUT_NAME cuda)
 set_target_properties(
-  stand_in_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+  stand_in_cuda nvidia-ml PROPERTIES SOVERSION 1
                            LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand_in_driver)
 
 add_executable(blas_client blas_client.cpp)
@@ -43,7 +45,7 @@ target_link_libraries(host_client PRIVATE hooked_blas pthread)
 add_custom_target(test_programs)
 add_dependencies(test_programs blas_client cublas_client api_client faulty_cublas many_calls
                  dlsym_client dlsym_wrapper faulty_cublas_alone bad_core gpu_client host_client
-                 faulty_cublaslt faulty_lapack)
+                 faulty_cublaslt faulty_lapack nvidia-ml)
 
 if(TRUEGEMM_NVTX_DIR)
   add_library(nvtx_tool MODULE nvtx_tool.c)

@@ -1,5 +1,6 @@
 """Runs programs under the built truegemm, as a user would."""
 
+import contextlib
 import importlib.util
 import json
 import os
@@ -7,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +42,17 @@ def execute(*command, env=None, **options):
         check=False,
         **options,
     )
+
+
+def wait_until(attempt, seconds=60):
+    """Returns the first result that is true. A server that does not answer yet is tried again."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError):
+            if result := attempt():
+                return result
+        time.sleep(0.1)
+    raise TimeoutError(f"nothing happened in {seconds} s")
 
 
 # This is the user's own interpreter, since the tests' environment has no PyTorch.

@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import sys
+from functools import partial
 
 import pytest
-from conftest import FAULTY_BLAS, PROGRAMS, ROOT, TRUEGEMM, execute
+from conftest import FAULTY_BLAS, PROGRAMS, ROOT, TRUEGEMM, execute, needs_pytorch
 
 CLIENT = PROGRAMS / "blas_client"
 SECOND = 1_000_000_000
@@ -28,11 +30,103 @@ def test_a_slurm_step_is_one_run_and_a_restart_another(work):
     assert (again["run"], again["calls"]) == ("slurm-77.0-restart1", 1)
 
 
-def test_workers_that_torchrun_restarts_make_another_run(work):
-    run = work.run(["sh", "-c", f"{CLIENT} flood; TORCHELASTIC_RESTART_COUNT=1 {CLIENT} once"])
-    assert (run.report["run"].endswith("-restart1"), run.report["calls"]) == (True, 1)
-    assert "1 call, 1 checked" in run.stderr
-    assert len(list(work.out.iterdir())) == 2
+def elastic(rank, ranks=2, restarts=0, launch="first"):
+    return {
+        "RANK": rank,
+        "LOCAL_RANK": 0,
+        "WORLD_SIZE": ranks,
+        "TORCHELASTIC_RUN_ID": "job",
+        "TORCHELASTIC_RESTART_COUNT": restarts,
+        "TORCHELASTIC_ERROR_FILE": f"/logs/{launch}-{rank}/attempt_{restarts}/0/error.json",
+    }
+
+
+def runs_in(work):
+    """Returns the ranks of each run's processes, in the order of the runs' names."""
+    reports = [execute(TRUEGEMM, "report", each, "--json") for each in sorted(work.out.iterdir())]
+    return [sorted(p["rank"] for p in json.loads(each.stdout)["processes"]) for each in reports]
+
+
+@pytest.mark.parametrize("launchers", [(slurm, slurm), (elastic, partial(elastic, launch="next"))])
+def test_a_second_command_of_the_same_job_is_another_run(work, launchers):
+    for launcher, fault, status in zip(launchers, ("block", ""), (9, 0), strict=True):
+        for rank in (1, 0):
+            env = launcher(rank) | {"FAULT": fault}
+            work.run([CLIENT, "once"], "--error-exitcode", 9, env=env, status=status)
+    assert runs_in(work) == [[0, 1], [0, 1]]
+
+
+def test_a_command_that_only_one_rank_ran_is_a_run_of_its_own(work):
+    work.run(["sh", "-c", f"{CLIENT} once"], env=slurm(1))
+    for rank in (0, 1):
+        work.run(["env", f"SHARD={rank}", CLIENT, "once"], env=slurm(rank))
+    assert runs_in(work) == [[1], [0, 1]]
+
+
+def test_ranks_that_run_different_programs_at_once_are_one_run(work):
+    other = f"env -u TRUEGEMM_RUN_ID SLURM_PROCID=1 {TRUEGEMM} run {CLIENT} once"
+    work.run(["sh", "-c", f"{CLIENT} once; {other}"], env=slurm(0))
+    assert runs_in(work) == [[0, 1]]
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_a_restart_that_only_one_host_counts_keeps_the_job_together(work, order):
+    for rank in order:
+        work.run([CLIENT, "once"], env=elastic(rank))
+    for rank in order:
+        report = work.run([CLIENT, "once"], env=elastic(rank, restarts=rank)).report
+    assert (runs_in(work), report["missing_ranks"]) == ([[0, 0, 1, 1]], [])
+
+
+def test_a_job_that_shrinks_misses_no_rank(work):
+    first, second = "RANK=0 WORLD_SIZE=4", "RANK=0 WORLD_SIZE=1 TORCHELASTIC_RESTART_COUNT=1"
+    run = work.run(["sh", "-c", f"{first} {CLIENT} once; {second} {CLIENT} once"])
+    assert (runs_in(work), run.report["missing_ranks"]) == ([[0, 0]], [])
+
+
+@needs_pytorch
+def test_the_real_torchrun_restarts_within_a_run_and_reuses_its_id_in_another(work):
+    worker = f'{CLIENT} once && sleep 1 && [ "$RANK$TORCHELASTIC_RESTART_COUNT" != "$0" ]'
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
+    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--rdzv-id=same"]
+    torchrun += ["--local-addr=127.0.0.1", "--max-restarts=1", "--"]
+    for failing in ("10", "99"):
+        done = execute(*torchrun, TRUEGEMM, "run", "--out", work.out, "sh", "-c", worker, failing)
+        assert done.returncode == 0, done.stderr
+    assert runs_in(work) == [[0, 0, 1, 1], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("variables", "rank"),
+    [
+        ("NODE_RANK=0 LOCAL_RANK=3 WORLD_SIZE=8 SLURM_PROCID=0", 3),
+        ("NODE_RANK=1 LOCAL_RANK=3 WORLD_SIZE=8 SLURM_NNODES=2", 7),
+        ("NODE_RANK=2 LOCAL_RANK=1 WORLD_SIZE=8 CUDA_VISIBLE_DEVICES=0,1", 5),
+        ("JOB_COMPLETION_INDEX=6", 6),
+    ],
+)
+def test_the_ranks_of_lightning_and_kubernetes(work, variables, rank):
+    work.run(["env", *variables.split(), CLIENT, "once"])
+    assert runs_in(work) == [[rank]]
+
+
+def test_an_indexed_job_of_kubernetes_is_one_run(work):
+    for index in (1, 0):
+        env = {"JOB_COMPLETION_INDEX": index, "HOSTNAME": f"train-{index}"}
+        report = work.run([CLIENT, "once"], env=env).report
+    assert (report["run"], runs_in(work)) == ("job-train", [[0, 1]])
+
+
+def test_a_rank_that_is_set_after_the_first_call_as_ray_does(work):
+    source = """
+        import os, numpy as np
+        np.ones((20, 20)) @ np.ones((20, 20))
+        os.environ.update(RANK="2", WORLD_SIZE="3")
+        np.ones((30, 30)) @ np.ones((30, 30))
+        os._exit(0)
+    """
+    report = work.run(work.script(source)).report
+    assert (runs_in(work), report["missing_ranks"]) == ([[2]], [0, 1])
 
 
 @pytest.mark.skipif(not shutil.which("mpicc"), reason="there is no MPI")

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "bench/case.h"
+#include "core/text_lines.h"
 #include "platform/file.h"
 #include "select/choose.h"
 #include "select/router.h"
@@ -93,6 +94,24 @@ TEST_F(Saved, AWriteCutShortAnywhereLosesOnlyItself) {
     ASSERT_NE(file.nearest(entry(1000).key), nullptr) << kept;
     ASSERT_EQ(file.nearest(entry(10).key) != nullptr, kept + 1 >= first_end) << kept;
     ASSERT_EQ(file.nearest(entry(100).key), nullptr) << kept;
+  }
+}
+
+TEST_F(Saved, AFileThatASpreadsheetSavedIsAddedToInItsOwnForm) {
+  must(TuningFile(path).add(entry(10)));
+  std::string saved = must(read_file(path, kMiB));
+  std::ranges::replace(saved, ',', ';');
+  saved.replace(saved.find(";1;2;best\n"), 10, ";1,5;2;best;a note");
+  saved = "\xef\xbb\xbf" + saved.replace(saved.find('\n'), 1, ";comment\r\n");
+  for (const std::string& contents : {saved, encoded_like("\xff\xfe", saved)}) {
+    must(replace_file(path, contents));
+    must(TuningFile(path).add(entry(100)));
+    EXPECT_TRUE(must(read_file(path, kMiB)).starts_with(contents));
+    const TuningFile file(path);
+    EXPECT_TRUE(file.notes().empty());
+    ASSERT_NE(file.nearest(entry(100).key), nullptr);
+    ASSERT_NE(file.nearest(entry(10).key), nullptr);
+    EXPECT_EQ(file.nearest(entry(10).key)->us, 1.5);
   }
 }
 
