@@ -65,10 +65,8 @@ class _TorchImportHook:
                 _name_every_model()
             except Exception as error:
                 if sys.stderr is not None:  # Otherwise print() would write to stdout.
-                    print(
-                        f"truegemm: layers go unnamed, or operators unfollowed: {error!r}",
-                        file=sys.stderr,
-                    )
+                    also = ", and operators unfollowed" if os.environ.get("TRUEGEMM_OPS") else ""
+                    print(f"truegemm: layers go unnamed{also}: {error!r}", file=sys.stderr)
 
         spec.loader.exec_module = execute_and_hook  # type: ignore[method-assign]
         return spec

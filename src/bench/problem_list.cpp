@@ -120,8 +120,10 @@ Result<ProblemList> ProblemListReader::finish() {
   for (const std::string& warning : list.warnings) lines += warning + "\n";
   if (!lines.empty()) return invalid("{}{} has no problem that can be run", lines, file_name_);
   if (is_shapes) return invalid("{} has no problem under its header", file_name_);
-  return invalid("{} has no header line with columns m, n and k, and is in no other known format. "
-                 "These are read:\n{}", file_name_, kFormats);
+  return invalid(
+      "{} has no header line with columns m, n and k, and is in no other known format. "
+      "These are read:\n{}",
+      file_name_, kFormats);
 }
 
 Result<ProblemList> parse_problem_list(std::string_view contents, const std::string& file_name) {

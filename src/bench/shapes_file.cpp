@@ -109,13 +109,13 @@ Result<Case> ShapesReader::case_in(const std::vector<std::string>& cells) const 
 Result<std::optional<Case>> ShapesReader::read(const TextLine& line) {
   // Splitting every line of a long log in four ways would take most of the time to read it.
   if (!has_header() && line.text.find_first_of(",;\t|") == std::string_view::npos)
-    return std::nullopt;
+    return std::optional<Case>();
   std::optional<CsvRow> row = csv_.read(line);
   if (!row || !csv_.has_started() || row->cells == header_ || is_rule(line.text))
-    return std::nullopt;
+    return std::optional<Case>();
   if (!has_header()) {
     TG_TRY(take_header(std::move(row->cells)));
-    return std::nullopt;
+    return std::optional<Case>();
   }
   const auto named = std::find_if(fields_.rbegin(), fields_.rend(), [](const std::string& field) {
     return !field.empty() && field != kIgnored;

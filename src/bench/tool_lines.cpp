@@ -44,7 +44,8 @@ Read read_tunable_op(const TextLine& line, Notes& notes) {
       (contains(start, "BatchedTunableOp") && !sizes[6].matched))
     return invalid("it is cut off, or its sizes are not of the form tn_64_64_64_ld_64_64_64");
   if (!rest.empty()) notes.push_back(text("it is timed without '{}', which is not known", rest));
-  const bool has_bias = contains(start, "BiasTunableOp") || (sizes[11].matched && sizes[11] != "None");
+  const bool has_bias =
+      contains(start, "BiasTunableOp") || (sizes[11].matched && sizes[11] != "None");
   const std::string scale = sizes[10] == "1" ? "2" : "";
   return read_as(Case::of({{"type", op[1]},
                            {"b_type", op[2]},
@@ -65,7 +66,7 @@ Read read_tunable_op(const TextLine& line, Notes& notes) {
 
 Read read_sizes_without_operation(const TextLine& line, Notes& /*notes*/) {
   const std::string_view next = line.text.substr(4, 1);
-  if (next.empty() || std::isdigit(static_cast<unsigned char>(next[0])) == 0) return std::nullopt;
+  if (next.empty() || std::isdigit(static_cast<unsigned char>(next[0])) == 0) return std::optional<Case>();
   return invalid("it names no operation such as GemmTunableOp_float_NN");
 }
 
@@ -120,12 +121,12 @@ Read read_command(const TextLine& line, Notes& notes) {
   std::vector<std::string_view> words = words_of(line.text);
   words.erase(words.begin(), words.begin() + (words[0] == "truegemm" ? 2 : 1));
   if (words.empty() || !is_flag(words[0]) || words[0].find_first_not_of('-') == kNone)
-    return std::nullopt;
+    return std::optional<Case>();
   Flags flags;
   bool on_host = false;
   for (size_t i = 0; i < words.size(); ++i) {
     const std::string_view word = words[i];
-    if (word == "--help" || word == "-h" || word == "--version") return std::nullopt;
+    if (word == "--help" || word == "-h" || word == "--version") return std::optional<Case>();
     if (word == "\\") return invalid("it is cut off after a backslash");
     if (!is_flag(word)) {
       // In "2> log", the number is the shell's.
@@ -146,8 +147,10 @@ Read read_command(const TextLine& line, Notes& notes) {
   TG_TRY(made);
   made->on_host = on_host;
   // A run's line ends with a comment such as "# dgemm in /usr/lib/libblas.so.3".
-  const std::string_view comment = line.text.substr(std::min(line.text.find(" # "), line.text.size()));
-  if (const size_t in = comment.find(' ', 3); in != kNone && comment.substr(in).starts_with(" in ")) {
+  const std::string_view comment =
+      line.text.substr(std::min(line.text.find(" # "), line.text.size()));
+  if (const size_t in = comment.find(' ', 3);
+      in != kNone && comment.substr(in).starts_with(" in ")) {
     made->routine = comment.substr(3, in - 3);
     made->library = comment.substr(in + 4);
   }
@@ -158,7 +161,7 @@ Read read_command(const TextLine& line, Notes& notes) {
 Read read_profile_line(const TextLine& line, Notes& notes) {
   constexpr std::string_view kResults[] = {"call_count", "solution_Name", "kernel_name"};
   const std::string_view map = line.text.substr(0, line.text.find('}'));
-  if (!contains(map, "matmul")) return std::nullopt;
+  if (!contains(map, "matmul")) return std::optional<Case>();
   if (map.size() == line.text.size()) return invalid("it is cut off before its closing brace");
   std::string unquoted(map);
   std::erase_if(unquoted, [](char c) { return c == '"' || c == '\''; });
@@ -177,13 +180,15 @@ Read read_profile_line(const TextLine& line, Notes& notes) {
 Read read_trace_line(const TextLine& line, Notes& /*notes*/) {
   const std::string whole = lower_case(line.text);
   // The log of API calls has the same functions, with addresses in place of the descriptions.
-  if (!contains(whole, "adesc=[")) return std::nullopt;
+  if (!contains(whole, "adesc=[")) return std::optional<Case>();
   bool is_whole = true;
   const auto description = [&](std::string_view name) {
     const size_t start = whole.find(text("{}desc=[", name));
     const size_t end = whole.find(']', start);
     is_whole &= end != kNone;
-    return end == kNone ? "" : " " + whole.substr(start + name.size() + 6, end - start - name.size() - 6);
+    return end == kNone
+               ? ""
+               : " " + whole.substr(start + name.size() + 6, end - start - name.size() - 6);
   };
   const auto field = [](const std::string& of, std::string_view name) -> std::string {
     const size_t key = of.find(text(" {}=", name));

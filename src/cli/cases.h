@@ -1,7 +1,7 @@
 // Reads the problems that the options of `bench` and `tune` name.
 #pragma once
 
-#include "bench/case.h"
+#include "bench/bench_flags.h"
 #include "cli/commands.h"
 
 namespace tg::cli {

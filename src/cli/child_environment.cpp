@@ -50,8 +50,7 @@ Status add_preload() {
 
 Result<std::filesystem::path> begin_run(const Settings& settings,
                                         const std::vector<std::string>& command) {
-  Result<std::filesystem::path> folder =
-      make_run_folder(settings.out, settings.run_id, command);
+  Result<std::filesystem::path> folder = make_run_folder(settings.out, settings.run_id, command);
   set_variable("TRUEGEMM_OUT", folder.ok() ? folder->parent_path() : "");
   set_variable("TRUEGEMM_RUN_ID", settings.run_id);
   set_variable("TRUEGEMM_QUIET_EXIT", folder.ok() ? "1" : "0");

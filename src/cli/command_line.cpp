@@ -8,7 +8,7 @@ namespace tg::cli {
 namespace {
 
 bool run_option_takes_value(const std::string& flag) {
-  return flag == "--error-exitcode" ||
+  return flag == "--error-exitcode" || flag == "--metrics" ||
          std::ranges::any_of(setting_table(), [&](const Setting& setting) {
            return setting.flag == flag && !std::holds_alternative<bool Settings::*>(setting.field);
          });

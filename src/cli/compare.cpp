@@ -64,7 +64,8 @@ Outcome compare(const CompareOptions& options) {
         "usage: truegemm compare A B RESULT [RESULT], or compare --reference REFERENCE RESULT "
         "[RESULT]");
   }
-  const Result<Type> type = options.type.empty() ? Type::none : bench::type_named("--type", options.type);
+  const Result<Type> type =
+      options.type.empty() ? Type::none : bench::type_named("--type", options.type);
   TG_TRY(type);
   const Result<std::vector<d::Array>> arrays = read_arrays(files, inputs, *type);
   TG_TRY(arrays);

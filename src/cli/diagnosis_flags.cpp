@@ -44,12 +44,16 @@ void add_doctor(CLI::App& app, Command& chosen, const std::vector<std::string>& 
   add_trial_flags(command, options.trials);
   CLI::Option* reach =
       command.add_flag("--reach", options.reach,
-                   "Instead, see whether truegemm reaches a Python's NumPy and PyTorch");
-  command.add_flag("--health", options.health,
-                   "Instead, check every core and GPU within 20 s, and print one line. It exits "
-                   "with 0 for good, 1 for bad and 2 for unknown")->excludes(reach);
-  command.add_option("--metrics", options.metrics,
-                     "Also write the outcome to this file, in Prometheus's text format")->excludes(reach);
+                       "Instead, see whether truegemm reaches a Python's NumPy and PyTorch");
+  command
+      .add_flag("--health", options.health,
+                "Instead, check every core and GPU within 20 s, and print one line. It exits "
+                "with 0 for good, 1 for bad and 2 for unknown")
+      ->excludes(reach);
+  command
+      .add_option("--metrics", options.metrics,
+                  "Also write the outcome to this file, in Prometheus's text format")
+      ->excludes(reach);
   command.add_option("--out", options.trials.out,
                      "The folder for bug reports; with --reach, the one that the job will log to");
 }
@@ -71,8 +75,9 @@ void add_compare(CLI::App& app, Command& chosen) {
           "The relative error to allow, in place of the type's")
       ->check(CLI::Range(0.0, 1.0).description(""))
       ->needs(reference);
-  command.add_option("--type", options.type,
-                     "The type of arrays that were saved raw, as integers or widened, such as bf16");
+  command.add_option(
+      "--type", options.type,
+      "The type of arrays that were saved raw, as integers or widened, such as bf16");
   for (CLI::Option* option :
        {command.add_flag("--trans-a", options.transpose_a, "A was saved as k x m"),
         command.add_flag("--trans-b", options.transpose_b, "B was saved as n x k"),

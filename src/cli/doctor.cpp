@@ -23,8 +23,9 @@ namespace d = tg::diagnose;
 void write_metrics(const std::string& path, const d::HealthResult& result) {
   if (path.empty()) return;
   d::Metrics metrics;
-  metrics.add({"doctor_status", "0 if the node is good, 1 if it is bad, and 2 if that is not known."},
-              {}, static_cast<double>(result.health));
+  metrics.add(
+      {"doctor_status", "0 if the node is good, 1 if it is bad, and 2 if that is not known."}, {},
+      static_cast<double>(result.health));
   metrics.add({"doctor_timestamp_seconds", "When the node was last tested."}, {},
               1e-9 * static_cast<double>(wall_clock_ns()));
   for (const auto& [subject, stats] : result.tested) {
@@ -46,8 +47,8 @@ void write_metrics(const std::string& path, const d::HealthResult& result) {
   const d::HealthResult result = d::check_health({trials.libraries, trials.pythons, trials.beside},
                                                  seconds, std::min(trials.timeout, kSeconds / 2.0));
   const int status = static_cast<int>(result.health);
-  print(trials.json ? text(R"({{"format": 1, "health": "{}", "reason": {}}})", d::kHealthNames[status],
-                           json_string(result.reason))
+  print(trials.json ? text(R"({{"format": 1, "health": "{}", "reason": {}}})",
+                           d::kHealthNames[status], json_string(result.reason))
                     : text("{}: {}", d::kHealthNames[status], result.reason));
   // Naming a GPU needs its driver, which may hang.
   std::thread([status] {

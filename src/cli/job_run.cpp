@@ -35,9 +35,11 @@ int last_attempt(const Claims& claims) {
 JobRun::JobRun(const std::string& out, const std::string& job_name,
                const std::vector<std::string>& command)
     : of_command_("command-" + stable_digest(without_digits(shell_line(command)))),
-      of_running_(text("{}-{}", kRunning, stable_digest(text("{} {}", host_name(), placement_.rank)))) {
+      of_running_(
+          text("{}-{}", kRunning, stable_digest(text("{} {}", host_name(), placement_.rank)))) {
   if (const std::string worker = elastic_worker(); !worker.empty())
-    of_worker_ = "worker-" + stable_digest(text("{} {} {}", host_name(), worker, shell_line(command)));
+    of_worker_ =
+        "worker-" + stable_digest(text("{} {} {}", host_name(), worker, shell_line(command)));
   const auto folder = [&](int number) { return text("{}/{}", out, id_of(job_name, number)); };
   std::error_code ignored;
   int last = 0;
@@ -56,8 +58,8 @@ JobRun::JobRun(const std::string& out, const std::string& job_name,
 bool JobRun::take_place(const Claims& claims, int attempt) {
   if (!claims.take(text("rank-{}-{}", placement_.rank, attempt))) return false;
   // A run counts as begun once it has the last of these, so that no rank sees it half described.
-  for (const std::string& name :
-       {of_running_, of_command_, of_worker_, text("ranks-{}", placement_.ranks), std::string("begun")}) {
+  for (const std::string& name : {of_running_, of_command_, of_worker_,
+                                  text("ranks-{}", placement_.ranks), std::string("begun")}) {
     if (!name.empty()) claims.take(name);
   }
   claims_ = claims;
@@ -81,7 +83,8 @@ bool JobRun::join(const std::string& folder) {
     if (!claims.is_taken(text("ranks-{}", placement_.ranks))) return false;
     // Ranks that run different programs overlap in time. Those of one program need not.
     const bool is_recent = wall_clock_ns() - claims.changed_ns() < kLongestDelayNs;
-    if (!(is_recent && claims.is_taken(of_command_)) && !claims.is_any_taken(kRunning)) return false;
+    if (!(is_recent && claims.is_taken(of_command_)) && !claims.is_any_taken(kRunning))
+      return false;
   }
   return take_place(claims, last_attempt(claims));
 }

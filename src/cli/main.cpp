@@ -102,7 +102,7 @@ void add_cases(CLI::App& command, CaseOptions& options) {
   CLI::Option* from = command.add_option(
       "--from", options.from,
       "A run's folder, a CSV file of shapes, TunableOp's files, or a log of cuBLASLt, "
-"hipBLASLt or rocBLAS");
+      "hipBLASLt or rocBLAS");
   for (const bench::BenchFlag& flag : bench::bench_flag_table()) {
     const std::string names(flag.names);
     const std::string help(flag.help);

@@ -62,8 +62,8 @@ Placement launcher_placement() {
 std::string launcher_run_id() {
   if (count_in("OMPI_COMM_WORLD_SIZE") > 1) {
     // Open MPI 4 reuses job numbers, so its random key is included too.
-    return "mpi-" +
-           stable_digest(variable("PMIX_NAMESPACE") + variable("OMPI_MCA_orte_precondition_transports"));
+    return "mpi-" + stable_digest(variable("PMIX_NAMESPACE") +
+                                  variable("OMPI_MCA_orte_precondition_transports"));
   }
   // A step of one task may be a shell, in which each command is a run of its own.
   if (count_in("SLURM_STEP_NUM_TASKS") > 1 && count_in("SLURM_JOB_ID") >= 0) {

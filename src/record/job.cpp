@@ -118,7 +118,8 @@ std::vector<int> missing_ranks(const Report& report) {
   std::pair<int64_t, int> last = {INT64_MIN, 0};
   for (const ProcessId& process : report.processes) {
     present.insert(process.rank);
-    const int64_t started = process.started_ns == 0 ? 0 : process.started_ns - process.trusted_lead_ns();
+    const int64_t started =
+        process.started_ns == 0 ? 0 : process.started_ns - process.trusted_lead_ns();
     if (process.ranks > 0) last = std::max(last, {started, process.ranks});
   }
   const int expected = last.second;

@@ -335,7 +335,9 @@ std::string json_line(const RunHeader& header) {
 std::string json_line(const ProcessId& process) {
   Json json = {{"format", kRunFormat}, {"revision", kRunRevision}};
   json.update(to_json(process));
-  json.update({{"ranks", process.ranks}, {"clock_lead_ns", process.clock_lead_ns}, {"started_ns", process.started_ns}});
+  json.update({{"ranks", process.ranks},
+               {"clock_lead_ns", process.clock_lead_ns},
+               {"started_ns", process.started_ns}});
   return dump(json);
 }
 
@@ -355,8 +357,12 @@ Result<RunHeader> parse_run_header(std::string_view line) {
 
 Result<ProcessId> parse_process(std::string_view line) {
   return parse(line, [](const Json& json) {
-    return ProcessId{json.at("rank"), json.at("pid"), json.at("host"), json.value("ranks", 0),
-                     time_in(json, "clock_lead_ns", 0), time_in(json, "started_ns", 0)};
+    return ProcessId{json.at("rank"),
+                     json.at("pid"),
+                     json.at("host"),
+                     json.value("ranks", 0),
+                     time_in(json, "clock_lead_ns", 0),
+                     time_in(json, "started_ns", 0)};
   });
 }
 

@@ -104,15 +104,16 @@ std::optional<std::string> as_saved(const std::string& path, std::string line) {
   bool is_ended = true;
   const Status status = for_each_line(*contents, [&](const TextLine& each) {
     const std::optional<CsvRow> row = reader.read(each);
-    has_header |= row && fills_a_row(row->cells) &&
-                  std::ranges::equal(header, std::span(row->cells).first(kColumns), {}, {}, lower_case);
+    has_header |=
+        row && fills_a_row(row->cells) &&
+        std::ranges::equal(header, std::span(row->cells).first(kColumns), {}, {}, lower_case);
     is_ended = each.is_ended;
     return Status();
   });
   if (!status.ok() || !has_header) return std::nullopt;
   std::ranges::replace(line, ',', reader.separator());
-  if (contents->find('\r') != std::string::npos) line.insert(line.size() - 1, "\r");
-  return encoded_like(*contents, is_ended ? line : "\n" + line);
+  const char* ending = contents->find('\r') != std::string::npos ? "\r\n" : "\n";
+  return encoded_like(*contents, text("{}{}{}", is_ended ? "" : ending, trimmed(line), ending));
 }
 
 Result<TuningEntry> entry_in(const std::vector<std::string>& cells) {

@@ -235,7 +235,7 @@ Status use_problem_list(std::string_view bytes) {
     const Problem p = each.problem(Memory::device);
     require(!p.empty() && p.flops() > 0 && !each.label().empty(), "a listed problem can be run");
   }
-  return {};
+  return list->warnings.empty() ? Status() : invalid("{}", list->warnings[0]);
 }
 
 // Reads a run in which this one file is replaced by `bytes`. A warning counts as a refusal.

@@ -24,6 +24,8 @@ set_target_properties(
 
 add_executable(blas_client blas_client.cpp)
 target_link_libraries(blas_client PRIVATE faulty_blas pthread)
+add_executable(convention_client convention_client.c)
+target_link_libraries(convention_client PRIVATE faulty_blas ${CMAKE_DL_LIBS})
 add_executable(many_calls many_calls.cpp)
 target_link_libraries(many_calls PRIVATE faulty_blas pthread)
 add_executable(cublas_client cublas_client.cpp)
@@ -45,7 +47,7 @@ target_link_libraries(host_client PRIVATE hooked_blas pthread)
 add_custom_target(test_programs)
 add_dependencies(test_programs blas_client cublas_client api_client faulty_cublas many_calls
                  dlsym_client dlsym_wrapper faulty_cublas_alone bad_core gpu_client host_client
-                 faulty_cublaslt faulty_lapack nvidia-ml)
+                 faulty_cublaslt faulty_lapack nvidia-ml convention_client)
 
 if(TRUEGEMM_NVTX_DIR)
   add_library(nvtx_tool MODULE nvtx_tool.c)

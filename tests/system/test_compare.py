@@ -87,7 +87,9 @@ def test_bf16_saved_as_integers(compare, tmp_path, integers):
     assert [(each["type"], each["right"]) for each in found] == [("bf16", True)] * 2
 
 
-@pytest.mark.parametrize(("dtype", "largest"), [("u1", 255), (">i2", 999), ("i8", 9), ("i8", 10**5)])
+@pytest.mark.parametrize(
+    ("dtype", "largest"), [("u1", 255), (">i2", 999), ("i8", 9), ("i8", 10**5)]
+)
 def test_integers_must_be_exact(compare, dtype, largest):
     a, b = (random.integers(0, largest, shape) for shape in [(9, 30), (30, 7)])
     wrong = a @ b

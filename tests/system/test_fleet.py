@@ -49,7 +49,9 @@ def test_a_good_node(tmp_path):
 
 
 def test_a_library_that_is_wrong_on_one_core():
-    status, line = health("--json", env={"FAULT": "block", "FAULT_IF": "core", "FAULT_CORE": LAST_CORE})
+    status, line = health(
+        "--json", env={"FAULT": "block", "FAULT_IF": "core", "FAULT_CORE": LAST_CORE}
+    )
     assert (status, json.loads(line)["health"]) == (1, "bad")
     assert f"on core {LAST_CORE}" in line
 
@@ -123,7 +125,9 @@ def test_the_calls_of_a_gpu_have_its_labels(work):
     command = [PROGRAMS / "gpu_client", "gemm bf16 512 512 512 0 512"]
     work.run(command, "--metrics", work.folder / "run.prom", env={"TRUEGEMM_EXIT_WAIT_S": 0})
     assert total((work.folder / "run.prom").read_text(), "calls_total", gpu="0000:01:00.0") == 1
-    work.run(command, "--metrics", work.folder / "run.prom", env=STAND_IN | {"TRUEGEMM_EXIT_WAIT_S": 0})
+    work.run(
+        command, "--metrics", work.folder / "run.prom", env=STAND_IN | {"TRUEGEMM_EXIT_WAIT_S": 0}
+    )
     assert total((work.folder / "run.prom").read_text(), "calls_total", gpu=3, UUID="GPU-1234") == 1
 
 
@@ -183,7 +187,9 @@ def test_each_rule_fires_for_its_cause_alone(tmp_path):
     for alert, series in causes.items():
         expected = [{"labels": f'{{alertname="Truegemm{alert}"}}', "value": 1}] if alert else []
         query = {"expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": "390m"}
-        tests.append(firing(clean | series) | {"promql_expr_test": [query | {"exp_samples": expected}]})
+        tests.append(
+            firing(clean | series) | {"promql_expr_test": [query | {"exp_samples": expected}]}
+        )
     (tmp_path / "tests.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": tests}))
     for check in (["check", "rules", RULES], ["test", "rules", tmp_path / "tests.yml"]):
         done = execute("promtool", *check)

@@ -165,8 +165,8 @@ def test_compiled_code_stays_compiled_and_its_kernel_is_named(work):
 def test_a_job_names_the_rank_whose_own_gradient_was_bad(work):
     source = f"""\
         import os, torch
-        rank = int(os.environ["RANK"])
-        torch.distributed.init_process_group("gloo", "file://{work.folder}/store", rank=rank, world_size=3)
+        rank, store = int(os.environ["RANK"]), "file://{work.folder}/store"
+        torch.distributed.init_process_group("gloo", store, rank=rank, world_size=3)
         net = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8))
         optimiser = torch.optim.SGD(net.parameters(), 0.01)
         for step in range(3):

@@ -64,7 +64,9 @@ exec {ROOT}/deploy/slurm-prolog
     with ExitStack() as daemons:
 
         def start(*words):
-            daemons.callback(daemons.enter_context(subprocess.Popen(words, env=os.environ | env)).kill)
+            daemons.callback(
+                daemons.enter_context(subprocess.Popen(words, env=os.environ | env)).kill
+            )
 
         execute("mungekey", "--create", f"--keyfile={tmp_path}/munge.key")
         files = [f"--{name}-file={tmp_path}/munge.{name}" for name in ("key", "pid", "seed")]

@@ -42,14 +42,17 @@ constexpr Sample kSamples[] = {
     {"My shapes\n\n\"k\"\t\"n\"\t\"m\"\ttrans_a\n 3.0\t2\t1\tT\n", "1x2x3 TN f32;"},
     {"# a | b | c | d | e | f | g\nm,n,k\n1,2,3\n", "1x2x3 NN f32;"},
     {"| m | n | k |\n|---|--:|---|\n| 1 | 2 | 3 |\n", "1x2x3 NN f32;"},
-    {",B,M,N,K,transB,dtype,out_dtype,bias,time_ms\n0,5,1,2,3,True,torch.bfloat16,float32,True,0.1\n",
+    {",B,M,N,K,transB,dtype,out_dtype,bias,time_ms\n0,5,1,2,3,True,torch.bfloat16,float32,True,0."
+     "1\n",
      "1x2x3 (batch of 5) NT bf16 bias by bf16 into f32;"},
     {"Validator,PT_VERSION,9\nGemmAndBiasTunableOp_Half_TN;tn_30_5_7_ld_8_7_30;Default;0,01\n"
      "\"GemmStridedBatchedTunableOp_tf32_NT\",\"nt_3_4_5_B_6_ld_3_4_3\"\n"
      "GemmTunableOp_double_NN,nn_1_2_3\nGemmTunableOp_double_NN,nn_1_2_3\n",
      "30x5x7 TN f16 bias lda 8;3x4x5 (batch of 6) NT f32 tf32;1x2x3 NN f64;"},
-    {"ScaledGemmTunableOp_Float8_e4m3fn_Float8_e5m2_Half_TN,tn_16_32_64_ld_64_64_16_rw_1_bias_Half\n"
-     "GemmTunableOp_c10::complex<float>_NN,nn_7_1_9_ld_7_1_1,Default,1,BLAS_PARAMS: { function: matmul }\n",
+    {"ScaledGemmTunableOp_Float8_e4m3fn_Float8_e5m2_Half_TN,tn_16_32_64_ld_64_64_16_rw_1_bias_"
+     "Half\n"
+     "GemmTunableOp_c10::complex<float>_NN,nn_7_1_9_ld_7_1_1,Default,1,BLAS_PARAMS: { function: "
+     "matmul }\n",
      "16x32x64 TN e4m3 bias by e5m2 into f16 row scales;7x1x9 NN c64;"},
     {"$ which hipblaslt-bench\nhipblaslt-bench --version\nStarting hipblaslt-bench now\n"
      "./hipblaslt-bench --sizem=9  -n8 -k 7 --lda 16 \\\n  --transA T --a_type bf16_r \\\n"
@@ -69,7 +72,8 @@ constexpr Sample kSamples[] = {
      "./rocblas-bench -f gemv -r z --transposeA C -m 9 -n 8 --lda 9 --incx 1\n"
      "./rocblas-bench -f syrk -r f64_r --uplo L -n 9 -k 8\n",
      "9x8x7 (batch of 2) NT f32;8x1x9 TN c128;9x9x8 NT f64 lower;"},
-    {"[Trace][cublasLtMatmul] A=0X1 Adesc=[type=R_32F rows=9 cols=7 ld=12] Bdesc=[type=R_32F rows=8 "
+    {"[Trace][cublasLtMatmul] A=0X1 Adesc=[type=R_32F rows=9 cols=7 ld=12] Bdesc=[type=R_32F "
+     "rows=8 "
      "cols=7 ld=8] Ddesc=[type=R_32F rows=9 cols=8 ld=9 batchCount=2] computeDesc=[transb=OP_T "
      "epilogue=EPILOGUE_RELU] beta=?\n",
      "9x8x7 (batch of 2) NT f32 relu lda 12;"},
@@ -120,7 +124,8 @@ TEST(ProblemList, SkipsARowThatCannotBeRunAndSaysWhy) {
       {"rocblas-bench -f trsm -m 9 -n 8", "its function is trsm"}};
   for (const auto& [row, reason] : kRows) {
     const std::string result = read(text("GemmTunableOp_float_NN,nn_1_2_3\n{0}\n{0}\n", row));
-    EXPECT_TRUE(result.starts_with("1x2x3 NN f32;\nf, line 2 and 1 more: it is skipped: ")) << result;
+    EXPECT_TRUE(result.starts_with("1x2x3 NN f32;\nf, line 2 and 1 more: it is skipped: "))
+        << result;
     EXPECT_NE(result.find(reason), std::string::npos) << result;
   }
   EXPECT_EQ(read("m,n,k\n1,2\n1,2,3\n"),
@@ -135,11 +140,13 @@ TEST(ProblemList, WarnsOfWhatItLeavesOutOrAssumes) {
 }
 
 TEST(ProblemList, ALoggedLineThatIsCutAnywhereIsNeverAnotherProblemInSilence) {
-  for (const std::string_view line :
-       {"hipblaslt-bench --api_method c -m 128 -n 87 -k 256 --lda 256 --ldb 256 --ldc 128 --transA T "
-        "--a_type bf16_r --b_type bf16_r --c_type bf16_r --d_type bf16_r --compute_type f32_r"sv,
-        "ScaledGemmTunableOp_Float8_e4m3fn_Float8_e5m2_Half_TN,tn_16_32_64_ld_64_64_16_rw_1_bias_Half"sv,
-        "- { function: matmul, M: 96, N: 128, K: 64, transA: T, a_type: bf16_r }"sv}) {
+  for (
+      const std::string_view line :
+      {"hipblaslt-bench --api_method c -m 128 -n 87 -k 256 --lda 256 --ldb 256 --ldc 128 --transA "
+       "T "
+       "--a_type bf16_r --b_type bf16_r --c_type bf16_r --d_type bf16_r --compute_type f32_r"sv,
+       "ScaledGemmTunableOp_Float8_e4m3fn_Float8_e5m2_Half_TN,tn_16_32_64_ld_64_64_16_rw_1_bias_Half"sv,
+       "- { function: matmul, M: 96, N: 128, K: 64, transA: T, a_type: bf16_r }"sv}) {
     const std::string whole = read(line);
     for (size_t size = 1; size < line.size(); ++size) {
       const std::string cut = read(line.substr(0, size));
@@ -167,7 +174,7 @@ TEST(ProblemList, StopsAtItsLimit) {
   bench::ProblemListReader reader("f");
   Status status = reader.read({1, "m,n,k", true});
   size_t rows = 0;
-  while (status.ok()) status = reader.read({2, text("{},1,1", ++rows), true});
+  while (status.ok() && rows < 200'000) status = reader.read({2, text("{},1,1", ++rows), true});
   EXPECT_EQ(rows, bench::ProblemListReader::kMostProblems + 1);
 }
 

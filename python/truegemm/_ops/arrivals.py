@@ -44,8 +44,9 @@ def _details(origin: Origin, destination: str) -> list[str]:
     operator, site = origin.call.operator, origin.site
     value = "NaN" if origin.kind == NAN else "Inf"
     position = list(position_of(origin.index, origin.shape))
+    elements = f"{origin.elements} element{'s' * (origin.elements > 1)}"
     lines = [
-        f"{value} in {origin.elements} element{'s' * (origin.elements > 1)} of the {role_at(site)}, "
+        f"{value} in {elements} of the {role_at(site)}, "
         f"{TYPE_NAMES[origin.dtype]}{list(origin.shape)}"
         + (f", the first at {position}" if position else "")
         + (f", from {operator.name}" if site.node else "")

@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/element.h"
+#include "core/formula.h"
 
 namespace tg::diagnose {
 namespace {
 
-constexpr std::pair<std::string_view, Type> kNumpyTypes[] = {
-    {"f8", Type::f64}, {"f4", Type::f32}, {"f2", Type::f16}, {"c16", Type::c128}, {"c8", Type::c64}};
+constexpr std::pair<std::string_view, Type> kNumpyTypes[] = {{"f8", Type::f64},
+                                                             {"f4", Type::f32},
+                                                             {"f2", Type::f16},
+                                                             {"c16", Type::c128},
+                                                             {"c8", Type::c64}};
 
 constexpr std::pair<std::string_view, std::string_view> kOtherNumpyTypes[] = {
     {"O", "object"},      {"U", "str"},        {"S", "bytes"},       {"M", "datetime64"},
@@ -114,8 +117,8 @@ std::string to_text(const std::vector<std::string>& names) {
 
 Result<Array> array_of_integers(std::span<const char> bytes, IntegerType type, Shape shape,
                                 Type raw) {
-  const bool are_bits = raw != Type::none && !is_integer(raw) && size_of(raw) == type.bytes &&
-                        type.bytes <= 2;
+  const bool are_bits =
+      raw != Type::none && !is_integer(raw) && size_of(raw) == type.bytes && type.bytes <= 2;
   if (are_bits || (type.bytes == 1 && type.is_signed))
     return Array{are_bits ? raw : Type::i8, std::move(shape), {bytes.begin(), bytes.end()}};
   const int64_t count = std::ssize(bytes) / type.bytes;

@@ -42,7 +42,8 @@ struct IntegerType {
 };
 
 // Makes an array of integers in this machine's byte order. If `raw` is a 16-bit or an FP8 type of
-// their size, they are its bit patterns. Otherwise they become i8, i32 or f64, with the same values.
+// their size, they are its bit patterns. Otherwise they become i8, i32 or f64, with the same
+// values.
 Result<Array> array_of_integers(std::span<const char> bytes, IntegerType type, Shape shape,
                                 Type raw);
 

@@ -100,7 +100,7 @@ void read_call(const JsonInput& call, LoadedCapture& captured) {
     Operand& operand = p.*kOperandOf[tensor];
     if (!operand.present()) continue;
     const auto [height, width] = matrix_size_of(p, tensor);
-    const Result<int64_t> bytes = bytes_needed({p.batch, height, width}, operand.type);
+    const Result<int64_t> bytes = bytes_needed({p.batch, height, width}, size_of(operand.type));
     require(bytes.ok(), "a tensor is too large");
     if (tensor <= Excerpt::kD) {
       operand = matrix(operand.type, std::max<int64_t>(width, 1), true, height * width);

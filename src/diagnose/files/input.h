@@ -22,8 +22,8 @@ class MappedFile {
 // Returns a parser's `failure` with the file's name in front of its message.
 Status failure_in(const std::string& path, const Status& failure);
 
-// `where` is a .npy, .npz or safetensors file, or FILE:TENSOR. If a file has several tensors and `where`
-// names none, `default_tensor` is read. For `raw`, see parse_npy().
+// `where` is a .npy, .npz or safetensors file, or FILE:TENSOR. If a file has several tensors and
+// `where` names none, `default_tensor` is read. For `raw`, see parse_npy().
 Result<Array> read_array(const std::string& where, const std::string& default_tensor, Type raw);
 
 }  // namespace tg::diagnose

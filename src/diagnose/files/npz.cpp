@@ -11,7 +11,8 @@ Result<Npz> Npz::open(const std::string& path) {
   file.archive_.reset(opened, unzClose);
   for (int next = unzGoToFirstFile(opened); next == UNZ_OK; next = unzGoToNextFile(opened)) {
     std::array<char, 256> buffer{};
-    unzGetCurrentFileInfo64(opened, nullptr, buffer.data(), buffer.size() - 1, nullptr, 0, nullptr, 0);
+    unzGetCurrentFileInfo64(opened, nullptr, buffer.data(), buffer.size() - 1, nullptr, 0, nullptr,
+                            0);
     const std::string_view name = buffer.data();
     if (name.ends_with(".npy")) file.names_.emplace_back(name.substr(0, name.size() - 4));
     file.is_from_pytorch_ |= name.ends_with("data.pkl");
@@ -34,7 +35,7 @@ Result<Array> Npz::array(const std::string& name, Type raw) const {
   while ((count = unzReadCurrentFile(archive, block.data(), block.size())) > 0)
     bytes.append(block, 0, count);
   // Closing compares the checksum.
-  if (unzCloseCurrentFile(archive) != UNZ_OK || count < 0)
+  if (unzCloseCurrentFile(archive) != UNZ_OK || bytes.size() != entry.uncompressed_size)
     return invalid("its array {} is damaged", printable(name));
   return parse_npy(bytes, raw);
 }

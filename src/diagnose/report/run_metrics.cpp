@@ -16,9 +16,11 @@ constexpr MetricFamily kChecked{"checked_calls_total", "Calls that were checked.
 constexpr MetricFamily kFindings{"findings_total", "Calls with a finding, by its kind."};
 constexpr MetricFamily kRepairs{"repairs_total", "Wrong results that were replaced by right ones."};
 constexpr MetricFamily kRouted{"routed_calls_total", "Calls that --fast sent to another backend."};
-constexpr MetricFamily kSaved{"saved_seconds", "Time that --fast saved. It is negative for a loss."};
+constexpr MetricFamily kSaved{"saved_seconds",
+                              "Time that --fast saved. It is negative for a loss."};
 constexpr MetricFamily kRunning{"running", "1 while the program runs, and 0 once it has ended."};
-constexpr MetricFamily kUpdated{"updated_timestamp_seconds", "When this run's metrics were written."};
+constexpr MetricFamily kUpdated{"updated_timestamp_seconds",
+                                "When this run's metrics were written."};
 
 using Labels = Metrics::Labels;
 

@@ -16,7 +16,6 @@ namespace {
 
 // The odd sizes exercise partial tiles. A GPU's output has more tiles than the GPU has SMs.
 constexpr Sizes kOnCore = {131, 125, 135};
-constexpr Sizes kOnAllCores = {1024, 1024, 512};
 constexpr Sizes kOnGpu = {2048, 2048, 128};
 constexpr Type kBlasTypes[] = {Type::f32, Type::f64, Type::c64, Type::c128};
 constexpr Type kAllTypes[] = {Type::f32, Type::f64,  Type::c64,  Type::c128, Type::bf16,
@@ -47,11 +46,11 @@ class Results {
     for (const Experiment& each : experiments) {
       tested.stats.add(each.subject);
       if (!each.bad()) continue;
-      failures_.insert(text("{} {} {}{}", name_of(subject),
-                            each.subject.worst.bad() ? "gave a wrong result in"
-                                                     : (each.subject.hangs > 0 ? "hung in" : "crashed in"),
-                            each.name,
-                            each.step.core >= 0 ? text(" on core {}", each.step.core) : ""));
+      failures_.insert(
+          text("{} {} {}{}", name_of(subject),
+               each.subject.worst.bad() ? "gave a wrong result in"
+                                        : (each.subject.hangs > 0 ? "hung in" : "crashed in"),
+               each.name, each.step.core >= 0 ? text(" on core {}", each.step.core) : ""));
     }
   }
 
@@ -125,7 +124,8 @@ class HealthCheck {
       check_libraries(runner, static_cast<int>(cores.size()));
     }
     const int64_t online = sysconf(_SC_NPROCESSORS_ONLN);
-    results.finish(text("{}{} and {}", std::ssize(cores) < online ? text("{} of ", cores.size()) : "",
+    results.finish(text("{}{} and {}",
+                        std::ssize(cores) < online ? text("{} of ", cores.size()) : "",
                         counted(std::max<int64_t>(online, std::ssize(cores)), "core"),
                         counted(gpus.size(), "GPU")));
   }
@@ -147,7 +147,8 @@ class HealthCheck {
   void require(const Subject& subject, const std::deque<Experiment>& experiments, bool every_type) {
     const auto was_tried = [](const Experiment& each) { return each.subject.trials > 0; };
     const auto untried = std::ranges::find_if_not(experiments, was_tried);
-    if (untried == experiments.end() || (!every_type && std::ranges::any_of(experiments, was_tried)))
+    if (untried == experiments.end() ||
+        (!every_type && std::ranges::any_of(experiments, was_tried)))
       return;
     results.add_gap(text("{} could not run {}: {}", name_of(subject), untried->name,
                          untried->skipped.empty() ? "no time was left" : untried->skipped));
@@ -175,22 +176,28 @@ class HealthCheck {
       Conclusion survey{library};
       survey_routines(runner, each, survey);
       results.add(library, survey.sweep);
-      std::deque<Experiment> threaded = {product(Type::f32, kOnAllCores, Memory::host),
-                                         product(Type::f64, kOnAllCores, Memory::host)};
-      try_all(library, std::max(cores, 2), threaded);
+      // A library may use all its threads only from 1024 up, which would take a slow one too long.
+      for (const int64_t side : {256, 1024}) {
+        std::deque<Experiment> threaded = {product(Type::f32, {side, side, 256}, Memory::host),
+                                           product(Type::f64, {side, side, 256}, Memory::host)};
+        try_all(library, std::max(cores, 2), threaded);
+        if (threaded.back().subject.fastest > 0.005) break;
+      }
     }
   }
 
   void check_gpu(const DeviceProperties& gpu) {
     const auto check = [&](const Subject& subject, bool every_type) {
       std::deque<Experiment> experiments;
-      for (const Type type : kAllTypes) experiments.push_back(product(type, kOnGpu, Memory::device));
+      for (const Type type : kAllTypes)
+        experiments.push_back(product(type, kOnGpu, Memory::device));
       if (subject.setup.backend.starts_with("cublas")) {
         Experiment& tf32 = experiments.emplace_back(product(Type::f32, kOnGpu, Memory::device));
         tf32.name = "tf32 gemm";
         tf32.step.spec.problem.compute = Compute::tf32;
         for (Experiment& each : experiments) {
-          if (size_of(each.step.spec.problem.a.type) == 1) each.step.backend = backend_index("cublaslt");
+          if (size_of(each.step.spec.problem.a.type) == 1)
+            each.step.backend = backend_index("cublaslt");
         }
       }
       try_all(subject, 0, experiments);

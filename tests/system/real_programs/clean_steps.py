@@ -17,7 +17,10 @@ def tokens(length=48):
 
 def padded():
     ids = tokens()
-    return {"input_ids": ids, "attention_mask": (torch.arange(48) < torch.tensor([[48], [30]])).long()}
+    return {
+        "input_ids": ids,
+        "attention_mask": (torch.arange(48) < torch.tensor([[48], [30]])).long(),
+    }
 
 
 def labelled():
