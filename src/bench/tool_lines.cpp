@@ -66,7 +66,8 @@ Read read_tunable_op(const TextLine& line, Notes& notes) {
 
 Read read_sizes_without_operation(const TextLine& line, Notes& /*notes*/) {
   const std::string_view next = line.text.substr(4, 1);
-  if (next.empty() || std::isdigit(static_cast<unsigned char>(next[0])) == 0) return std::optional<Case>();
+  if (next.empty() || std::isdigit(static_cast<unsigned char>(next[0])) == 0)
+    return std::optional<Case>();
   return invalid("it names no operation such as GemmTunableOp_float_NN");
 }
 

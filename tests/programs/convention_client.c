@@ -28,8 +28,10 @@ int main(int argc, char** argv) {
   for (int i = 0; i < kElements; ++i) a[i] = c[i] = x[i] = z[i] = 1;
 
   /* Integers go in registers and on the stack, and reals in registers of their own. */
-  cblas_dgemm(kColumnMajor, kAsItIs, kAsItIs, kSide, kSide, kSide, 2, a, kSide, a, kSide, 3, c, kSide);
-  cblas_sgemm(kColumnMajor, kAsItIs, kAsItIs, kSide, kSide, kSide, 2, x, kSide, x, kSide, 3, z, kSide);
+  cblas_dgemm(kColumnMajor, kAsItIs, kAsItIs, kSide, kSide, kSide, 2, a, kSide, a, kSide, 3, c,
+              kSide);
+  cblas_sgemm(kColumnMajor, kAsItIs, kAsItIs, kSide, kSide, kSide, 2, x, kSide, x, kSide, 3, z,
+              kSide);
   const int side = kSide;
   const float one = 1;
   sgemm_("N", "T", &side, &side, &side, &one, x, &side, x, &side, &one, z, &side);

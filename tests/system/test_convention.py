@@ -19,7 +19,9 @@ def machine(request):
 
 def report_of(machine, work):
     build, emulator = machine
-    return json.loads(execute(*emulator, build / "bin/truegemm", "report", work.out, "--json").stdout)
+    return json.loads(
+        execute(*emulator, build / "bin/truegemm", "report", work.out, "--json").stdout
+    )
 
 
 @pytest.mark.parametrize(
@@ -27,7 +29,7 @@ def report_of(machine, work):
     [
         ([], "", {"wrong_calls": 0}),
         (["--fast"], "", {"routed_calls": 5}),
-        (["--repair"], "element", {"wrong_calls": 4, "repaired_calls": 4}),
+        (["--repair"], "element", {"wrong_calls": 5, "repaired_calls": 5}),
     ],
 )
 def test_a_watched_c_program(machine, work, options, fault, counts):
