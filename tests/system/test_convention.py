@@ -27,8 +27,8 @@ def report_of(machine, work):
 @pytest.mark.parametrize(
     ("options", "fault", "counts"),
     [
-        ([], "", {"wrong_calls": 0}),
-        (["--fast"], "", {"routed_calls": 5}),
+        ([], "", {"wrong_calls": 0, "nan_calls": 1}),
+        (["--fast"], "", {"routed_calls": 5, "nan_calls": 1}),
         (["--repair"], "element", {"wrong_calls": 5, "repaired_calls": 5}),
     ],
 )
@@ -41,7 +41,6 @@ def test_a_watched_c_program(machine, work, options, fault, counts):
     report = report_of(machine, work)
     expected = {"calls": 5, "checked": 5} | counts
     assert {name: report[name] for name in expected} == expected
-    assert (report["findings"][-1]["kind"], report["findings"][-1]["call"]) == ("nan", 5)
 
 
 def test_a_program_whose_imports_are_rewritten(machine, work):

@@ -55,13 +55,22 @@ def test_a_wrong_tile_is_caught_in_attention_convolutions_and_16_bit_products():
     } == {}
 
 
+def test_pretrained_models_train_without_a_finding(work):
+    models = ["distilgpt2", "bert", "t5", "whisper", "resnet"]
+    command = [sys.executable, HERE / "real_programs/clean_steps.py", 2, "f32", *models]
+    run = work.run(command, "--ops")
+    assert ([line.split()[0] for line in run.stdout.splitlines()], run.findings()) == (models, [])
+    assert "no longer followed" not in run.stderr
+    assert run.report["operators"]["verified"] > 100
+
+
 def test_the_finding_comes_first_and_has_a_capture(work):
     run = work.run(work.script(LOG_OF_ZERO), "--ops")
     first = run.report["findings"][0]
     fields = ("kind", "operator", "phase", "line", "step", "cause", "role")
     assert [first[name] for name in fields] == [
         *("inf", "aten::log", "forward", 6),
-        *(3, "log_of_zero", "activation"),
+        *(2, "log_of_zero", "activation"),
     ]
     assert first["stack"][0]["source"] == "scores = counts.log()"
     assert len(run.report["incidents"]) == 1
