@@ -6,7 +6,8 @@ if(TARGET truegemm_cuda)
   install(TARGETS truegemm_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()
 install(FILES python/startup/sitecustomize.py DESTINATION ${CMAKE_INSTALL_LIBDIR}/truegemm/startup)
-install(FILES python/truegemm/_layers.py DESTINATION ${CMAKE_INSTALL_LIBDIR}/truegemm)
+install(FILES python/truegemm/_layers.py python/truegemm/_numpy_errors.py
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/truegemm)
 install(DIRECTORY python/truegemm/_ops DESTINATION ${CMAKE_INSTALL_LIBDIR}/truegemm
         FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
 

@@ -67,7 +67,9 @@ target_link_libraries(truegemm_cli PRIVATE truegemm_bench)
 # libraries, as they do when installed.
 configure_file(${PROJECT_SOURCE_DIR}/python/startup/sitecustomize.py
                ${PROJECT_BINARY_DIR}/lib/truegemm/startup/sitecustomize.py COPYONLY)
-configure_file(${PROJECT_SOURCE_DIR}/python/truegemm/_layers.py
-               ${PROJECT_BINARY_DIR}/lib/truegemm/_layers.py COPYONLY)
+foreach(module _layers.py _numpy_errors.py)
+  configure_file(${PROJECT_SOURCE_DIR}/python/truegemm/${module}
+                 ${PROJECT_BINARY_DIR}/lib/truegemm/${module} COPYONLY)
+endforeach()
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/truegemm/_ops ${PROJECT_BINARY_DIR}/lib/truegemm/_ops
      SYMBOLIC)

@@ -1,9 +1,9 @@
 """Names PyTorch's layers in a script that knows nothing of truegemm, for `run --layers`.
 
-For `run --ops`, it also follows PyTorch's operators.
+For `run --ops`, it also follows PyTorch's operators, and shows NumPy's silenced errors.
 
 This file is first on the path of every Python in the job. It only installs a hook that runs after
-`import torch`, and then imports the `sitecustomize` that it hides, if there is one.
+those are imported, and then imports the `sitecustomize` that it hides, if there is one.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 _HERE = os.path.dirname(__file__)
+_HAS_OPS = os.environ.get("TRUEGEMM_OPS", "").strip().lower() in ("1", "on", "true", "yes")
 
 
 def _load(name: str, path: str) -> ModuleType:
@@ -36,17 +37,30 @@ def _name_every_model() -> None:
 
     ctypes.CDLL(os.path.join(_HERE, "../../libtruegemm.so.1"))
     _load("truegemm._layers", "_layers.py").layers().names_every_model = True
-    if os.environ.get("TRUEGEMM_OPS"):
+    if _HAS_OPS:
         operators = _load("truegemm._ops", "_ops/__init__.py")
         if operators.is_asked_for():
             operators.follow()
 
 
-class _TorchImportHook:
+def _show_numpys_errors() -> None:
+    _load("truegemm._numpy_errors", "_numpy_errors.py").show_silenced_errors()
+
+
+# What to do once a module is imported, and what is lost if that fails.
+_AFTER_IMPORT = {"torch": (_name_every_model, "layers go unnamed")}
+if _HAS_OPS:
+    _AFTER_IMPORT = {
+        "torch": (_name_every_model, "layers go unnamed, and operators unfollowed"),
+        "numpy": (_show_numpys_errors, "NumPy's silenced errors stay silent"),
+    }
+
+
+class _ImportHook:
     searching = False
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        if name != "torch" or self.searching:
+        if name not in _AFTER_IMPORT or self.searching:
             return None
         self.searching = True
         try:
@@ -59,14 +73,14 @@ class _TorchImportHook:
 
         def execute_and_hook(module: ModuleType) -> None:
             execute(module)
-            if module.__name__ != "torch":
+            if module.__name__ != name:
                 return
+            hook, loss = _AFTER_IMPORT[name]
             try:
-                _name_every_model()
+                hook()
             except Exception as error:
                 if sys.stderr is not None:  # Otherwise print() would write to stdout.
-                    also = ", and operators unfollowed" if os.environ.get("TRUEGEMM_OPS") else ""
-                    print(f"truegemm: layers go unnamed{also}: {error!r}", file=sys.stderr)
+                    print(f"truegemm: {loss}: {error!r}", file=sys.stderr)
 
         spec.loader.exec_module = execute_and_hook  # type: ignore[method-assign]
         return spec
@@ -84,5 +98,5 @@ def _import_hidden_sitecustomize() -> None:
         sys.modules.setdefault(__name__, this)
 
 
-sys.meta_path.insert(0, _TorchImportHook())
+sys.meta_path.insert(0, _ImportHook())
 _import_hidden_sitecustomize()

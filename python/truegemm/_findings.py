@@ -72,9 +72,10 @@ def _finding_from(text: str) -> Finding:
     stack = tuple(Frame(**frame) for frame in fields.get("stack", ()))
     required = "kind call m n k batch_index row column message routine incident"
     optional = "origin label layer file line operator phase step cause"
+    plain: dict[str, Any] = {name: fields[name] for name in required.split()}
+    plain |= {name: fields.get(name) for name in optional.split()}
     return Finding(
-        **{name: fields[name] for name in required.split()},
-        **{name: fields.get(name) for name in optional.split()},
+        **plain,
         capture=Path(fields["capture"]) if "capture" in fields else None,
         source=stack[0].source if stack else None,
         cell=stack[0].cell if stack else None,

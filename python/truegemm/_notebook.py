@@ -18,7 +18,7 @@ class _Cells(ast.NodeTransformer):
 
     def add_new(self) -> None:
         for file in list(linecache.cache):
-            kind, name = self._shell.compile.format_code_name(file) or (None, None)
+            kind, name = self._shell.compile.format_code_name(file) or ("", "")
             if kind == "Cell" and self._names.get(file) != name:
                 self._names[file] = name
                 source = "".join(linecache.getlines(file)).encode(errors="replace")

@@ -37,7 +37,7 @@ Capture capture_in(const Json& tensors) {
 }
 
 Status receive(const Json& message, Runtime& runtime) {
-  if (message.contains("follows")) runtime.publisher().follow_operators(message.at("follows"));
+  if (message.contains("follows")) FindingPublisher::follow_operators(message.at("follows"));
   const Json counts = message.value("counts", Json::object());
   for (size_t i = 0; i < kCounterNames.size(); ++i)
     runtime.counts().add(static_cast<Counter>(i),

@@ -1,7 +1,6 @@
 #include "bench/tool_lines.h"
 
 #include <algorithm>
-#include <cctype>
 #include <regex>
 
 #include "bench/bench_flags.h"
@@ -14,6 +13,8 @@ using Read = Result<std::optional<Case>>;
 constexpr size_t kNone = std::string_view::npos;
 
 bool contains(std::string_view whole, std::string_view part) { return whole.find(part) != kNone; }
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 Read read_as(const Result<Case>& made) {
   TG_TRY(made);
@@ -66,8 +67,7 @@ Read read_tunable_op(const TextLine& line, Notes& notes) {
 
 Read read_sizes_without_operation(const TextLine& line, Notes& /*notes*/) {
   const std::string_view next = line.text.substr(4, 1);
-  if (next.empty() || std::isdigit(static_cast<unsigned char>(next[0])) == 0)
-    return std::optional<Case>();
+  if (next.empty() || !is_digit(next[0])) return std::optional<Case>();
   return invalid("it names no operation such as GemmTunableOp_float_NN");
 }
 
@@ -81,8 +81,8 @@ std::vector<std::string_view> words_of(std::string_view command) {
     std::string_view word = command.substr(start, command.find_first_of(kBlanks, start) - start);
     start += word.size();
     // "-m64" is two words.
-    if (word.size() > 2 && word[0] == '-' && std::isalpha(static_cast<unsigned char>(word[1])) &&
-        std::isdigit(static_cast<unsigned char>(word[2]))) {
+    if (word.size() > 2 && word[0] == '-' && word[1] != '-' && !is_digit(word[1]) &&
+        word[1] != '.' && is_digit(word[2])) {
       words.push_back(word.substr(0, 2));
       word.remove_prefix(2);
     }

@@ -8,6 +8,7 @@
 #include "cli/child_environment.h"
 #include "cli/diagnosis_commands.h"
 #include "platform/file.h"
+#include "platform/log.h"
 #include "record/run_folder.h"
 #include "runtime/environment.h"
 
@@ -87,6 +88,7 @@ int print_results(const std::string& notes, const Report& report) {
 Outcome try_interpreter(std::vector<std::string> command, const fs::path& folder) {
   const fs::path notes_path = folder / "notes";
   command.insert(command.end(), {"-c", kScript, notes_path});
+  say("the findings below are NaNs that this test makes on purpose");
   const ChildExit ending = run_child(command);
   if (ending.start_error != 0)
     return invalid("cannot run {}: {}", command[0],

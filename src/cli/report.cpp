@@ -54,6 +54,10 @@ Outcome report(const ReportOptions& options) {
   if (!options.junit.empty()) TG_TRY(replace_file(options.junit, diagnose::junit_xml(*run)));
   if (!options.write_suppressions.empty())
     TG_TRY(write_suppressions(*run, options.write_suppressions));
+  for (const std::string& path :
+       {options.trace, options.html, options.junit, options.write_suppressions}) {
+    if (!path.empty()) say("wrote " + path);
+  }
   say_warnings(run->warnings, options.all);
   print(options.json ? std::string(trimmed(report_json(*run, options.folder)))
                      : diagnose::report_text(*run, options.all, Style::of(STDOUT_FILENO)));

@@ -28,7 +28,7 @@ struct RunTotals {
 
 // Reads what the run's processes recorded, and may print the summary.
 RunTotals conclude(const std::filesystem::path& folder, const Settings& settings,
-                   bool prints_summary) {
+                   bool prints_summary, bool has_succeeded) {
   const Result<Report> report = diagnose::read_resolved_run(folder, settings.suppressions);
   if (!report.ok()) {
     say(report.status().message());
@@ -36,7 +36,10 @@ RunTotals conclude(const std::filesystem::path& folder, const Settings& settings
   }
   if (prints_summary) {
     say_warnings(report->warnings, false);
-    say(diagnose::closing_text(*report, folder, settings.out, Style::of(STDERR_FILENO)));
+    const bool saw_nothing = report->processes.empty() && !has_succeeded;
+    say(saw_nothing
+            ? "saw no matrix multiply before the program failed, so nothing was checked"
+            : diagnose::closing_text(*report, folder, settings.out, Style::of(STDERR_FILENO)));
   }
   return {prints_summary && report->total(Counter::failed) > 0, report->faults(),
           report->checked_anything()};
@@ -65,15 +68,13 @@ std::function<bool()> failure_watch(const std::filesystem::path& folder) {
 }
 
 // Runs the program, and meanwhile keeps the file of metrics up to date if there is one.
-Result<ChildExit> run_program(const RunOptions& options, const Settings& settings,
-                              const Result<std::filesystem::path>& folder) {
+Result<ChildExit> run_program(const RunOptions& options,
+                              const Result<std::filesystem::path>& folder, ChildWatch watch) {
   std::optional<diagnose::RunMetrics> metrics;
   if (!options.metrics.empty()) {
     if (!folder.ok()) return invalid("--metrics needs the run's folder; choose another --out");
     TG_TRY(metrics.emplace(options.metrics, *folder).write(true));
   }
-  ChildWatch watch;
-  if (folder.ok() && settings.fails_on_faults()) watch.has_failed = failure_watch(*folder);
   if (metrics) watch.tick = [&] { metrics->write_if_due(); };
   const ChildExit ending = run_child(options.command, watch);
   if (const Status status = metrics ? metrics->write(false) : Status(); !status.ok())
@@ -118,20 +119,26 @@ Outcome run(const RunOptions& options) {
       static_cast<void>(replace_file(*folder / kSuppressionsName, *suppressions));
   }
 
-  const Result<ChildExit> ran = run_program(options, settings, folder);
+  const std::function<bool()> has_failed = folder.ok() ? failure_watch(*folder) : nullptr;
+  const Result<ChildExit> ran =
+      run_program(options, folder, {settings.fails_on_faults() ? has_failed : nullptr});
   if (job) job->note_end();
   TG_TRY(ran);
   const ChildExit& ending = *ran;
   if (ending.start_error != 0) {
-    say(text("cannot run {}: {}", options.command[0], std::strerror(ending.start_error)));
+    const bool lacks_python = ending.start_error == EACCES && options.command[0].ends_with(".py");
+    say(text("cannot run {}: {}{}", options.command[0], std::strerror(ending.start_error),
+             lacks_python ? "; put python in front of it" : ""));
     return exit_like(ending);
   }
   const bool judges = options.error_status != 0;
-  const RunTotals totals = folder.ok() && (prints_summary || judges)
-                               ? conclude(*folder, settings, prints_summary)
-                               : RunTotals();
-  // --fail may have ended a worker, whose parent then exited with another status.
-  if (totals.failed || ending.job_failed) return kFailStatus;
+  const RunTotals totals =
+      folder.ok() && (prints_summary || judges)
+          ? conclude(*folder, settings, prints_summary, ending.wait_status == 0)
+          : RunTotals();
+  // --fail may have ended a worker, whose parent then exited with another status. One that it ended
+  // before a restart does not count.
+  if ((totals.failed && has_failed()) || ending.job_failed) return kFailStatus;
   if (!judges || WIFSIGNALED(ending.wait_status)) return exit_like(ending);
   // A program that failed by itself has a status that says more than this. And of a job, only the
   // rank that prints the summary need have made a call by now.

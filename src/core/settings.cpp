@@ -31,8 +31,8 @@ constexpr Setting kTable[] = {
     {"TRUEGEMM_LAYERS", "--layers", &Settings::layers, "",
      "Name the PyTorch module in each finding and in the profile."},
     {"TRUEGEMM_OPS", "--ops", &Settings::ops, "",
-     "Follow every PyTorch operator on the CPU, to name the line that made a NaN. It includes "
-     "--layers."},
+     "Follow every PyTorch operator on the CPU, to name the line that made a NaN, and show the "
+     "errors that a program keeps NumPy from printing. It includes --layers."},
     {"TRUEGEMM_BACKEND", "", &Settings::backend, "",
      "The backend that --fast and the C API take wherever it can run the call."},
     {"TRUEGEMM_DISABLE", "", &Settings::disable, "",

@@ -43,6 +43,7 @@ enum class Counter : uint8_t {
   late_rank,
   late_ranks,
   only_gpu,  // See Recorder::note_gpu().
+  with_ops,  // It is 1 if the process runs under --ops.
   // The rest are for --ops. The first counts all operators, and the next three some of those.
   operators_scanned,
   operators_verified,
@@ -50,7 +51,7 @@ enum class Counter : uint8_t {
   operators_unjudged,
   left_to_operators  // The calls whose NaN or Inf is no finding, because --ops follows it.
 };
-inline constexpr std::array<std::string_view, 24> kCounterNames = {"calls",
+inline constexpr std::array<std::string_view, 25> kCounterNames = {"calls",
                                                                    "routed",
                                                                    "graph_replays",
                                                                    "cleared",
@@ -69,6 +70,7 @@ inline constexpr std::array<std::string_view, 24> kCounterNames = {"calls",
                                                                    "late_rank",
                                                                    "late_ranks",
                                                                    "only_gpu",
+                                                                   "with_ops",
                                                                    "operators_scanned",
                                                                    "operators_verified",
                                                                    "operators_repeated",

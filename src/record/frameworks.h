@@ -19,7 +19,7 @@ inline constexpr std::string_view kSourcesInTraining =
     "the input data, a log, a root, a division, a softmax of a wholly masked row, and the "
     "optimiser";
 inline constexpr std::string_view kSourcesInGeneral =
-    "the input data, a log or a root of a negative number, a division by 0, and an exp";
+    "the input data, a log of 0, a log or a root of a negative number, a division by 0, and an exp";
 inline constexpr std::string_view kSourcesInCompiledCode =
     "an array that was never set, a division by 0, and a log or a root of a negative number";
 inline constexpr std::string_view kTrainingDiverges =
@@ -36,7 +36,7 @@ inline constexpr std::array<Framework, 8> kFrameworks = {{
     {"tensorflow", "/libtensorflow", kSourcesInTraining,
      "there, call tf.debugging.enable_check_numerics()", kTrainingDiverges},
     {"numpy", "/numpy/", kSourcesInGeneral,
-     "there, call numpy.seterr(invalid='raise', divide='raise', over='raise')",
+     "there, call numpy.seterr(all='raise', under='ignore'), and remove any numpy.errstate",
      "The computation is diverging: lower its learning rate or step size, or rescale its values."},
     {"r", "/libR.so", kSourcesInGeneral, "at \"NaNs produced\", call options(warn = 2)",
      kIterationDiverges},

@@ -74,6 +74,7 @@ Status Recorder::open_files(const Settings& settings) {
     process_.clock_lead_ns = clock_lead_ns(stem + kCountsSuffix);
     TG_TRY(counts_.keep_in(stem + kCountsSuffix));
     TG_TRY(replace_file(stem + kLogSuffix, json_line(process_)));
+    counts_.set(Counter::with_ops, settings.ops ? 1 : 0);
     note_blind_spots();
     stem_ = stem;
     return {};

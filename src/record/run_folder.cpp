@@ -189,7 +189,8 @@ Result<fs::path> make_run_folder(const std::string& out, const std::string& run_
 
 Result<fs::path> find_run(const fs::path& folder) {
   std::error_code error;
-  if (!fs::is_directory(folder, error)) return invalid("{} is not a folder", folder.string());
+  if (!fs::is_directory(folder, error))
+    return invalid("{} is not a folder; `truegemm run PROGRAM` makes one", folder.string());
   if (fs::exists(folder / kHeaderName, error)) return folder;
   Result<fs::path> newest = invalid("{} holds no truegemm run", folder.string());
   int64_t newest_ns = INT64_MIN;

@@ -40,7 +40,7 @@ class FindingPublisher {
 
   // While a thread's operators are followed, a NaN or an Inf in their products is no finding. It
   // may be harmless, and otherwise the operator that made it comes to take_operator_finding().
-  void follow_operators(bool follows);
+  static void follow_operators(bool follows);
   void take_operator_finding(Finding finding, const Capture* capture);
 
   // These are the functions of the C API with the same names.

@@ -304,6 +304,32 @@ def test_the_stack_in_each_python(work, python):
     assert found == [[("größe", 6), ("<module>", 8)]] * 2
 
 
+@pytest.mark.parametrize(
+    "silencer",
+    [
+        "np.errstate(all='ignore').__enter__()",
+        "np.seterr('ignore')",
+        "warnings.simplefilter('ignore')",
+    ],
+)
+def test_the_suggested_command_names_the_numpy_line_that_the_program_silenced(work, silencer):
+    source = f"""\
+        import warnings, numpy as np
+        {silencer}
+        features = np.log(np.eye(8))
+        with np.errstate(over="raise"):
+            print((features @ np.eye(8)).shape)
+    """
+    plain = work.run(work.script(source))
+    assert "program.py:3" not in plain.stderr
+    suggested = shlex.split(plain.stderr.splitlines()[-1].partition("next: truegemm ")[2])
+    done = execute(TRUEGEMM, *suggested, cwd=work.folder)
+    assert (done.returncode, done.stdout) == (0, plain.stdout)
+    assert "program.py:3" in done.stderr.splitlines()[0]
+    assert "features = np.log(np.eye(8))" in done.stderr
+    assert "run --ops" not in done.stderr
+
+
 @needs_pytorch
 def test_pytorch_gets_its_operator_and_its_own_advice(work):
     source = """

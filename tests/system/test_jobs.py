@@ -78,6 +78,12 @@ def test_a_restart_that_only_one_host_counts_keeps_the_job_together(work, order)
     assert (runs_in(work), report["missing_ranks"]) == ([[0, 0, 1, 1]], [])
 
 
+def test_a_worker_that_fail_ended_may_succeed_after_its_restart(work):
+    work.run([CLIENT, "once"], "--fail", env=elastic(0) | {"FAULT": "block"}, status=3)
+    work.run([CLIENT, "once"], "--fail", env=elastic(0, restarts=1))
+    assert runs_in(work) == [[0, 0]]
+
+
 def test_a_job_that_shrinks_misses_no_rank(work):
     first, second = "RANK=0 WORLD_SIZE=4", "RANK=0 WORLD_SIZE=1 TORCHELASTIC_RESTART_COUNT=1"
     run = work.run(["sh", "-c", f"{first} {CLIENT} once; {second} {CLIENT} once"])

@@ -22,7 +22,7 @@ class CannotJudge(Exception):
 class Mismatch(NamedTuple):
     name: str
     output: torch.Tensor
-    index: int  # The flat index in `output` of the element that is furthest wrong.
+    place: int  # The flat index in `output` of the element that is furthest wrong.
     got: float
     expected: float
     bound: float

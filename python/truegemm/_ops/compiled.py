@@ -33,7 +33,7 @@ class _Running(threading.local):
 def _lines_of(kernel: str, graph: Any) -> tuple[Line, ...]:
     """Returns the user's innermost line for each operator that was fused into the kernel."""
     traces = json.loads(getattr(graph, "inductor_provenance_stack_traces_str", None) or "{}")
-    lines = set()
+    lines: set[Line] = set()
     for trace in (t for name, own in traces.items() if name.split(":")[0] == kernel for t in own):
         frames = [each for each in _FRAME.findall(trace) if owner_of(each[0]) == "user"]
         lines.update((file, int(line), function) for file, line, function in frames[-1:])

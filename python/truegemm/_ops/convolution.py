@@ -12,11 +12,11 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from .comparison import RANDOM, Mismatch, compare, roundoff, roundoff_of_sums
 from .operator import Call
 
-Tensor = torch.Tensor
 _LAYOUT = ("stride", "padding", "dilation", "transposed", "output_padding", "groups")
 _STANDARD_DEVIATIONS = 6
 

@@ -90,7 +90,7 @@ class Verifier:
         runtime().report(
             site,
             shape,
-            mismatch.index,
+            mismatch.place,
             tensors_to_capture(call),
             kind="wrong_result",
             routine=call.operator.name,
@@ -103,7 +103,7 @@ class Verifier:
             confirmed_rows=0,
             role=role_at(site),
             cause="wrong_result",
-            reason=f"{mismatch.name}{list(position_of(mismatch.index, shape))} is "
+            reason=f"{mismatch.name}{list(position_of(mismatch.place, shape))} is "
             f"{mismatch.got:.9g} and should be {mismatch.expected:.9g}, give or take "
             f"{mismatch.bound:.2g}",
             cure="",

@@ -66,12 +66,15 @@ std::vector<std::string> advice_on_lines(const Finding& finding) {
   return {"For the file and the line, build the program with -g and have addr2line installed."};
 }
 
-// Returns the command that traces the NaN in a PyTorch product's input further back, or nothing.
+// Returns the command that traces the NaN in a product's input further back, or nothing.
 std::string command_to_trace(const Report& report, const Finding& finding) {
   const Origin origin = finding.fault.origin;
   const bool on_gpu = !finding.device.empty();
-  if (finding.framework != "pytorch" || origin == Origin::none || origin == Origin::overflow ||
-      report.command.empty() || (on_gpu && !report.layer_nans.empty()))
+  const bool can_trace =
+      finding.framework == "pytorch" || (finding.framework == "numpy" && !on_gpu);
+  if (!can_trace || origin == Origin::none || origin == Origin::overflow ||
+      report.command.empty() || report.total(Counter::with_ops) > 0 ||
+      (on_gpu && !report.layer_nans.empty()))
     return "";
   return text("truegemm run {} -- {}", on_gpu ? "--layers" : "--ops", shell_line(report.command));
 }

@@ -117,6 +117,7 @@ std::string ranks(const Report& report) {
     uint64_t findings = 0;
   };
   std::vector<Row> rows;
+  rows.reserve(report.processes.size());
   for (const ProcessId& process : report.processes) rows.push_back({&process});
   for (const ReportedFinding& found : report.findings) {
     Row& row = rows[found.process_index];

@@ -1,12 +1,14 @@
 #include "diagnose/verdict/non_finite.h"
 
 #include <algorithm>
+#include <set>
 
 #include "backends/cpu/cpu.h"
 #include "check/host/scan.h"
 #include "core/formula.h"
 #include "diagnose/judge/judge.h"
 #include "record/capture.h"
+#include "record/frameworks.h"
 #include "record/json.h"
 
 namespace tg::diagnose {
@@ -19,7 +21,8 @@ struct ValueRange {
   double largest = 0;
   int64_t nans = 0;
   int64_t infs = 0;
-  Position first;  // The position of the first NaN or Inf.
+  Position first;                        // The position of the first NaN or Inf.
+  std::set<int64_t> bad_rows, bad_cols;  // They are numbered through the whole batch.
 };
 
 ValueRange value_range_of(const TestProblem& test_problem, int tensor) {
@@ -36,6 +39,8 @@ ValueRange value_range_of(const TestProblem& test_problem, int tensor) {
       continue;
     }
     if (range.non_finite() == 0) range.first = at;
+    range.bad_rows.insert(at.batch * rows + at.row);
+    range.bad_cols.insert(at.batch * cols + at.col);
     if (std::isnan(size)) {
       ++range.nans;
     } else {
@@ -45,20 +50,36 @@ ValueRange value_range_of(const TestProblem& test_problem, int tensor) {
   return range;
 }
 
+// Whole rows or columns point to a sum or a normalisation along them.
+std::string whole_lines_text(const ValueRange& range, int64_t rows, int64_t cols) {
+  for (const auto& [lines, length, noun] :
+       {std::tuple{std::ssize(range.bad_cols), rows, "whole column"},
+        {std::ssize(range.bad_rows), cols, "whole row"}}) {
+    if (length > 1 && lines * length == range.non_finite())
+      return text("; they fill {}", counted(lines, noun));
+  }
+  return "";
+}
+
 std::string value_range_text(const LoadedCapture& captured, int tensor, const ValueRange& range) {
   const TypeInfo& type = info((captured.kept.spec.problem.*kOperandOf[tensor]).type);
-  std::string line = text("{} is {}, which holds {:.3g} to {:.5g}: ", kTensorNames[tensor],
-                          type.name, type.smallest_normal, type.largest);
+  const auto [kept_rows, kept_cols] = matrix_size_of(captured.kept.spec.problem, tensor);
+  std::string line =
+      text("{} is {}, a type that ends at {:.5g}: ", kTensorNames[tensor], type.name, type.largest);
+  if (range.non_finite() == captured.kept.spec.problem.batch * kept_rows * kept_cols)
+    return line + text("all of it is NaN or Inf, with {} NaN and {} Inf", range.nans, range.infs);
   line += range.largest > 0
               ? text("its magnitudes run from {:.3g} to {:.5g}", range.smallest, range.largest)
               : "it has no finite value but 0";
   if (range.non_finite() == 0) return line;
   const Position& first = captured.first;
   const auto [rows, cols] = matrix_size_of(captured.called, tensor);
-  return line + text(", with {} NaN and {} Inf, the first at [{}{}, {}]", range.nans, range.infs,
-                     captured.called.batch > 1 ? text("{}, ", first.batch + range.first.batch) : "",
-                     range.first.row + (tensor == Excerpt::kB || rows == 1 ? 0 : first.row),
-                     range.first.col + (tensor == Excerpt::kA || cols == 1 ? 0 : first.col));
+  return line +
+         text(", with {} NaN and {} Inf, the first at [{}{}, {}]", range.nans, range.infs,
+              captured.called.batch > 1 ? text("{}, ", first.batch + range.first.batch) : "",
+              range.first.row + (tensor == Excerpt::kB || rows == 1 ? 0 : first.row),
+              range.first.col + (tensor == Excerpt::kA || cols == 1 ? 0 : first.col)) +
+         whole_lines_text(range, kept_rows, kept_cols);
 }
 
 // How large the elements of D get in exact arithmetic. Only those with finite inputs count.
@@ -165,6 +186,11 @@ void blame_inputs(const Finding& finding, const std::string& bad_inputs, Conclus
           ? text("around call {}, the last clean one, and ", finding.last_clean_call)
           : "",
       finding.call));
+  const Framework& framework = framework_named(finding.framework);
+  if (!framework.operands.empty() && finding.shape.kind == OperationKind::product)
+    conclusion.notes.emplace_back(framework.operands);
+  if (finding.device.empty() && (framework.name == "pytorch" || framework.name == "numpy"))
+    conclusion.notes.emplace_back("to find that operation, run the program again with --ops");
 }
 
 void explain_routine(const LoadedCapture& captured, Conclusion& conclusion) {
