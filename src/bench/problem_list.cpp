@@ -51,14 +51,15 @@ void ProblemListReader::read_tool_line(const TextLine& line) {
       has_problem = !found.ok() || found->has_value();
       if (!found.ok()) notes = {skipped(found.status())};
       if (const std::optional<Case>& read = found.ok() ? *found : std::nullopt) {
-        add_from_tool(*read, format->is_summary);
+        add_from_tool(*read, format->role == ToolRole::summary);
         if (notes.empty() && read_well_.size() < kMostProblems) read_well_.insert(hash);
       }
     }
     for (const std::string& note : notes) of_tools_.warn(line.number, note);
     // Only a shell's line holds a second problem, after one of its operators.
     const size_t next = has_problem ? std::min(rest.find("; "), rest.find("&&")) : 1;
-    if (next == std::string_view::npos) return;
+    if (next == std::string_view::npos || (has_problem && format->role != ToolRole::command))
+      return;
     rest.remove_prefix(next);
   }
 }
@@ -113,6 +114,8 @@ Result<ProblemList> ProblemListReader::finish() {
   if (!continued_.empty()) read_tool_line({continued_from_, continued_ + '\\', false});
   const bool is_shapes = of_tools_.cases.empty() && shapes_.has_header();
   if (is_shapes) TG_TRY(shapes_status_);
+  if (const Status status = shapes_.finish(); is_shapes && !status.ok())
+    return invalid("{}, {}", file_name_, status.message());
   Reading& reading = is_shapes ? of_shapes_ : of_tools_;
   ProblemList list{std::move(reading.cases), warnings_of(reading)};
   if (!list.cases.empty()) return list;

@@ -35,7 +35,7 @@ constexpr Column kColumns[] = {
     {"scale_b"},
     {"triangle"},
     {kIgnored, " index unnamed:0 count calls callcount us ms time timeus timems gflops tflops "},
-    {kIgnored, " comment note notes "},
+    {kIgnored, " comment note notes remarks "},
 };
 
 std::string without_spacing(std::string_view heading) {
@@ -62,9 +62,9 @@ bool is_header(std::span<const std::string> cells) {
          });
 }
 
-// A Markdown table has such a row under its header.
+// A Markdown table has such a row under its header, and a block of code has one at its end.
 bool is_rule(std::string_view line) {
-  return line.find_first_not_of("|-: ") == std::string_view::npos;
+  return line.find_first_not_of("|-:` ") == std::string_view::npos;
 }
 
 }  // namespace
@@ -130,6 +130,11 @@ Result<std::optional<Case>> ShapesReader::read(const TextLine& line) {
   ++rows_;
   sum_of_m_ += parsed->m;
   return *parsed;
+}
+
+Status ShapesReader::finish() {
+  const std::optional<CsvRow> row = csv_.finish_row();
+  return row ? invalid("line {}: it has a quote that is never closed", row->line) : Status();
 }
 
 }  // namespace tg::bench

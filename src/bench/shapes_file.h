@@ -14,6 +14,9 @@ class ShapesReader {
   // for a row that is cut off or cannot be run, and with another code if the file needs correcting.
   Result<std::optional<Case>> read(const TextLine& line);
 
+  // Fails if a quote has taken the last rows.
+  Status finish();
+
   bool has_header() const { return !header_.empty(); }
 
  private:

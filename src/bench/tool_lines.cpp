@@ -24,23 +24,22 @@ Read read_as(const Result<Case>& made) {
 Read read_tunable_op(const TextLine& line, Notes& notes) {
   static const std::regex kOperation(
       R"(TunableOp_(Float8_[a-z0-9]+|[^_]+)(?:_(Float8_[a-z0-9]+|[^_]+)_(Float8_[a-z0-9]+|[^_]+))?)"
-      R"(_[NTC][NTC]\W+(\w+))",
+      R"(_[NTC][NTC]\b)",
       std::regex::icase);
   static const std::regex kParameters(
-      R"(([ntc])([ntc])_(\d+)_(\d+)_(\d+)(?:_B_(\d+))?(?:_ld_(\d+)_(\d+)_(\d+))?)"
+      R"(\b([ntc])([ntc])_(\d+)_(\d+)_(\d+)(?:_B_(\d+))?(?:_ld_(\d+)_(\d+)_(\d+))?)"
       R"((?:_rw_([01]))?(?:_bias_(None|Half|BFloat16|Float|Double))?(\w*))",
       std::regex::icase);
   // std::regex recurses for each character, so a longer text could overflow the stack.
-  const std::string start(line.text.substr(0, 512));
+  const std::string start(line.text.substr(0, 1024));
   std::smatch op;
   std::smatch sizes;
-  if (!std::regex_search(start, op, kOperation) ||
-      !std::regex_match(op[4].first, op[4].second, sizes, kParameters))
+  if (!std::regex_search(start, op, kOperation) || !std::regex_search(start, sizes, kParameters))
     return invalid("it is cut off, or has no sizes such as tn_64_64_64");
   const std::string rest = sizes[12];
   const bool is_scaled = op[2].matched;
   const bool is_whole = sizes[9].matched && (!is_scaled || sizes[11].matched);
-  const bool is_last = op.suffix().length() == 0 && !line.is_ended;
+  const bool is_last = sizes.suffix().length() == 0 && !line.is_ended;
   if ((!is_whole && (is_last || !rest.empty())) ||
       (contains(start, "BatchedTunableOp") && !sizes[6].matched))
     return invalid("it is cut off, or its sizes are not of the form tn_64_64_64_ld_64_64_64");
@@ -232,21 +231,21 @@ Read read_trace_line(const TextLine& line, Notes& /*notes*/) {
 }
 
 constexpr ToolFormat kFormats[] = {
-    {"StridedBatchedTunableOp_", read_tunable_op},
-    {"AndBiasTunableOp_", read_tunable_op},
     {"TunableOp_", read_tunable_op},
-    {"hipblaslt-bench", read_command<Defaults::hipblaslt>},
-    {"truegemm bench --", read_command<Defaults::hipblaslt>},
-    {"rocblas-bench", read_command<Defaults::rocblas>},
+    {"hipblaslt-bench", read_command<Defaults::hipblaslt>, ToolRole::command},
+    {"truegemm bench --", read_command<Defaults::hipblaslt>, ToolRole::command},
+    {"rocblas-bench", read_command<Defaults::rocblas>, ToolRole::command},
     {"Matmul] A=", read_trace_line},
     {"matmul] A=", read_trace_line},
-    {"function: ", read_profile_line, true},
+    {"function: ", read_profile_line, ToolRole::summary},
     {"_ld_", read_sizes_without_operation},
 };
 
 }  // namespace
 
 const ToolFormat* find_tool_format(std::string_view& line) {
+  // TunableOp's row is all of its line, whose cells a spreadsheet may have put in any order.
+  if (contains(line, kFormats[0].marker)) return &kFormats[0];
   const ToolFormat* first = nullptr;
   size_t start = kNone;
   for (const ToolFormat& format : kFormats) {

@@ -6,16 +6,21 @@
 
 namespace tg::bench {
 
-struct ToolFormat {
-  std::string_view marker;  // A line of this format contains it.
-  // Takes the line from its marker on. It returns nothing if the line only mentions the marker, and
-  // adds to `notes` what the Case leaves out, or assumes.
-  Result<std::optional<Case>> (*read)(const TextLine& line, std::vector<std::string>& notes);
-  // Its lines repeat the problems of the other formats, when a log has both.
-  bool is_summary = false;
+enum class ToolRole : uint8_t {
+  row,
+  command,
+  summary  // Its lines repeat the problems of the other formats, when a log has both.
 };
 
-// Returns the format of the line's first marker, and removes all before that. Or returns null.
+struct ToolFormat {
+  std::string_view marker;  // A line of this format contains it.
+  // It returns nothing if the line only mentions the marker, and
+  // adds to `notes` what the Case leaves out, or assumes.
+  Result<std::optional<Case>> (*read)(const TextLine& line, std::vector<std::string>& notes);
+  ToolRole role = ToolRole::row;
+};
+
+// Returns the format of the line's first marker, or null. It removes what a log put before that.
 const ToolFormat* find_tool_format(std::string_view& line);
 
 }  // namespace tg::bench

@@ -11,7 +11,8 @@ namespace {
 template <char kSeparator>
 std::vector<std::string> cells_of(std::string_view whole) {
   using Quoting = io::double_quote_escape<kSeparator, '"'>;
-  std::string line(whole.substr(0, whole.find('\0')));
+  std::string line(whole);
+  std::erase(line, '\0');
   if (std::ranges::count(line, '"') % 2 != 0) line += '"';
   std::vector<std::string> cells;
   for (size_t start = 0; start <= line.size();) {
@@ -24,6 +25,18 @@ std::vector<std::string> cells_of(std::string_view whole) {
     start += size + 1;
   }
   return cells;
+}
+
+bool is_comment(std::string_view line) {
+  // A spreadsheet's errors start with # too. It quotes a comment that holds the separator.
+  const auto starts = [line](std::string_view start) { return line.starts_with(start); };
+  constexpr std::string_view kErrors[] = {"#DIV/0!", "#N/A", "#NAME?", "#NUM!", "#REF!", "#VALUE!"};
+  return (starts("#") || starts("\"# ")) && std::ranges::none_of(kErrors, starts);
+}
+
+bool ends_in_quoted_cell(std::string_view row, char separator) {
+  return std::ranges::count(row, '"') % 2 != 0 &&
+         (row.starts_with('"') || row.find(text("{}\"", separator)) != std::string_view::npos);
 }
 
 }  // namespace
@@ -42,18 +55,25 @@ std::vector<std::string> csv_cells(std::string_view line, char separator) {
 }
 
 std::optional<CsvRow> CsvReader::read(const TextLine& line) {
-  if (line.text.starts_with('#')) return std::nullopt;
+  if (unfinished_.empty() && is_comment(line.text)) return std::nullopt;
   for (const char separator : {',', ';', '\t', '|'}) {
     if (has_started_) break;
     has_started_ = starts_table_(csv_cells(line.text, separator));
     if (has_started_) separator_ = separator;
   }
-  CsvRow row{line.number, csv_cells(line.text, separator_)};
-  // Before the table starts, its empty rows are not yet split.
-  const bool is_empty = line.text.find_first_not_of(",;\t|\" ") == std::string_view::npos;
-  // A spreadsheet quotes a comment that holds the separator.
-  if (is_empty || line.text.starts_with("\"# ")) return std::nullopt;
-  return row;
+  if (unfinished_.empty()) first_line_ = line.number;
+  unfinished_ += line.text;
+  if (!has_started_ || unfinished_.size() >= TextLines::kLongest ||
+      !ends_in_quoted_cell(unfinished_, separator_))
+    return finish_row();
+  unfinished_ += '\n';
+  return std::nullopt;
+}
+
+std::optional<CsvRow> CsvReader::finish_row() {
+  const std::string row = std::exchange(unfinished_, {});
+  if (row.find_first_not_of(",;\t|\" ") == std::string::npos) return std::nullopt;
+  return CsvRow{first_line_, csv_cells(row, separator_)};
 }
 
 Result<std::vector<CsvRow>> CsvReader::read_all(std::string_view contents) {
@@ -62,6 +82,7 @@ Result<std::vector<CsvRow>> CsvReader::read_all(std::string_view contents) {
     if (std::optional<CsvRow> row = read(line)) rows.push_back(std::move(*row));
     return Status();
   }));
+  if (std::optional<CsvRow> row = finish_row()) rows.push_back(std::move(*row));
   return rows;
 }
 

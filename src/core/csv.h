@@ -24,8 +24,11 @@ class CsvReader {
 
   explicit CsvReader(StartsTable starts_table) : starts_table_(starts_table) {}
 
-  // Returns nothing for an empty row, and for a line that starts with #.
+  // Returns nothing for an empty row, for a line that starts with #, and for a row that goes on in
+  // the next line.
   std::optional<CsvRow> read(const TextLine& line);
+  // At the end of the file, returns the row of a quote that was never closed.
+  std::optional<CsvRow> finish_row();
   Result<std::vector<CsvRow>> read_all(std::string_view contents);
 
   bool has_started() const { return has_started_; }
@@ -35,6 +38,8 @@ class CsvReader {
   StartsTable starts_table_;
   bool has_started_ = false;
   char separator_ = ',';
+  std::string unfinished_;
+  int64_t first_line_ = 0;  // Of the unfinished row.
 };
 
 // Quotes a cell, and puts a ' before text that a spreadsheet would run as a formula.

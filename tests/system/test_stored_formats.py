@@ -12,6 +12,7 @@ TWO_PROCESSES = ROOT / "tests/fixtures/run-format-1"
 EVERY_FILE = ROOT / "tests/fixtures/run-format-1-every-file"
 WITH_ROUTINES = ROOT / "tests/fixtures/run-with-problems-format-2"
 REVISION_2 = ROOT / "tests/fixtures/run-revision-2"
+OF_OPERATOR = ROOT / "tests/fixtures/run-with-capture-format-3"
 WRONG, NAN = sorted(EVERY_FILE.glob("*.safetensors"))
 
 # This program makes the calls of EVERY_FILE. Without a planted fault, the second gives another
@@ -115,3 +116,15 @@ def test_captures(tmp_path):
     assert capture.environment["libraries"] == ["./libfaulty_blas.so"]
     assert "[4, 3] is 281" in json_of("diagnose", WRONG, "--out", tmp_path)["evidence"][0]
     assert json_of("diagnose", NAN, "--out", tmp_path)["verdict"] == "bad_input"
+
+
+def test_an_operators_finding_and_its_capture_of_format_3(tmp_path):
+    report = json_of("report", OF_OPERATOR)
+    (found,) = report["findings"]
+    assert (report["warnings"], report["operators"]["scanned"]) == ([], 8)
+    fields = [found[name] for name in ("operator", "phase", "line", "step", "cause")]
+    assert fields == ["aten::log", "forward", 5, 0, "log_of_zero"]
+    capture = truegemm.load_capture(OF_OPERATOR / found["capture"])
+    assert capture.tensors["self"].tolist() == [[[1, 2, 0], [4, 5, 6]]]
+    assert np.argwhere(np.isinf(capture.tensors["output"])).tolist() == [[0, 0, 2]]
+    assert json_of("diagnose", OF_OPERATOR, "--out", tmp_path)["verdict"] == "bad_input"

@@ -41,6 +41,8 @@ constexpr Sample kSamples[] = {
     {"M;N;K;Trans A\n1;2,0;3;t\n;;;\n", "1x2x3 TN f32;"},
     {"My shapes\n\n\"k\"\t\"n\"\t\"m\"\ttrans_a\n 3.0\t2\t1\tT\n", "1x2x3 TN f32;"},
     {"# a | b | c | d | e | f | g\nm,n,k\n1,2,3\n", "1x2x3 NN f32;"},
+    {"m,n,k,comment\n1,2,3,\"two\nlines\"\n4,5,6,a 5\" disk\n", "1x2x3 NN f32;4x5x6 NN f32;"},
+    {"nn_1_2_3_ld_1_3_1; GemmTunableOp_float_NN; Default\n", "1x2x3 NN f32;"},
     {"| m | n | k |\n|---|--:|---|\n| 1 | 2 | 3 |\n", "1x2x3 NN f32;"},
     {",B,M,N,K,transB,dtype,out_dtype,bias,time_ms\n0,5,1,2,3,True,torch.bfloat16,float32,True,0."
      "1\n",
@@ -161,6 +163,8 @@ TEST(ProblemList, NamesTheLineAndTheCauseOfAnError) {
       {"m,n\n1,2", "f, line 1: there is no column k"},
       {"m,n,k,bacth\n1,2,3,4", "f, line 1: column 'bacth'"},
       {"m,n,k\n1,2,3\n1,2,", "f, line 3: k is ''"},
+      {"m,n,k\n1,2,3\n#REF!,2,3", "f, line 3: m is '#REF!'"},
+      {"m,n,k,name\n1,2,3,\"a\n4,5,6,b\n", "f, line 2: it has a quote that is never closed"},
       {"m;n;k\n4.096;2;3", "f, line 2: m is '4.096'"},
       {"m,n,k\n4,096,2,3", "f, line 2: '3' is under no column name"},
       {"group,m,n,k\na,1,2,3\nb,4,5,6\nTotal,5,7,9", "f, line 4: it is the total"},
