@@ -7,6 +7,7 @@ library that silences an error expects that error. It never turns an error into 
 
 from __future__ import annotations
 
+import atexit
 import functools
 import linecache
 import sys
@@ -29,27 +30,38 @@ def _is_users(frame: FrameType) -> bool:
     return not any(part in frame.f_code.co_filename for part in parts)
 
 
-def _show(error: str, _flags: int) -> None:
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and not _is_users(frame):
-        frame = frame.f_back
-    if frame is None or len(_shown) == _MOST_LINES or sys.stderr is None:
-        return
-    file, line = place = frame.f_code.co_filename, frame.f_lineno
-    if place not in _shown:
-        _shown.add(place)
-        source = linecache.getline(file, line).strip()
-        lines = [f"NumPy met '{error}' at {file}:{line}, where the program silences that"]
-        lines += [f"{line:>15} | {source}"] if source else []
+def _say(*lines: str) -> None:
+    if sys.stderr is not None:  # Otherwise print() would write to stdout.
         text = "\n".join("".join(c if c.isprintable() else "?" for c in each) for each in lines)
         print(f"truegemm: {text}", file=sys.stderr)
 
 
+def _show(error: str, _flags: int) -> None:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not _is_users(frame):
+        frame = frame.f_back
+    if frame is None or len(_shown) == _MOST_LINES:
+        return
+    file, line = place = frame.f_code.co_filename, frame.f_lineno
+    if place in _shown:
+        return
+    made = f"{'a NaN' if error == 'invalid value' else 'an Inf'} at {file}:{line}"
+    if not _shown:
+        # The summary follows, which is where people look after a long run.
+        atexit.register(_say, f"the first error that NumPy kept silent made {made}")
+    _shown.add(place)
+    source = linecache.getline(file, line).strip()
+    shown = [f"{line:>15} | {source}"] if source else []
+    _say(f"NumPy made {made}, but the program has silenced '{error}'", *shown)
+
+
 def _unsilenced(modes: dict[str, Any], caller: FrameType) -> dict[str, Any]:
-    """Returns the modes to override. A program with a handler of its own is left alone."""
-    if not _is_users(caller) or "call" in modes or np.geterrcall() not in (None, _show):
+    """Returns the modes that call _show. A program with a handler of its own is left alone."""
+    if "call" in modes or np.geterrcall() not in (None, _show):
         return {}
-    return {kind: "call" for kind in _KINDS if (modes.get(kind) or modes.get("all")) == "ignore"}
+    # Modes that geterr() gave may be set again on another thread, which has no handler yet.
+    shown = ("ignore", "call") if _is_users(caller) else ("call",)
+    return {kind: "call" for kind in _KINDS if (modes.get(kind) or modes.get("all")) in shown}
 
 
 def _keeping_numpys_warnings(add_filter: Callable[..., None]) -> Callable[..., None]:

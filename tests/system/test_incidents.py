@@ -330,6 +330,22 @@ def test_the_suggested_command_names_the_numpy_line_that_the_program_silenced(wo
     assert "run --ops" not in done.stderr
 
 
+def test_silenced_modes_can_be_passed_to_another_thread_and_a_handler_is_kept(work):
+    source = """
+        import concurrent.futures, numpy as np
+        def divide(modes):
+            with np.errstate(**modes):
+                return np.ones(1) / 0
+        with np.errstate(all="ignore"), concurrent.futures.ThreadPoolExecutor() as pool:
+            print(pool.submit(divide, np.geterr()).result())
+        divide({"all": "ignore", "call": print})
+        divide({"all": "call", "call": print})
+    """
+    run = work.run(work.script(source), "--ops")
+    assert run.stdout == execute(*work.script(source)).stdout == "[inf]\ndivide by zero 1\n"
+    assert "the first error that NumPy kept silent made an Inf at" in run.stderr
+
+
 @needs_pytorch
 def test_pytorch_gets_its_operator_and_its_own_advice(work):
     source = """
