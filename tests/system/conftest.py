@@ -1,6 +1,7 @@
 """Runs programs under the built truegemm, as a user would."""
 
 import contextlib
+import fcntl
 import importlib.util
 import json
 import os
@@ -114,6 +115,18 @@ class Workspace:
         done = execute(TRUEGEMM, "report", self.out, "--json")
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
+
+
+@pytest.fixture(autouse=True)
+def _cores(request, tmp_path_factory):
+    """Under xdist, a test that is marked `alone` waits until no other test runs."""
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        yield
+        return
+    with (tmp_path_factory.getbasetemp().parent / "cores.lock").open("w") as lock:
+        is_alone = request.node.get_closest_marker("alone") is not None
+        fcntl.flock(lock, fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH)
+        yield
 
 
 @pytest.fixture

@@ -47,11 +47,12 @@ def planted(work, fault, *call):
     return capture_of(work, work.run(calling(work, *call), env=fault | {"LD_PRELOAD": FAULTY_BLAS}))
 
 
-def reproduce(found, env=None):
+def reproduce(found, env=None, processes=3):
     """Runs the steps of the bug report, as its reader would."""
     report = Path(found["bug_report"])
     commands = re.search(r"```sh\n(.*?)```", report.read_text(), re.S)[1]
-    return execute("sh", "-ec", commands.replace("seq 50", "seq 3"), env=env, cwd=report.parent)
+    commands = commands.replace("seq 50", f"seq {processes}")
+    return execute("sh", "-ec", commands, env=env, cwd=report.parent)
 
 
 def after(export, command, env):

@@ -190,10 +190,12 @@ def test_every_suggested_command_runs_as_it_is_pasted(work):
     work.out = work.folder / "it's $(out)"
     stderr = work.run(work.script(START + "    nan @ one")).stderr
     commands = re.findall(r"next: (.*)", stderr + report_text(work))
-    assert [shlex.split(each)[1] for each in commands] == ["diagnose", "report", "diagnose"]
-    for command in commands:
-        done = execute("bash", "-c", f"PATH={BUILD}/bin; {command}")
-        assert (done.returncode < 2, "dgemm 8x8x8" in done.stdout) == (True, True), done.stderr
+    names = ["diagnose", "report", "run", "diagnose", "run"]
+    assert [shlex.split(each)[1] for each in commands] == names
+    for name, command in zip(names, commands, strict=True):
+        done = execute("bash", "-c", f"PATH={BUILD}/bin; {command}", cwd=work.folder)
+        shown = done.stderr if name == "run" else done.stdout
+        assert (done.returncode < 2, "dgemm 8x8x8" in shown) == (True, True), done.stderr
 
 
 PROGRAMS_WITH_A_NAN = {

@@ -9,6 +9,7 @@ from conftest import MKL, ROOT, execute
 from test_diagnosis import after, capture_of, reproduce, verdict
 
 pytestmark = [
+    pytest.mark.alone,
     pytest.mark.skipif(
         not MKL.exists() and "CI" not in os.environ,
         reason="scripts/test needs micromamba to install MKL 2020.4",
@@ -85,4 +86,4 @@ def test_diagnose_finds_the_clash_and_its_cures(work, client):
     assert exports[0] == "export MKL_THREADING_LAYER=GNU"
     for export in exports:
         assert float(after(export, [client], TWO_THREADS)) < 1e-10, export
-    assert reproduce(found).stdout.endswith("wrong elements\n")
+    assert reproduce(found, processes=50).stdout.endswith("wrong elements\n")

@@ -23,7 +23,7 @@ LOG_OF_ZERO = """\
     for step in range(4):
         counts = torch.full((6, 4), 2.0 - step)
         scores = counts.log()
-        loss = (net(torch.ones(6, 8)) * scores).sum()
+        loss = (net(torch.ones(6, 8)).exp() * scores).sum()
         loss.backward()
         optimiser.step()
         print(step, flush=True)

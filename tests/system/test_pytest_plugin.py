@@ -75,7 +75,9 @@ def test_it_fails_the_tests_that_made_a_finding_and_shows_it_there(run_suite, op
     assert (done.returncode, done.stderr) == (1, "")
     assert set(re.findall(r"^FAILED .*::test_(\w+)", done.stdout, re.M)) == FAILING
     assert "5 failed, 3 passed" in done.stdout
-    _, *parts = re.split(r"^_+ (?:Old.)?test_(\w+) _+$", done.stdout, flags=re.M)
+    # In CI, pytest's summary repeats each message in full.
+    failures = done.stdout.partition("short test summary info")[0]
+    _, *parts = re.split(r"^_+ (?:Old.)?test_(\w+) _+$", failures, flags=re.M)
     for name, shown in zip(parts[::2], parts[1::2], strict=True):
         assert shown.count("7 | return x @ one") == 1, name
         assert ("AssertionError" in shown) == (name == "fails_by_itself")
