@@ -24,7 +24,7 @@ data:
         {
           "type": "WrongArithmetic",
           "reason": "ArithmeticIsRight",
-          "message": "every core and GPU computes rightly"
+          "message": "every core and GPU gives correct results"
         }
       ],
       "rules": [
