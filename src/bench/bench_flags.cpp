@@ -70,7 +70,7 @@ class FlagsByName {
  public:
   explicit FlagsByName(Flags& flags) : flags_(flags) {}
 
-  bool has(std::string_view spelling) const { return flags_.contains(key(spelling)); }
+  bool has(std::string_view spelling) const { return has_flag(flags_, spelling); }
   std::string get(std::string_view spelling, const std::string& otherwise = "") const {
     return has(spelling) ? flags_.at(key(spelling)) : otherwise;
   }
@@ -153,6 +153,10 @@ const BenchFlag* bench_flag(std::string_view spelling) {
   }();
   const auto found = kBySpelling.find(spelling);
   return found == kBySpelling.end() ? nullptr : found->second;
+}
+
+bool has_flag(const Flags& flags, std::string_view spelling) {
+  return flags.contains(std::string(bench_flag(spelling)->names));
 }
 
 Result<Case> case_from_flags(Flags flags, Defaults defaults, std::vector<std::string>& notes) {

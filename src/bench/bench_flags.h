@@ -34,6 +34,9 @@ const std::vector<BenchFlag>& bench_flag_table();
 // Returns null for an unknown spelling.
 const BenchFlag* bench_flag(std::string_view spelling);
 
+// Returns whether the flag was given, in any of its spellings. `spelling` must be a known one.
+bool has_flag(const Flags& flags, std::string_view spelling);
+
 // Whose defaults fill in the flags that are missing.
 enum class Defaults : uint8_t { truegemm, hipblaslt, rocblas };
 

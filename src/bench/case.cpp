@@ -60,7 +60,7 @@ Status set_compute(std::optional<Compute>& compute, const std::string& word) {
       {"x", Compute::tf32},
       {"f32_fast_bf16_r", Compute::f32_as_bf16},
       {"f32_fast_f16_r", Compute::f32_as_f16}};
-  // hipBLASLt's profile puts this before the names of its flags.
+  // hipBLASLt's profile log writes a compute type with the prefix "c_", as in c_f32_r.
   const std::string name = word.substr(word.starts_with("c_") ? 2 : 0);
   const Result<Type> type = type_named("", name);
   const std::string_view part = type.ok() && name != "tf32" ? info(part_type(*type)).name : name;

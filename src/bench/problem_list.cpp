@@ -45,14 +45,14 @@ void ProblemListReader::read_tool_line(const TextLine& line) {
   for (const ToolFormat* format = nullptr; (format = find_tool_format(rest)) != nullptr;) {
     const size_t hash = std::hash<std::string_view>()(rest);
     std::vector<std::string> notes;
-    bool has_problem = read_well_.contains(hash);
+    bool has_problem = known_lines_.contains(hash);
     if (!has_problem) {
       const auto found = format->read({line.number, rest, line.is_ended}, notes);
       has_problem = !found.ok() || found->has_value();
       if (!found.ok()) notes = {skipped(found.status())};
       if (const std::optional<Case>& read = found.ok() ? *found : std::nullopt) {
         add_from_tool(*read, format->role == ToolRole::summary);
-        if (notes.empty() && read_well_.size() < kMostProblems) read_well_.insert(hash);
+        if (notes.empty() && known_lines_.size() < kMostProblems) known_lines_.insert(hash);
       }
     }
     for (const std::string& note : notes) of_tools_.warn(line.number, note);

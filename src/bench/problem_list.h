@@ -24,10 +24,10 @@ class ProblemListReader {
   Result<ProblemList> finish();
 
  private:
-  // What the file holds, if it is of one kind.
+  // The result of reading the file in one way: as a tool's log, or as a table of shapes.
   struct Reading {
     std::vector<Case> cases;
-    // By their texts: the first line that each is true of, and the number of such lines.
+    // Maps a message to the first line that caused it, and to the number of such lines.
     std::map<std::string, std::pair<int64_t, int64_t>> warnings;
     int64_t other_warnings = 0;
 
@@ -44,8 +44,9 @@ class ProblemListReader {
   int64_t continued_from_ = 0;
   Reading of_tools_;
   std::set<Case> known_;
-  std::set<Case> known_products_;         // The same, without what a profile's line lacks.
-  std::unordered_set<size_t> read_well_;  // Hashes of lines, since a log repeats most of them.
+  std::set<Case> known_products_;  // The same, without what a profile's line lacks.
+  // Hashes of the lines that were read without a warning. A log repeats most of its lines.
+  std::unordered_set<size_t> known_lines_;
   Reading of_shapes_;
   ShapesReader shapes_;
   Status shapes_status_;

@@ -14,7 +14,7 @@ class ShapesReader {
   // for a row that is cut off or cannot be run, and with another code if the file needs correcting.
   Result<std::optional<Case>> read(const TextLine& line);
 
-  // Fails if a quote has taken the last rows.
+  // Fails if the file ends inside a quoted cell.
   Status finish();
 
   bool has_header() const { return !header_.empty(); }

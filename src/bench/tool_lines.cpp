@@ -104,16 +104,14 @@ void add_flag(Flags& flags, std::string_view spelling, std::string_view value, N
   }
 }
 
-bool has(const Flags& flags, std::string_view spelling) {
-  return flags.contains(std::string(bench_flag(spelling)->names));
-}
-
 // A command that lacks flags is still legal, so only its form can show that it was cut off.
 bool seems_cut_off(const Flags& flags, bool is_logged, bool is_ended) {
-  if (has(flags, "--precision") || has(flags, "--d_type") || has(flags, "--type")) return false;
-  const bool has_sizes = has(flags, "-m") && has(flags, "-n") && has(flags, "-k");
-  if (is_logged && (!has_sizes || has(flags, "--ldc"))) return !has(flags, "--compute_type");
-  return !is_ended && !has(flags, "--a_type") && (is_logged || !has_sizes);
+  if (has_flag(flags, "--precision") || has_flag(flags, "--d_type") || has_flag(flags, "--type"))
+    return false;
+  const bool has_sizes = has_flag(flags, "-m") && has_flag(flags, "-n") && has_flag(flags, "-k");
+  if (is_logged && (!has_sizes || has_flag(flags, "--ldc")))
+    return !has_flag(flags, "--compute_type");
+  return !is_ended && !has_flag(flags, "--a_type") && (is_logged || !has_sizes);
 }
 
 template <Defaults kDefaults>

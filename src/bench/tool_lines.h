@@ -14,8 +14,8 @@ enum class ToolRole : uint8_t {
 
 struct ToolFormat {
   std::string_view marker;  // A line of this format contains it.
-  // It returns nothing if the line only mentions the marker, and
-  // adds to `notes` what the Case leaves out, or assumes.
+  // Returns nothing if the line only mentions the marker. Adds to `notes` what the Case leaves out,
+  // or assumes.
   Result<std::optional<Case>> (*read)(const TextLine& line, std::vector<std::string>& notes);
   ToolRole role = ToolRole::row;
 };

@@ -31,8 +31,7 @@ Result<bench::ProblemList> read_list(const std::string& path) {
 
 Result<Case> single_case(const bench::Flags& flags) {
   for (const char* size : {"-m", "-n", "-k"}) {
-    if (!flags.contains(std::string(bench::bench_flag(size)->names)))
-      return invalid("give -m, -n and -k, or --from FILE");
+    if (!bench::has_flag(flags, size)) return invalid("give -m, -n and -k, or --from FILE");
   }
   std::vector<std::string> notes;
   Result<Case> single = bench::case_from_flags(flags, bench::Defaults::truegemm, notes);

@@ -66,7 +66,8 @@ bool JobRun::take_place(const Claims& claims, int attempt) {
   return true;
 }
 
-// Only the host on which a worker failed counts a restart. The others know it by their workers.
+// torchrun counts a restart only on the host where a worker failed. On the other hosts, a restart
+// shows in that the worker has already claimed a place in this folder.
 bool JobRun::rejoin(const std::string& folder) {
   const Claims claims(folder);
   const bool is_restart = (elastic_restarts() > 0 && claims.is_taken(of_command_)) ||

@@ -74,8 +74,8 @@ Result<ChildExit> run_program(const RunOptions& options,
   if (!options.metrics.empty()) {
     if (!folder.ok()) return invalid("--metrics needs the run's folder; choose another --out");
     TG_TRY(metrics.emplace(options.metrics, *folder).write(true));
+    watch.tick = [&] { metrics->write_if_due(); };
   }
-  if (metrics) watch.tick = [&] { metrics->write_if_due(); };
   const ChildExit ending = run_child(options.command, watch);
   if (const Status status = metrics ? metrics->write(false) : Status(); !status.ok())
     say_once(status.message());

@@ -227,9 +227,10 @@ Status TuningFile::add(const TuningEntry& entry) {
     return invalid("there is no cache folder for tuning results; set TRUEGEMM_TUNING_FILE");
   std::error_code ignored;  // Writing gives the better message.
   std::filesystem::create_directories(std::filesystem::path(path_).parent_path(), ignored);
-  if (const std::optional<std::string> line = as_saved(path_, line_of(entry)))
-    return append_to_file(path_, *line);
-  return append_row(path_, kHeader, line_of(entry));
+  const std::string line = line_of(entry);
+  if (const std::optional<std::string> saved = as_saved(path_, line))
+    return append_to_file(path_, *saved);
+  return append_row(path_, kHeader, line);
 }
 
 std::string default_tuning_path() { return cache_path("tuning.csv"); }

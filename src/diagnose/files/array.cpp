@@ -184,7 +184,8 @@ Result<Array> parse_npy(std::string_view bytes, Type raw) {
     for (auto at = array.bytes.begin(); at != array.bytes.end(); at += part)
       std::reverse(at, at + part);
   }
-  return integer ? array_of_integers(array.bytes, *integer, *shape, raw) : array;
+  if (integer) return array_of_integers(array.bytes, *integer, *shape, raw);
+  return array;
 }
 
 }  // namespace tg::diagnose

@@ -36,6 +36,11 @@ Subject own_kernels(const std::string& backend, const DeviceProperties* gpu = nu
             {"address", gpu != nullptr ? gpu->address : ""}}}};
 }
 
+const char* how_it_failed(const Experiment& experiment) {
+  if (experiment.subject.worst.bad()) return "gave a wrong result in";
+  return experiment.subject.hangs > 0 ? "hung in" : "crashed in";
+}
+
 // What the threads have found so far.
 class Results {
  public:
@@ -46,11 +51,8 @@ class Results {
     for (const Experiment& each : experiments) {
       tested.stats.add(each.subject);
       if (!each.bad()) continue;
-      failures_.insert(
-          text("{} {} {}{}", name_of(subject),
-               each.subject.worst.bad() ? "gave a wrong result in"
-                                        : (each.subject.hangs > 0 ? "hung in" : "crashed in"),
-               each.name, each.step.core >= 0 ? text(" on core {}", each.step.core) : ""));
+      failures_.insert(text("{} {} {}{}", name_of(subject), how_it_failed(each), each.name,
+                            each.step.core >= 0 ? text(" on core {}", each.step.core) : ""));
     }
   }
 
@@ -108,9 +110,10 @@ class HealthCheck {
     if (installed.ok()) libraries_ = installed->subjects;
     if (!installed.ok()) results.add_gap(installed.status().message());
     const std::vector<DeviceProperties> gpus = usable_gpus();
-    if (gpus.empty() && access("/dev/nvidiactl", F_OK) == 0 && !Device::count().ok())
-      results.add_gap("no GPU can be used: " + Device::count().status().message());
-    if (const Result<int> count = Device::count(); count.ok() && *count > std::ssize(gpus))
+    const Result<int> count = Device::count();
+    if (!count.ok() && gpus.empty() && access("/dev/nvidiactl", F_OK) == 0)
+      results.add_gap("no GPU can be used: " + count.status().message());
+    if (count.ok() && *count > std::ssize(gpus))
       results.add_gap(text("only {} of {} answer", gpus.size(), counted(*count, "GPU")));
     const std::vector<int> cores = usable_cores();
     {
