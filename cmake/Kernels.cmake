@@ -53,6 +53,15 @@ endforeach()
 
 configure_file(${PROJECT_SOURCE_DIR}/src/platform/kernel_images.cpp.in
                ${kernel_dir}/kernel_images.cpp @ONLY)
-set_source_files_properties(${kernel_dir}/kernel_images.cpp PROPERTIES OBJECT_DEPENDS "${fatbins}")
+# A compiler cache may not see the files that .incbin reads, and would then keep old kernels. So the
+# source also includes a header with their checksums.
+add_custom_command(
+  OUTPUT ${kernel_dir}/kernel_sums.h
+  COMMAND ${CMAKE_COMMAND} -E sha256sum ${fatbins} | sed "s:^:// :" > ${kernel_dir}/kernel_sums.h
+  DEPENDS ${fatbins}
+  COMMENT "Summing the CUDA kernels"
+  VERBATIM)
+set_source_files_properties(${kernel_dir}/kernel_images.cpp PROPERTIES OBJECT_DEPENDS
+                                                                       ${kernel_dir}/kernel_sums.h)
 add_library(truegemm_cuda MODULE ${kernel_dir}/kernel_images.cpp)
 target_link_libraries(truegemm_cuda PRIVATE truegemm_options)
