@@ -31,10 +31,10 @@ RESULT_TOLERANCE = 0.01
 
 
 class Program:
-    """A process that runs programs/gpu_steps.py."""
+    """A process that runs a script of programs/, and answers its commands in JSON."""
 
-    def __init__(self, launcher: list[str]) -> None:
-        command = [*launcher, sys.executable, str(ROOT / "benchmarks/programs/gpu_steps.py")]
+    def __init__(self, launcher: list[str], script: str = "gpu_steps.py") -> None:
+        command = [*launcher, sys.executable, str(ROOT / "benchmarks/programs" / script)]
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )

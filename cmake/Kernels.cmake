@@ -4,7 +4,9 @@
 set(TRUEGEMM_PORTABLE_KERNELS
     check/gpu/scan check/gpu/f32_checksum check/gpu/stopwatch check/gpu/tensor_scan
     backends/general/general backends/reference/reference measure/kernels select/adapt/probe)
-set(TRUEGEMM_HOPPER_KERNELS backends/hopper/gemm backends/hopper/fixup backends/hopper/repack)
+set(TRUEGEMM_HOPPER_KERNELS
+    backends/hopper/gemm backends/hopper/fixup backends/hopper/repack
+    backends/hopper/split/inputs backends/hopper/split/gemm backends/hopper/split/plain)
 
 # Machine code for the data-centre GPUs, and PTX for all others. A shorter list builds faster.
 set(TRUEGEMM_GPU_CODES compute_75 sm_80 sm_90 sm_100 CACHE STRING "What nvcc compiles the kernels to")

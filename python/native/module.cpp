@@ -64,12 +64,14 @@ void multiply(const Product& product, uintptr_t stream, const std::optional<Tens
   require_separate_output(arrays);
   const Batches batches(arrays, true);
   const truegemm_problem problem = product.problem(batches);
+  truegemm_options options = truegemm_default_options();
+  if (workspace) options.workspace_limit = workspace->nbytes();
   for (int64_t i = 0; i < batches.count(); ++i) {
     truegemm_arguments arguments = batches.arguments(i);
     arguments.stream = reinterpret_cast<void*>(stream);  // NOLINT(performance-no-int-to-ptr)
     arguments.workspace = workspace ? const_cast<void*>(workspace->data()) : nullptr;
     arguments.workspace_bytes = workspace ? workspace->nbytes() : 0;
-    check(truegemm_matmul(&problem, nullptr, &arguments));
+    check(truegemm_matmul(&problem, &options, &arguments));
   }
 }
 

@@ -1,5 +1,6 @@
 """Computes a product, or verifies one that something else computed."""
 
+import math
 from itertools import zip_longest
 from typing import Any, Literal, TypeVar, cast
 
@@ -13,6 +14,9 @@ Array = TypeVar("Array")
 Activation = Literal["relu", "gelu"] | None
 
 _WORKSPACE_BYTES = 32 << 20
+# The tensor cores multiply these types from copies, which take this many bytes for each element.
+_COPY_BYTES = {"float32": 7, "complex64": 25}
+_MOST_WORKSPACE_BYTES = 256 << 20
 _RESULT_TYPES = {"float8_e4m3fn": "bfloat16", "float8_e5m2": "bfloat16", "int8": "int32"}
 
 
@@ -50,7 +54,7 @@ def matmul(
     else:
         # Freeing the workspace early is safe, because the library's allocator reuses it only in
         # this stream or this graph.
-        workspace = library.empty((_WORKSPACE_BYTES,), "uint8", a)
+        workspace = library.empty((_workspace_bytes(arrays),), "uint8", a)
         exported, stream = library.export(workspace), library.stream(gpu)
         with _cuda.on_gpu(gpu):
             product.multiply(stream, exported)
@@ -84,6 +88,12 @@ def _given(**arrays: Any) -> dict[str, Any]:
         for name, array in arrays.items()
         if array is not None or name in ("a", "b", "d")
     }
+
+
+def _workspace_bytes(arrays: dict[str, Any]) -> int:
+    elements: int = math.prod(arrays["a"].shape) + math.prod(arrays["b"].shape)
+    copies = elements * _COPY_BYTES.get(type_name(arrays["a"].dtype), 0)
+    return min(_WORKSPACE_BYTES + copies, _MOST_WORKSPACE_BYTES)
 
 
 def _result_of(arrays: dict[str, Any]) -> tuple[Shape, str]:

@@ -64,6 +64,8 @@ struct Limits {
   bool deterministic = false;
   // Blocks should take their tiles from a queue, so that a block that starts late delays no tile.
   bool dynamic = false;
+  // f32 inputs may be split into 16-bit parts for the tensor cores, which loses no precision.
+  bool split_f32 = true;
   // The results will be checked. Selection then counts what a plan with fused checks saves.
   bool checked = false;
   // Paths of host libraries to try before the usual names, separated by colons.

@@ -51,6 +51,8 @@ constexpr Setting kTable[] = {
     {"TRUEGEMM_THREADS", "", &Settings::threads, "",
      "Threads of the `cpu` backend and the CPU checks. 0 follows the affinity, the cgroup's quota "
      "and OMP_NUM_THREADS and its kin."},
+    {"TRUEGEMM_SPLIT_F32", "", &Settings::split_f32, "",
+     "Let the Hopper kernels run f32 and complex64 products, by splitting them into 16-bit parts."},
     {"TRUEGEMM_STREAM_K", "", &Settings::stream_k, "auto|on|off",
      "Whether the Hopper kernels divide a tile's k-steps among blocks."},
     {"TRUEGEMM_ADAPTIVE_SM_COUNT", "", &Settings::adaptive, "auto|on=1=true=yes|off=0=false=no",

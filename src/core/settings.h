@@ -32,6 +32,7 @@ struct Settings {
   bool layers = false;
   bool ops = false;
   bool quiet_exit = false;
+  bool split_f32 = true;
   std::string stream_k = "auto";
   std::string adaptive = "auto";
   int64_t adaptive_probe_every = 8;

@@ -117,15 +117,17 @@ class CublasTranslator final : public Translator {
       return unsupported("Gauss's three products have no error bound for each part");
     const Result<Modes> modes = read_handle(handle, call);
     TG_TRY(modes);
-    const Result<bool> pedantic = read_compute(in, call);
-    TG_TRY(pedantic);
+    const Result<bool> pedantic_type = read_compute(in, call);
+    TG_TRY(pedantic_type);
     TG_TRY(read_alpha_and_beta(reader, *modes, call.gemm()));
     TG_TRY(apply_math_mode(modes->math, call.gemm().problem));
     // Only the library itself gives the same bits whatever else is in the batch.
     if (variables_.batch_invariant) call.routable = false;
-    const bool may_emulate_f64 = !*pedantic &&
-                                 (modes->math & cublas::kMathChoiceBits) != cublas::kPedanticMath &&
-                                 variables_.emulates_f64;
+    const bool pedantic =
+        *pedantic_type || (modes->math & cublas::kMathChoiceBits) == cublas::kPedanticMath;
+    // A pedantic caller wants f32's own arithmetic, however exact a split would be.
+    if (pedantic && part_type(call.gemm().problem.a.type) == Type::f32) call.routable = false;
+    const bool may_emulate_f64 = !pedantic && variables_.emulates_f64;
     return finish_device_call(call.gemm(), variables_,
                               may_emulate_f64 || (modes->math & cublas::kEmulatedF64) != 0);
   }
@@ -200,7 +202,7 @@ class CublasTranslator final : public Translator {
     return modes;
   }
 
-  // Returns whether the compute type rules out emulated f64.
+  // Returns whether the compute type is a pedantic one, which rules out emulation.
   Result<bool> read_compute(Arguments& in, Call& call) const {
     Problem& p = call.gemm().problem;
     p.scalar_type = symbol_.scalar_type();
@@ -213,7 +215,7 @@ class CublasTranslator final : public Translator {
     p.compute = *compute;
     p.scalar_type = cublas::scalar_type_of(p);
     if (symbol_.batching != Batching::grouped) call.algorithm = read_algorithm(in);
-    return compute_type == cublas::kPedanticF64;
+    return compute_type == cublas::kPedanticF32 || compute_type == cublas::kPedanticF64;
   }
 
   static Status read_alpha_and_beta(const CublasReader& reader, const Modes& modes, Gemm& gemm) {

@@ -174,7 +174,10 @@ class LtTranslator final : public Translator {
       return unsupported("it has arrays of pointers and a bias or a scale");
     TG_TRY(require_known_combination(call.gemm()));
     if (p.extras.any() || is_batch_invariant(matmul)) call.routable = false;
-    const bool pedantic = attribute<int32_t>(matmul, kComputeType) == kPedanticF64;
+    const auto compute_type = attribute<int32_t>(matmul, kComputeType);
+    const bool pedantic = compute_type == kPedanticF32 || compute_type == kPedanticF64;
+    // A pedantic caller wants f32's own arithmetic, however exact a split would be.
+    if (pedantic && part_type(p.a.type) == Type::f32) call.routable = false;
     return finish_device_call(call.gemm(), variables_, variables_.emulates_f64 && !pedantic);
   }
 

@@ -314,8 +314,13 @@ bool is_left_out(const truegemm_frame& frame, const Target& target, Runtime& run
                  std::optional<SamplingDecision>& sampling) {
   const Symbol& symbol = kSymbols[frame.symbol];
   CallSummary summary;
-  if (!runtime.samples_early(target.host_library != nullptr || !symbol.is_blas()) ||
-      !target.translator.ok() || !(*target.translator)->summarise(Arguments(frame), summary))
+  const bool could_be_routed =
+      !runtime.samples_early(target.host_library != nullptr || !symbol.is_blas());
+  if (could_be_routed &&
+      (symbol.is_blas() || !runtime.samples_early(false) || !PlanSelector::leaves_small_f32()))
+    return false;
+  if (!target.translator.ok() || !(*target.translator)->summarise(Arguments(frame), summary) ||
+      (could_be_routed && !runtime.pipeline().leaves_to_library(summary)))
     return false;
   sampling = runtime.pipeline().sample_early(symbol.label, summary, *target.plan);
   return sampling && sampling->level == CheckLevel::off;

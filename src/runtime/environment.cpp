@@ -29,6 +29,7 @@ ParsedSettings environment_settings() {
 Limits limits_from(const Settings& settings) {
   Limits limits{.threads = static_cast<int>(settings.threads),
                 .deterministic = settings.deterministic,
+                .split_f32 = settings.split_f32,
                 .checked = !settings.no_check && settings.budget.parts_per_million == 0 &&
                            settings.scan_every <= 1,
                 .libraries = settings.libraries,

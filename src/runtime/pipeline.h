@@ -39,6 +39,9 @@ class Pipeline {
   // errno and the floating-point state alone.
   std::optional<SamplingDecision> sample_early(const char* routine, const CallSummary& call,
                                                const Plan& library_plan);
+  bool leaves_to_library(const CallSummary& call) const {
+    return selector_.leaves_to_library(call.key);
+  }
 
  private:
   Sampler& sampler_;

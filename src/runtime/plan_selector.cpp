@@ -5,9 +5,16 @@
 #include "platform/log.h"
 #include "runtime/environment.h"
 #include "runtime/preferences.h"
+#include "select/vendor_model.h"
 
 namespace tg {
 namespace {
+
+// What this thread has found out about small f32 products, and at which `choices_generation`.
+constinit thread_local struct {
+  uint64_t generation = UINT64_MAX;
+  bool stay = false;
+} small_f32;
 
 Selection select_prepared(const Call& call) {
   const auto& [choice, prepared_limits, adapter] = *call.prepared;
@@ -76,6 +83,7 @@ PlanSelector::PlanSelector(const Settings& settings, Tuning& tuning, GpuContexts
     : settings_(settings),
       contexts_(contexts),
       counts_(counts),
+      tuning_(tuning),
       learner_(tuning.learner()),
       process_start_ns_(settings.fast ? steady_ns() - process_age_ns() : 0),
       host_router_(limits_from(settings), tuning) {
@@ -90,6 +98,16 @@ Selection PlanSelector::choose(const Call& call) {
   if (call.operation.memory() == Memory::host) return {call, choice_on_host(call)};
   if (call.gpu == nullptr || !call.gpu->router) return Selection(call);
   return route_on_gpu(call, *call.gpu->router);
+}
+
+bool PlanSelector::leaves_small_f32() {
+  return small_f32.stay &&
+         small_f32.generation == choices_generation.load(std::memory_order_acquire);
+}
+
+// A context's first call has to set it up.
+bool PlanSelector::leaves_to_library(const ShapeKey& key) const {
+  return is_small_f32(key) && contexts_.current_if_known() != nullptr;
 }
 
 const Choice& PlanSelector::choice_on_host(const Call& call) {
@@ -132,8 +150,13 @@ void PlanSelector::count_run_time(int64_t steady_now_ns) {
 
 Selection PlanSelector::route_on_gpu(const Call& call, Router& router) const {
   const auto& [problem, operands] = call.gemm();
+  const uint64_t generation = choices_generation;
   const BackendPreference preference = current_preference(settings_);
   Limits limits = router.limits_for(call.sm_count_target, preference);
+  if (small_f32.generation != generation && is_small_f32(call.operation.key())) {
+    small_f32 = {generation,
+                 limits.preferred.empty() && !settings_.explain && !tuning_.may_overrule()};
+  }
   const Choice& best = router.route(
       {problem, call.sm_count_target, call.library_planner, call.launch.stream, preference});
   const Choice library;

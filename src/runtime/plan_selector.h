@@ -88,6 +88,11 @@ class PlanSelector {
   PlanSelector(const Settings& settings, Tuning& tuning, GpuContexts& contexts, Counts& counts);
 
   Selection choose(const Call& call);
+  // Small f32 products on a GPU stay with the program's library, unless a setting or a tuning
+  // result says otherwise. The first returns whether this thread has seen that none does. The
+  // second returns whether this is such a product, so that it need not be described.
+  static bool leaves_small_f32();
+  bool leaves_to_library(const ShapeKey& key) const;
   // After the call and its check, enters their time in the contest, and counts what was saved.
   void learn(const Call& call, const Selection& selection);
 
@@ -108,6 +113,7 @@ class PlanSelector {
   const Settings& settings_;
   GpuContexts& contexts_;
   Counts& counts_;
+  Tuning& tuning_;
   Learner& learner_;
   const int64_t process_start_ns_;  // By steady_ns(), and only under --fast.
   Router host_router_;

@@ -49,6 +49,10 @@ constexpr Rule kRules[] = {
      .accepts = beats_vendor,
      .why =
          [](const Problem& problem, const Limits&) {
+           if (vendor_lacks_tensor_cores(problem)) {
+             return text("it splits {} for the tensor cores, which cuBLAS leaves idle",
+                         info(problem.a.type).name);
+           }
            return std::string(misaligned(problem) ? "cuBLAS is slow on misaligned matrices"
                                                   : "its fused checks save reading D again");
          }},
@@ -189,10 +193,12 @@ bool can_route_on(const DeviceProperties& gpu) {
   });
 }
 
-// On a misaligned problem, the vendor's library loses far more than C costs the other backend.
+// On a misaligned problem or without tensor cores, the vendor's library loses far more than C costs
+// the other backend.
 bool loses_with_c(const Choice& choice, const Problem& problem, const Limits& limits) {
   return choice.backend != nullptr && choice.backend->traits.slow_with_c &&
-         choice.backend->name != limits.preferred && !misaligned(problem);
+         choice.backend->name != limits.preferred && !misaligned(problem) &&
+         !vendor_lacks_tensor_cores(problem);
 }
 
 }  // namespace tg

@@ -77,6 +77,10 @@ void Tuning::set_controls(const Controls& controls) {
   learner_.use_file(path_);
 }
 
+bool Tuning::may_overrule() {
+  return measures() || (mode_ == Mode::use && !locked_file()->empty());
+}
+
 Tuning::LockedFile Tuning::locked_file() {
   std::unique_lock lock(mutex_);
   if (!file_) {

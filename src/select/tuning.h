@@ -33,6 +33,8 @@ class Tuning {
   Controls controls();
   void set_controls(const Controls& controls);
   bool measures() const { return mode_ == Mode::tune; }
+  // Whether a saved or a new measurement could overrule the rules for some problem.
+  bool may_overrule();
   Learner& learner() { return learner_; }
 
   // It cannot fail for a request that can be forwarded.

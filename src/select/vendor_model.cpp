@@ -14,6 +14,10 @@ constexpr double kMemoryBytesPerNs = 4000;
 // On an aligned problem, we assume that cuBLAS beats our kernels by this share plus this time.
 constexpr double kVendorLead = 0.06;
 constexpr double kVendorLeadNs = 1000;
+// The best that we have measured for cuBLAS in f32 or complex64, on each SM.
+constexpr double kPlainFlopsPerSmNs = 410;
+// The share by which the predicted time of a split product may be too low.
+constexpr double kSplitUncertainty = 0.15;
 
 // The time that a check takes to read D again, which a fused check saves.
 double second_reading_ns(const Problem& p, const Limits& limits) {
@@ -22,6 +26,14 @@ double second_reading_ns(const Problem& p, const Limits& limits) {
 
 double misaligned_vendor_ns(const Problem& p) {
   return kLaunchNs + std::max(p.flops() / kMisalignedFlopsPerNs, p.bytes() / kMemoryBytesPerNs);
+}
+
+double plain_vendor_ns(const Problem& p, const Limits& limits) {
+  const int all = limits.gpu->properties().sm_count;
+  const int wanted = limits.sm_count_target > 0 ? limits.sm_count_target : limits.hint.sms;
+  const int sms = wanted > 0 ? std::min(wanted, all) : all;
+  return kLaunchNs +
+         std::max(p.flops() / (kPlainFlopsPerSmNs * sms), p.bytes() / kMemoryBytesPerNs);
 }
 
 // A BLAS is tuned for large products, and on those only a measurement can tell which is faster.
@@ -36,8 +48,24 @@ bool is_small_or_skinny(const Problem& p) {
 
 }  // namespace
 
+bool vendor_lacks_tensor_cores(const Problem& p) {
+  return p.memory == Memory::device && part_type(p.a.type) == Type::f32 &&
+         p.compute == Compute::f32;
+}
+
+bool is_small_f32(const ShapeKey& key) {
+  // cuBLAS takes about 40 us for this many multiply-adds.
+  constexpr int64_t kLimit = int64_t{1} << 30;
+  if (key.memory != Memory::device || part_type(key.type) != Type::f32) return false;
+  int64_t work = int64_t{key.batch} * (is_complex(key.type) ? 4 : 1);
+  for (const int64_t size : key.sizes)
+    work = std::min(work, kLimit) * std::clamp<int64_t>(size, 0, kLimit);
+  return work < kLimit;
+}
+
 bool may_beat_vendor(const Problem& p, const Limits& limits) {
   static const bool has_vector_kernels = best_isa() != Isa::portable;
+  if (vendor_lacks_tensor_cores(p)) return !is_small_f32(ShapeKey::of(p));
   if (p.empty() || !p.ordinary()) return false;
   if (p.memory == Memory::host) return has_vector_kernels && is_small_or_skinny(p);
   return size_of(p.a.type) == 2 && (misaligned(p) || second_reading_ns(p, limits) > kVendorLeadNs);
@@ -45,22 +73,31 @@ bool may_beat_vendor(const Problem& p, const Limits& limits) {
 
 double predicted_saving_ns(const Plan& plan, const Problem& p, const Limits& limits) {
   const double own_ns = plan.predicted_ns();
+  if (vendor_lacks_tensor_cores(p))
+    return plain_vendor_ns(p, limits) + second_reading_ns(p, limits) - own_ns;
   const double vendor_ns =
       misaligned(p) ? misaligned_vendor_ns(p) : (1 - kVendorLead) * own_ns - kVendorLeadNs;
   return vendor_ns + second_reading_ns(p, limits) - own_ns;
 }
 
 bool beats_vendor(const Plan& plan, const Problem& p, const Limits& limits) {
-  return predicted_saving_ns(plan, p, limits) > 0;
+  const double margin = vendor_lacks_tensor_cores(p) ? kSplitUncertainty * plan.predicted_ns() : 0;
+  return predicted_saving_ns(plan, p, limits) > margin;
 }
 
 bool is_competitive(const Problem& p, const Plan& plan) {
   constexpr double kSlowest = 3;
+  // Where the caller allows TF32, cuBLAS needs a third of the tensor cores' time that we do.
+  if (part_type(p.a.type) == Type::f32) {
+    constexpr double kFastestPlainFlopsPerNs = 132 * kPlainFlopsPerSmNs;
+    return vendor_lacks_tensor_cores(p) &&
+           plan.predicted_ns() < p.flops() / kFastestPlainFlopsPerNs;
+  }
   return plan.predicted_ns() < kSlowest * misaligned_vendor_ns(p);
 }
 
 bool is_close_to_vendor(const Problem& p, const Limits& limits) {
-  return limits.checked && !p.empty() && p.ordinary() && !misaligned(p);
+  return limits.checked && !p.empty() && p.ordinary() && !misaligned(p) && p.a.type != Type::f32;
 }
 
 bool is_worth_timing(const Problem& p, const Plan& plan) {

@@ -5,11 +5,22 @@
 #pragma once
 
 #include "backends/backend.h"
+#include "core/shape_key.h"
 
 namespace tg {
 
+// Returns whether it is an f32 or complex64 product on a GPU, whose caller allows nothing less
+// exact.
+bool vendor_lacks_tensor_cores(const Problem& problem);
+
+// Returns whether it is an f32 or complex64 product on a GPU that is too short to pay for the
+// launches of a split. It uses no floating-point operation, and so leaves the program's flags
+// alone.
+bool is_small_f32(const ShapeKey& key);
+
 // Returns whether there is a reason to prepare a plan of ours: a BLAS would be far from its peak,
-// cuBLAS would fall back to its kernels for misaligned matrices, or fused checks would save time.
+// cuBLAS would use no tensor cores or its kernels for misaligned matrices, or fused checks would
+// save time.
 bool may_beat_vendor(const Problem& problem, const Limits& limits);
 
 // These two are for a GPU plan with fused checks, and include what the check of each would cost.

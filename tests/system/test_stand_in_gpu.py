@@ -433,7 +433,7 @@ def test_both_kernels_take_turns_at_a_problem_that_either_may_win(on_gpu):
         (MISALIGNED, [], {}, VERIFIED),
         (SHALLOW, ["--fast", "--no-check"], {}, [CUBLAS]),
         (gemm(m=8192, n=8192, k=128, beta=1), ["--fast"], {}, WITH_C),
-        (gemm("f32", m=2048, n=2048, k=2048, lda=2049), ["--fast"], {}, VERIFIED),
+        (gemm("f32", lda=513), ["--fast"], {}, VERIFIED),
         (MISALIGNED, ["--fast"], ON_A100, VERIFIED),
         (SHALLOW, ["--fast"], ON_A100, VERIFIED),
         (MISALIGNED, ["--fast"], {"TRUEGEMM_DISABLE": "hopper"}, VERIFIED),

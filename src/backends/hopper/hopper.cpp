@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/hopper/planner.h"
+#include "backends/hopper/split/split.h"
 #include "backends/hopper/tensor_maps.h"
 
 namespace tg::hopper {
@@ -236,6 +237,7 @@ class HopperPlan final : public Plan {
 Prepared prepare(const Problem& problem, const Limits& limits) {
   const DeviceProperties& gpu = limits.gpu->properties();
   if (!gpu.has.warpgroup_mma) return unsupported("hopper needs an H100 or H200, not {}", gpu.name);
+  if (part_type(problem.a.type) == Type::f32) return split::prepare(problem, limits);
   TG_TRY(require_ordinary(problem, "hopper"));
   auto plan = std::make_unique<HopperPlan>(problem, limits);
   TG_TRY(plan->prepare());

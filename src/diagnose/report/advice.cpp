@@ -29,14 +29,20 @@ bool is_running(const Report& report) {
   });
 }
 
+// On a GPU only general products are tuned and routed, and on the host gemv, syrk and herk too.
+bool can_be_routed(const ProfiledProblem& p) {
+  return !p.on_gpu || p.routine.find("emm") != std::string::npos || p.routine.ends_with("Matmul");
+}
+
 struct Remedies {
   std::string tf32;
   std::string tune;
 };
 
 // `row` must have a roof. `tf32` is the device's roof in TF32, if the row could use that mode.
+// `split_ns` is the time of a call under --fast, if that would split it.
 std::optional<Advice> advise(const ProfileRow& row, const std::optional<Roof>& tf32,
-                             const Remedies& remedies) {
+                             std::optional<double> split_ns, const Remedies& remedies) {
   const ProfiledProblem& p = row.problem;
   // None of the remedies applies to a solve or a factorisation.
   if (!p.on_gpu && !names_a_product(p.routine)) return std::nullopt;
@@ -50,15 +56,22 @@ std::optional<Advice> advise(const ProfileRow& row, const std::optional<Roof>& t
   const bool small = row.mean_ns() < kSmallCallNs;
   if (p.misaligned && size_of(p.type) <= 2 && !ours && !small && at_roof > 0)
     return Advice{"misaligned", "use --fast, or pad each size to a multiple of 16 bytes", at_roof};
-  if (tf32 && !small && gain(*tf32) > 2 * at_roof)
-    return Advice{"tf32_off", "if 10 bits of each input will do, " + remedies.tf32, gain(*tf32)};
+  const bool could_split = split_ns && !ours && can_be_routed(p) && *split_ns < row.mean_ns();
+  const std::string split =
+      "use --fast, which splits f32 for the tensor cores and is no less exact";
+  if (tf32 && !small && gain(*tf32) > 2 * at_roof) {
+    return Advice{"tf32_off",
+                  text("if 10 bits of each input will do, {}{}", remedies.tf32,
+                       could_split ? "; if not, " + split : ""),
+                  gain(*tf32)};
+  }
+  if (could_split)
+    return Advice{"no_tensor_cores", split,
+                  (row.mean_ns() - *split_ns) * static_cast<double>(row.calls)};
   const bool in_a_loop = row.calls - row.repeats <= row.calls / kLeastBatch;
   if (p.batch == 1 && small && in_a_loop && at_roof > 0)
     return Advice{"should_be_batched", "if the calls are independent, make them as one", at_roof};
-  // On a GPU only general products are tuned and routed, and on the host gemv, syrk and herk too.
-  const bool tunable =
-      !p.on_gpu || p.routine.find("emm") != std::string::npos || p.routine.ends_with("Matmul");
-  if (!small && !ours && row.roof_share() < 0.5 && tunable)
+  if (!small && !ours && row.roof_share() < 0.5 && can_be_routed(p))
     return Advice{"tune", remedies.tune, at_roof};
   return std::nullopt;
 }
@@ -83,7 +96,7 @@ void assess_profile(Report& report, const std::string& folder) {
       if (const Result<Roof> faster = roofline.roof(row.problem, Compute::tf32); faster.ok())
         tf32 = *faster;
     }
-    row.advice = advise(row, tf32, remedies);
+    row.advice = advise(row, tf32, roofline.split_ns(row.problem), remedies);
   }
 }
 

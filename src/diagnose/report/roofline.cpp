@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "core/settings.h"
 #include "measure/workload.h"
 #include "platform/cpu.h"
 #include "platform/file.h"
@@ -42,8 +43,10 @@ Result<double> best_ns(Machine& machine, const Problem& problem) {
   const LaunchContext launch{machine.stream(), workspace->get(), kWorkspaceBytes};
   Result<double> best = unsupported("no backend has its type");
   for (const char* name : {"", machine.gpu() != nullptr ? "hopper" : "cpu"}) {
-    const Result<Choice> choice =
-        choose(problem, {.gpu = machine.gpu(), .workspace_bytes = kWorkspaceBytes}, name);
+    // A split product has a roof of its own.
+    const Result<Choice> choice = choose(
+        problem, {.gpu = machine.gpu(), .workspace_bytes = kWorkspaceBytes, .split_f32 = false},
+        name);
     int count = 1;
     for (int round = 0; choice.ok() && round < 4; ++round) {
       const Result<double> ns = machine.time(
@@ -130,11 +133,30 @@ Result<double> Roofline::rate(const ProfiledProblem& problem, Type type, Compute
 }
 
 Result<Roof> Roofline::roof(const ProfiledProblem& problem, Compute compute) {
-  const Result<double> flops = rate(problem, part_type(problem.type), compute);
+  // A split product is three f16 products.
+  const Type type = part_type(problem.type);
+  const bool is_split = type == Type::f32 && compute == problem.compute &&
+                        problem.kernel.starts_with("truegemm hopper");
+  const Result<double> flops =
+      is_split ? rate(problem, Type::f16, Compute::f32) : rate(problem, type, compute);
   TG_TRY(flops);
   const Result<double> bytes = rate(problem, Type::none, compute);
   TG_TRY(bytes);
-  return Roof{*flops, *bytes};
+  return Roof{*flops / (is_split ? 3 : 1), *bytes};
+}
+
+std::optional<double> Roofline::split_ns(const ProfiledProblem& problem) {
+  if (!may_measure_ || !problem.on_gpu || part_type(problem.type) != Type::f32 ||
+      problem.compute != Compute::f32)
+    return std::nullopt;
+  const Result<Machine*> machine = machine_for(problem);
+  if (!machine.ok()) return std::nullopt;
+  Problem p = product(Memory::device, problem.type, Compute::f32, problem.m, problem.n, problem.k);
+  p.batch = problem.batch;
+  const Limits limits{.gpu = (*machine)->gpu(),
+                      .workspace_bytes = static_cast<size_t>(Settings().scratch_mb * kMiB)};
+  const Choice choice = *choose_by_rules({.problem = p, .limits = limits, .can_forward = true});
+  return choice.plan ? std::optional(choice.plan->predicted_ns()) : std::nullopt;
 }
 
 }  // namespace tg::diagnose

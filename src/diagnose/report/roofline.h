@@ -17,6 +17,9 @@ class Roofline {
 
   // Returns the roof for the problem's device and type, in this compute mode.
   Result<Roof> roof(const ProfiledProblem& problem, Compute compute);
+  // Returns the predicted time of a plain f32 or complex64 product under --fast, if that would
+  // split it for this machine's tensor cores.
+  std::optional<double> split_ns(const ProfiledProblem& problem);
 
  private:
   // Returns operations per ns for `type`, or bytes per ns if it is Type::none.

@@ -108,7 +108,8 @@ enum AlgorithmAttribute : int {
 inline constexpr int32_t kDefaultTensorAlgorithm = 99;
 inline constexpr uint32_t kNoReduction = 0;
 inline constexpr uint32_t kReductionInComputeType = 2;
-inline constexpr int32_t kPedanticF64 = 71;  // A compute type.
+inline constexpr int32_t kPedanticF32 = 69;  // These two are compute types.
+inline constexpr int32_t kPedanticF64 = 71;
 // The value of kBatchInvariance that leaves it to the environment variable.
 inline constexpr uint32_t kInvarianceUnset = 0x8000;
 inline constexpr uint32_t kPointerArray = 1;

@@ -1,0 +1,210 @@
+// Tests the guard of split products on a model of the tensor cores, and their planner.
+#include <algorithm>
+#include <cmath>
+
+#include "backends/hopper/split/planner.h"
+#include "core/element.h"
+#include "core/random.h"
+#include "support/trial.h"
+
+namespace tg::testing {
+namespace {
+
+using namespace hopper::split;  // NOLINT(google-build-using-namespace)
+using Line = std::vector<float>;
+
+constexpr double kRoundoff = 0x1p-24;
+
+double truncated(double value, int lowest_bit) {
+  return std::ldexp(std::trunc(std::ldexp(value, -lowest_bit)), lowest_bit);
+}
+
+// One line as a tier holds it.
+struct SplitLine {
+  std::vector<double> parts[3];
+  std::vector<float> scales;
+  LineBound bound;
+
+  SplitLine(Tier tier, const Line& line) {
+    const Type type = tier == Tier::f16 ? Type::f16 : Type::bf16;
+    for (size_t first = 0; first < line.size(); first += kSegment) {
+      const std::span segment(line.data() + first, kSegment);
+      const float largest = std::abs(std::ranges::max(segment, {}, fabsf));
+      const float scale = scale_for(std::bit_cast<uint32_t>(largest));
+      const auto is_small = [&](float x) { return is_too_small(tier, x, scale); };
+      bound.add_segment(tier, scale, static_cast<int>(std::ranges::count_if(segment, is_small)));
+      scales.push_back(tier == Tier::f16 ? scale : 1);
+      for (float rest : segment) {
+        rest *= inverse_of(scales.back());
+        for (int part = 0; part < parts_in(tier); ++part) {
+          parts[part].push_back(decode_narrow(type, encode_narrow(type, rest)));
+          rest = (rest - static_cast<float>(parts[part].back())) * (tier == Tier::f16 ? kLift : 1);
+        }
+      }
+    }
+  }
+};
+
+// Adds `count` products as the instructions would. Each aligns its 16 products and the sum to the
+// largest exponent, keeps 25 bits below that, and truncates the total to f32. The model also
+// flushes subnormal values, which the proof allows for.
+double add_step(Tier tier, double sum, const double* a, const double* b, int count) {
+  const auto exponent = [&](double x) {
+    return std::max(std::ilogb(x), tier == Tier::f16 ? -14 : -126);
+  };
+  const auto flushed = [](double x) { return std::abs(x) < 0x1p-126 ? 0 : x; };
+  for (int first = 0; first < count; first += 16) {
+    int top = sum != 0 ? std::ilogb(sum) : -300;
+    for (int i = first; i < first + 16; ++i) {
+      if (a[i] * b[i] != 0) top = std::max(top, exponent(a[i]) + exponent(b[i]));
+    }
+    sum = truncated(sum, top - 25);
+    for (int i = first; i < first + 16; ++i) sum += truncated(flushed(a[i] * b[i]), top - 25);
+    if (sum != 0) sum = flushed(truncated(sum, std::ilogb(sum) - 23));
+  }
+  return sum;
+}
+
+struct Outcome {
+  bool accepted;
+  double error;  // In units of u |a| |b|, beyond what f32's own underflow explains.
+};
+
+// Follows mainloop.cuh, and judges the sum as gemm.cu does.
+Outcome multiply(Tier tier, const Line& line_a, const Line& line_b) {
+  const SplitLine a(tier, line_a);
+  const SplitLine b(tier, line_b);
+  float sum = 0;
+  float witness = 0;
+  const int period = tier == Tier::f16 ? 64 : 32;
+  double low = 0;
+  for (size_t at = 0; at < line_a.size(); at += period) {
+    const auto step = [&](double to, int of_a, int of_b) {
+      return add_step(tier, to, &a.parts[of_a][at], &b.parts[of_b][at], period);
+    };
+    auto high = static_cast<float>(step(0, 0, 0));
+    low = step(step(low, 1, 0), 0, 1);
+    if (tier == Tier::bf16) low = step(step(step(low, 1, 1), 2, 0), 0, 2);
+    const float scale_a = a.scales[at / kSegment];
+    const float scale_b = b.scales[at / kSegment];
+    witness = std::abs(high * scale_b * scale_a);
+    if ((at + period) % kSegment == 0) {
+      high = std::fma(static_cast<float>(std::exchange(low, 0)), tier == Tier::f16 ? 1 / kLift : 1,
+                      high);
+    }
+    sum = std::fma(high * scale_b, scale_a, sum);
+  }
+  long double exact = 0;
+  long double magnitudes = 0;
+  for (size_t i = 0; i < line_a.size(); ++i) {
+    exact += static_cast<long double>(line_a[i]) * line_b[i];
+    magnitudes += std::abs(static_cast<long double>(line_a[i]) * line_b[i]);
+  }
+  const long double excess = std::abs(sum - exact) - line_a.size() * 0x1p-155L;
+  return {accepts(a.bound, b.bound, static_cast<float>(line_a.size()),
+                  std::max(std::abs(sum), witness)),
+          excess <= 0 ? 0 : static_cast<double>(excess / (kRoundoff * magnitudes))};
+}
+
+// Returns normal values times 2^e, for e within `spread` of `centre`. One in `sparsity` is not 0.
+Line random_line(uint64_t seed, int length, int centre, int spread, int sparsity) {
+  Line line(length);
+  for (int i = 0; i < length; ++i) {
+    const uint64_t bits = random_bits(seed + 1, i);
+    const int exponent = centre - spread + static_cast<int>(bits % (2 * spread + 1));
+    if ((bits >> 32) % sparsity == 0)
+      line[i] = std::ldexp(random_normal(seed, i) / 8, std::min(exponent, 127));
+  }
+  return line;
+}
+
+TEST(SplitGuard, WhatItAcceptsIsWithinTheProvenBound) {
+  SeededRandom random(1);
+  int accepted[kGuardedTiers] = {};
+  int rightly_rejected[kGuardedTiers] = {};
+  for (int trial = 0; trial < 3000; ++trial) {
+    const int k = kSegment * random.between(1, 2);
+    const auto any_line = [&] {
+      const int centre = random.pick({0, random.between(-60, 60), random.between(-149, 127)});
+      const int spread = random.pick({0, 10, 16, 25, 60});
+      return random_line(random.seed(), k, centre, spread, random.pick({1, 3, 16}));
+    };
+    Line a = any_line();
+    Line b = any_line();
+    // The largest elements of A meet zeros, so that the small ones decide the sum.
+    if (random.one_in(2)) {
+      const float limit =
+          std::ldexp(std::abs(std::ranges::max(a, {}, fabsf)), -random.between(1, 40));
+      for (int i = 0; i < k; ++i) b[i] = std::abs(a[i]) > limit ? 0 : b[i];
+    }
+    // docs/f32.md derives this bound.
+    const double bound = 52 + k / 32.0;
+    for (int tier = 0; tier < kGuardedTiers; ++tier) {
+      const Outcome outcome = multiply(static_cast<Tier>(tier), a, b);
+      ASSERT_TRUE(!outcome.accepted || outcome.error <= bound)
+          << "trial " << trial << ", tier " << tier << ": " << outcome.error;
+      accepted[tier] += outcome.accepted ? 1 : 0;
+      rightly_rejected[tier] += outcome.error <= bound ? 0 : 1;
+    }
+  }
+  for (int tier = 0; tier < kGuardedTiers; ++tier) {
+    EXPECT_GT(accepted[tier], 1000);
+    EXPECT_GT(rightly_rejected[tier], 100);
+  }
+}
+
+TEST(SplitGuard, OrdinaryDataStaysInTheFirstTierAndWideDataInTheSecond) {
+  for (int trial = 0; trial < 200; ++trial) {
+    const int centre = trial - 100;
+    const Outcome ordinary = multiply(Tier::f16, random_line(4 * trial, 512, centre, 5, 2),
+                                      random_line(4 * trial + 2, 512, -centre, 5, 1));
+    EXPECT_TRUE(ordinary.accepted && ordinary.error <= 8) << trial << ": " << ordinary.error;
+    const Outcome wide = multiply(Tier::bf16, random_line(4 * trial, 512, 0, 50, 2),
+                                  random_line(4 * trial + 2, 512, 0, 50, 1));
+    EXPECT_TRUE(wide.accepted && wide.error <= 8) << trial << ": " << wide.error;
+  }
+}
+
+TEST(SplitGuard, ItRejectsInfAndNanEvenAgainstZeros) {
+  for (const float value : {INFINITY, NAN, std::numeric_limits<float>::max()}) {
+    for (const Tier tier : {Tier::f16, Tier::bf16}) {
+      LineBound bound;
+      bound.add_segment(tier, scale_for(std::bit_cast<uint32_t>(value)), 0);
+      EXPECT_FALSE(accepts(bound, {}, kSegment, 1));
+      EXPECT_FALSE(accepts({1, 0}, bound, kSegment, INFINITY));
+    }
+  }
+}
+
+TEST(SplitPlanner, EveryPanelFitsTheWorkspace) {
+  const auto gpu = Device::for_planning({.sm_count = 132, .bytes_per_ns = 4800});
+  check_property({.seed = 2, .cases = 300}, [&](Random& random) {
+    const auto size = [&] { return random.between(1, random.pick({300, 20'000, INT32_MAX - 1})); };
+    Problem p{.m = size(), .n = size(), .k = 16 + int64_t{size()}, .memory = Memory::device};
+    p.batch = random.pick({1, 1, 100'000});
+    p.a = p.b = p.c = p.d = matrix(random.pick({Type::f32, Type::c64}), p.m, false);
+    const Limits limits{.gpu = gpu.get(),
+                        .workspace_bytes = random.pick<size_t>({kMiB, 32 * kMiB, SIZE_MAX}),
+                        .sm_count_target = random.pick({0, 1, 37})};
+    const Design chosen = must(design(p, limits));
+    EXPECT_LE(chosen.workspace_bytes, limits.workspace_bytes);
+    EXPECT_GT(chosen.predicted_ns, 0);
+    // The fused checksum needs panels that start at multiples of 64 rows.
+    EXPECT_TRUE(chosen.panel.m == p.m || chosen.panel.m % 64 == 0);
+
+    Extent edge = chosen.panel;
+    for (int64_t* side : {&edge.m, &edge.n, &edge.k, &edge.batch})
+      *side = random.between(1, static_cast<int>(*side));
+    for (const Extent& panel : {chosen.panel, edge}) {
+      const hopper::Schedule schedule = chosen.schedule(panel);
+      const size_t tile_bytes = sizeof(float[kSide][kSide]);
+      EXPECT_LE(WorkspaceLayout::of(chosen.panel, 132).partials + schedule.slots() * tile_bytes,
+                chosen.workspace_bytes);
+      EXPECT_LE(schedule.shares, schedule.steps);
+      EXPECT_LE(schedule.split_tiles, 132);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace tg::testing
