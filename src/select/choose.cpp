@@ -58,11 +58,18 @@ constexpr Rule kRules[] = {
          }},
 };
 
+// The rules above have already taken each f32 product that gains from being split.
+bool would_split_in_vain(const Backend& backend, const Problem& problem) {
+  return backend.traits.rivals_vendor && part_type(problem.a.type) == Type::f32;
+}
+
 // It applies only where the first backend would need a second kernel for the bias or the
 // activation.
 constexpr Rule kFusedEpilogue = {
-    .enumerates = [](const Backend& backend, const Problem&,
-                     const Limits&) { return backend.traits.fuses_epilogue; },
+    .enumerates =
+        [](const Backend& backend, const Problem& problem, const Limits&) {
+          return backend.traits.fuses_epilogue && !would_split_in_vain(backend, problem);
+        },
     .accepts = kAcceptsAll,
     .why = [](const Problem&,
               const Limits&) { return text("it has the epilogue, which the library lacks"); }};
@@ -123,7 +130,7 @@ std::optional<Choice> best_under(const Rule& rule, const Problem& problem, const
 Result<Choice> first_that_can_run(const Problem& problem, const Limits& limits) {
   std::string reasons;
   for (const Backend& backend : backends()) {
-    if (!backend.serves(problem.memory)) continue;
+    if (!backend.serves(problem.memory) || would_split_in_vain(backend, problem)) continue;
     Result<Choice> choice = prepare(backend, problem, limits);
     if (choice.ok()) {
       choice->why =

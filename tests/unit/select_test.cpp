@@ -63,6 +63,18 @@ TEST_F(Rules, TheProgramsLibraryKeepsACallUnlessARuleGivesAReason) {
   EXPECT_EQ(for_intercepted(50304, limits).why, "its fused checks save reading D again");
 }
 
+TEST_F(Rules, TheApiSplitsF32OnlyWhereThatWins) {
+  const auto is_split = [&](int64_t m, Compute compute) {
+    Problem problem = bench::Case{.m = m, .n = 4096, .k = 4096}.problem(Memory::device);
+    problem.compute = compute;
+    problem.bias = per_column(Type::f32);
+    return must(choose(problem, limits, "")).backend_name() == "hopper";
+  };
+  EXPECT_TRUE(is_split(4096, Compute::f32));
+  EXPECT_FALSE(is_split(4096, Compute::tf32));
+  EXPECT_FALSE(is_split(8, Compute::f32));
+}
+
 TEST_F(Rules, AnEarlierRuleOutranksALaterOne) {
   limits.hint.sms = 116;
   EXPECT_EQ(for_intercepted(50257, limits).why, "it plans for 116 SMs");

@@ -232,8 +232,9 @@ Schedule Design::schedule(const Extent& extent) const {
 
 Result<Design> design(const Problem& problem, const Limits& limits) {
   TG_TRY(supported(problem, limits));
-  if (problem.empty() || problem.k < kFewestTerms) return plain_design(problem, limits);
-  if (std::optional<Design> best = Search(problem, limits).run()) {
+  if (problem.empty() || problem.k < kFewestTerms) {
+    if (limits.solution <= 0) return plain_design(problem, limits);
+  } else if (std::optional<Design> best = Search(problem, limits).run()) {
     // A product this small takes about as long as its launches, so it gets the more exact tier.
     // cuBLAS cuts such a sum into many parts, and is then more exact than usual too.
     if (limits.solution < 0 &&
