@@ -50,8 +50,8 @@ class Rules : public ::testing::Test {
     return must(choose_by_rules({.problem = problem, .limits = given, .can_forward = true}));
   }
 
-  std::unique_ptr<const Device> hopper =
-      Device::for_planning({.name = "H200", .sm_count = 132, .has = {.warpgroup_mma = true}});
+  std::unique_ptr<const Device> hopper = Device::for_planning(
+      {.name = "H200", .sm_count = 132, .bytes_per_ns = 4800, .has = {.warpgroup_mma = true}});
   std::unique_ptr<const Device> older = Device::for_planning({.name = "A100", .sm_count = 108});
   Limits limits{.gpu = hopper.get(), .workspace_bytes = 64 * kMiB};
 };
@@ -64,6 +64,7 @@ TEST_F(Rules, TheProgramsLibraryKeepsACallUnlessARuleGivesAReason) {
 }
 
 TEST_F(Rules, TheApiSplitsF32OnlyWhereThatWins) {
+  limits.disabled = "cublaslt,cublas";  // They need a real GPU even to plan.
   const auto is_split = [&](int64_t m, Compute compute) {
     Problem problem = bench::Case{.m = m, .n = 4096, .k = 4096}.problem(Memory::device);
     problem.compute = compute;
