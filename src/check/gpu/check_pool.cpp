@@ -275,6 +275,15 @@ Status GpuCheckPool::enqueue(ScanParams& params, const Slot& slot, Stream stream
                       stream, params);
 }
 
+ScanParams GpuCheckPool::memory_of(const Slot& slot) const {
+  return {.state = state(slot),
+          .report = reinterpret_cast<ScanReport*>(reports_.device) + slot.index,
+          .control = reinterpret_cast<const HostControl*>(control_.device),
+          .shared = shared_,
+          .capture_buffers = capture_buffers_.device,
+          .capture_bytes = capture_bytes_};
+}
+
 GpuCheckPool::Progress GpuCheckPool::progress(const Slot& slot) const {
   ScanReport& report = report_of(slot);
   Progress progress{.scans = read(report.scans) - slot.earlier.scans};
@@ -290,6 +299,7 @@ GpuCheckPool::Progress GpuCheckPool::progress(const Slot& slot) const {
           .needed_c = read(report.needed_c) != 0,
           .changed = read(report.changed) != 0,
           .only_scanned = read(report.only_scanned) != 0,
+          .failed = read(report.failed) != 0,
           .largest = {largest(kMatrixA), largest(kMatrixB), largest(kMatrixD)}};
 }
 

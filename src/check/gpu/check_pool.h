@@ -67,6 +67,7 @@ class GpuCheckPool {
     bool needed_c = false;
     bool changed = false;
     bool only_scanned = false;
+    bool failed = false;
     Magnitudes largest;
   };
 
@@ -108,6 +109,9 @@ class GpuCheckPool {
   Status scan_tensor(const Slot& slot, const TensorScan& tensor, Stream stream) const;
   // Takes the place of scan_after_call() when the call has failed.
   Status abandon(const Slot& slot, Stream stream, const ScanTask& task) const;
+
+  // For a check that has a kernel of its own. Only the addresses and sizes of memory are set.
+  ScanParams memory_of(const Slot& slot) const;
 
   Progress progress(const Slot& slot) const;
   // These two are valid from when progress() counts a fault until acknowledge() is called.

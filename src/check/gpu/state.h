@@ -178,6 +178,7 @@ struct alignas(16) ScanReport {
   uint8_t changed;       // Set if an input changed during the call.
   uint8_t only_scanned;  // Set if a replay was scanned, because sampling left it out.
   uint8_t buffer;        // The CaptureBuffer that holds the capture, plus 1, or 0 if there is none.
+  uint8_t failed;        // Set if a factorisation reported a singular or an indefinite matrix.
   Evidence evidence;
 };
 
