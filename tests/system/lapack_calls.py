@@ -61,6 +61,11 @@ def hard_matrices(n, dtype):
         np.minimum(index[:, None], index) + 1.0,
         np.linspace(-1, 1, n)[:, None] ** index,
         (random.random((n, n)) < 0.1) - 0.1,
+        # A sum may lose these small elements, or their products.
+        *(eye + size * abs(normal) for size in (3e-8, 2e-4, 2e-3)),
+        abs(normal) + 30,
+        # Its small eigenvalues cluster.
+        np.einsum("ik,jk", normal * grades, normal.conj()),
     ):
         yield np.asfortranarray(each, dtype)
 

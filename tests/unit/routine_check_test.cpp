@@ -147,12 +147,12 @@ TEST_F(RoutineChecks, ANanFromModerateInputsIsAWrongResult) {
   });
 }
 
-TEST_F(RoutineChecks, TheDirectMethodsAreRepaired) {
+TEST_F(RoutineChecks, AllButTheGeneralEigenproblemIsRepaired) {
   for (const Sizes& sizes : {Sizes{13, 7, 4}, {5, 12, 1}}) {
     for_each_call(sizes, 6, [](FinishedCall& finished) {
       const Routine routine = finished.call().routine;
       ASSERT_TRUE(is_wrong(finished.judge(copying(2), 0.5)));
-      EXPECT_EQ(finished.repair(), routine <= Routine::ormqr && routine != Routine::geqp3);
+      EXPECT_EQ(finished.repair(), routine != Routine::geev);
     });
   }
 }

@@ -185,6 +185,10 @@ EquationJudge::EquationJudge(Type type, int64_t order, const CheckOptions& optio
   if (options.rounding != FE_TONEAREST) roundoff_ *= 2 + std::sqrt(order_);
 }
 
+double EquationJudge::sharpness(const Equation& equation) const {
+  return equation.sharpens ? std::clamp(order_ / 250, 1.0, 4.0) : 1;
+}
+
 double EquationJudge::of_norm(const Equation& equation) const {
   const bool orthogonal = equation.algorithms == Algorithms::orthogonal;
   return roundoff_ * equation.looseness * (orthogonal ? 64 + order_ : 16 + order_ / 2);
@@ -251,7 +255,8 @@ Vector<double> EquationJudge::screened(const Side& side, int64_t rows, int probe
 
 // The terms of the last product stand in for all of them, so the threshold is below the bound.
 bool EquationJudge::passes_screen(const Equation& equation) {
-  const double share = kScreenShare * of_terms(equation);
+  const double share =
+      kScreenShare * of_terms(equation) / std::min(equation.looseness, sharpness(equation));
   for (int probe = 0; probe < probes_; ++probe) {
     const Vector<double> left = screened(equation.left, rows_of(equation), probe);
     const Vector<double> right = screened(equation.right, rows_of(equation), probe);

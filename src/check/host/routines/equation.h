@@ -28,6 +28,9 @@ struct Equation {
   Side left, right;    // The left side has at least one factor.
   Algorithms algorithms;
   double looseness = 1;  // It multiplies the bound.
+  // Whether the bound is sharpened for a large problem of ordinary data. The loss of orthogonality
+  // varies too much between algorithms for that.
+  bool sharpens = true;
   // The routine was allowed these errors: one relative to a side's norm, and one absolute.
   double relative_slack = 0;
   double absolute_slack = 0;
@@ -54,6 +57,10 @@ class EquationJudge {
   bool passes_screen(const Equation& equation);
   // None of the equation's factors may be lost, or hold a NaN or an Inf.
   Outcome examine(const Equation& equation) const;
+
+  // The bounds allow for errors that all have one sign, and so grow with n. Returns the factor by
+  // which they may be divided if the data rule that out.
+  double sharpness(const Equation& equation) const;
 
   // The unit in which the bounds are stated: the type's roundoff, times a margin.
   double roundoff() const { return roundoff_; }

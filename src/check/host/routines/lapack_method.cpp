@@ -3,6 +3,7 @@
 #include <list>
 
 #include "check/host/routines/claims.h"
+#include "check/host/routines/drift.h"
 #include "check/host/routines/lapack_repair.h"
 #include "check/host/routines/method.h"
 #include "check/host/routines/non_finite.h"
@@ -10,24 +11,6 @@
 
 namespace tg {
 namespace {
-
-// Returns whether many elements have the magnitude of the one above them, or of the one to their
-// left.
-bool repeats_itself(const TensorView& matrix) {
-  const auto size_at = [&](int64_t row, int64_t col) {
-    return number_at(matrix.layout, matrix.data, {0, row, col}).size();
-  };
-  int64_t repeats = 0;
-  for (int64_t col = 0; col < matrix.cols; ++col) {
-    for (int64_t row = 0; row < matrix.rows; ++row) {
-      const double size = size_at(row, col);
-      const bool same =
-          (row > 0 && size == size_at(row - 1, col)) || (col > 0 && size == size_at(row, col - 1));
-      repeats += size != 0 && same ? 1 : 0;
-    }
-  }
-  return 4 * repeats > std::max(matrix.rows, matrix.cols);
-}
 
 class LapackMethod final : public CheckMethod {
  public:
@@ -142,11 +125,14 @@ class LapackMethod final : public CheckMethod {
 
   // The looseness takes passes over the inputs, so it is worked out only if it is needed.
   EquationJudge::Outcome examine(Equation equation, const Claims& claims) const {
+    const double sharpness = judge_.sharpness(equation);
+    equation.looseness /= sharpness;
     const EquationJudge::Outcome outcome = judge_.examine(equation);
     if (!outcome.fault) return outcome;
-    const double looseness =
+    double looseness =
         looseness_of_repeats() * (claims.further_looseness ? claims.further_looseness() : 1);
     if (!is_finite(looseness)) return {.certain = false};
+    if (sharpness > 1 && (looseness > 1 || has_tiny_terms(equation))) looseness *= sharpness;
     equation.looseness *= looseness;
     return looseness > 1 ? judge_.examine(equation) : outcome;
   }

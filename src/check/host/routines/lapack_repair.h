@@ -1,4 +1,4 @@
-// Our own implementations of LAPACK's direct methods. They are the textbook algorithms in f64, so
+// Our own implementations of LAPACK's routines. They are the textbook algorithms in f64, so
 // they share no code with a library, and are far slower than one.
 #pragma once
 
@@ -9,6 +9,9 @@ namespace tg {
 // Overwrites the call's outputs. Returns false, and changes nothing, if we have no implementation
 // of the routine, or if ours finds the matrix singular or indefinite. No input may be lost.
 bool compute_again(const CallFactors& arrays);
+
+// The part of compute_again() for QR, least squares, Hermitian eigenproblems and the SVD.
+bool decompose_again(const CallFactors& arrays);
 
 // Returns the largest magnitude that solving with these factors makes of a random vector of ones
 // and minus ones, at any stage.

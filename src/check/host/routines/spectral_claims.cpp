@@ -20,6 +20,8 @@ constexpr auto kRight = &RoutineCall::right_vectors;
 // this much more of their orthogonality.
 constexpr double kLoosenessOfInverseIteration = 64;
 constexpr double kLoosenessOfTheirResiduals = 4;
+// Within a cluster they orthogonalise the vectors against each other, which costs more accuracy.
+constexpr double kLoosenessOfClusters = 2;
 
 std::vector<Number> values_of(const RoutineCall& call) {
   const TensorView values = call.output(kValues);
@@ -49,7 +51,10 @@ Factor diagonal_of(const RoutineCall& call) {
 }
 
 Equation orthonormal(const char* text, const Factor& vectors) {
-  return {text, vectors.matrix.name, {{vectors.with('C')}, {vectors}}, {}, Algorithms::orthogonal};
+  Equation equation{
+      text, vectors.matrix.name, {{vectors.with('C')}, {vectors}}, {}, Algorithms::orthogonal};
+  equation.sharpens = false;
+  return equation;
 }
 
 Equation eigenpairs(const char* text, const Chain& a, const Factor& vectors, const Chain& values) {
@@ -71,6 +76,20 @@ Invariant trace_of(const TensorView& a, const std::vector<Number>& values) {
   return trace;
 }
 
+// Returns whether four of the ascending eigenvalues are about as close as their rounding errors.
+bool has_cluster(const TensorView& a, const std::vector<Number>& values) {
+  long double squares = 0;
+  for (int64_t col = 0; col < a.cols; ++col) {
+    for (int64_t row = 0; row < a.rows; ++row)
+      squares += squared(number_at(a.layout, a.data, {0, row, col}).as<long double>());
+  }
+  const long double width = 8 * info(a.layout.type).unit_roundoff * std::sqrt(a.rows * squares);
+  for (size_t i = 3; i < values.size(); ++i) {
+    if (std::abs(values[i].re - values[i - 3].re) <= width) return true;
+  }
+  return false;
+}
+
 Claims hermitian_claims(const CallFactors& arrays) {
   const RoutineCall& call = arrays.call;
   const bool selects = call.range != 0;
@@ -88,6 +107,9 @@ Claims hermitian_claims(const CallFactors& arrays) {
     if (!selects) return claims;
     claims.equations[0].looseness = kLoosenessOfTheirResiduals;
     claims.equations[1].looseness = kLoosenessOfInverseIteration;
+    claims.further_looseness = [a, &call] {
+      return has_cluster(a.matrix, values_of(call)) ? kLoosenessOfClusters : 1;
+    };
     // The vectors of eigenvalues that are known only roughly can be far from right.
     if (tolerance > std::sqrt(info(call.type).smallest_normal))
       claims.further_looseness = [] { return double{INFINITY}; };
@@ -178,6 +200,8 @@ Claims singular_claims(const CallFactors& arrays) {
     claims.equations.push_back(eigenpairs("A A' U = U S S", {a, a.with('C')}, u, {values, values}));
   if (!v.matrix.empty())
     claims.equations.push_back(eigenpairs("A' A V = V S S", {a.with('C'), a}, v, {values, values}));
+  // Squaring A doubles its relative errors, which leaves no room to sharpen the bound.
+  for (Equation& equation : claims.equations) equation.sharpens = false;
   claim_sum_of_squares(arrays, claims);
   return claims;
 }
