@@ -27,7 +27,8 @@ TensorViews tensors_of(const Gemm& gemm) {
 // Calls of other routines.
 
 Compute compute_of(const RoutineCall& call) {
-  return part_type(call.type) == Type::f64 ? Compute::f64 : Compute::f32;
+  if (part_type(call.type) == Type::f64) return Compute::f64;
+  return call.allows_tf32 ? Compute::tf32 : Compute::f32;
 }
 
 double flops_of(const RoutineCall& call) { return call.flops(); }
@@ -39,10 +40,10 @@ double bytes_of(const RoutineCall& call) {
     const double share = (input.overwritten ? 2 : 1) * (view.layout.fill == Fill::full ? 1 : 0.5);
     bytes += share * static_cast<double>(view.rows * view.cols) * size_of(view.layout.type);
   }
-  return bytes;
+  return bytes * static_cast<double>(call.batch);
 }
 
-Memory memory_of(const RoutineCall& /*call*/) { return Memory::host; }
+Memory memory_of(const RoutineCall& call) { return call.memory; }
 bool is_empty(const RoutineCall& call) { return call.empty(); }
 
 // Its only plan is the program's library, which has the original arguments.
@@ -83,16 +84,16 @@ ShapeKey key_of(const RoutineCall& call) {
   const int lacking =
       ShapeKey::option_bits(call.side == 0, call.triangle == 0, call.op == 0, call.diagonal == 0);
   return {call.sizes(),
-          1,
+          static_cast<int32_t>(call.batch),
           call.type,
           OperationKind::routine_call,
           static_cast<uint8_t>(given | lacking << 4),
-          Memory::host};
+          call.memory};
 }
 
 std::string OperationShape::text() const {
   if (kind == OperationKind::routine_call && sizes[2] == 0)
-    return tg::text("{}x{}", rows(), cols());
+    return tg::text("{}x{}{}", rows(), cols(), batch != 1 ? tg::text(" (batch of {})", batch) : "");
   return shape_text(sizes[0], sizes[1], sizes[2], batch);
 }
 

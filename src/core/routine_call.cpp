@@ -25,18 +25,29 @@ void give_structure(Operand& layout, Structure structure, const RoutineCall& cal
 TensorView view_of(const RoutineCall& call, const Parameter& parameter, const Contents& contents) {
   if (contents.name == nullptr) return {};
   const auto [rows, cols] = contents.shape(call);
-  const auto [data, given_stride] = call.*parameter.array;
+  const bool on_gpu = call.memory == Memory::device;
+  const bool is_moved = on_gpu && call.routine == Routine::trmm && &contents == &parameter.after;
+  const auto [data, given_stride] = is_moved ? call.c : call.*parameter.array;
+  // On a GPU the status is no result, and LU may do without pivots.
+  if (on_gpu && (parameter.array == &RoutineCall::status ||
+                 (parameter.array == &RoutineCall::pivots && data == nullptr)))
+    return {};
   const Type type = parameter.type_in(call.type);
   TensorView view{contents.name, {}, data, rows, cols};
   if (parameter.kind == Kind::matrix) {
     view.layout = matrix(type, given_stride, call.row_major);
-    give_structure(view.layout, contents.structure, call);
+    view.layout.indirect = call.batched;
+    const bool is_updated =
+        on_gpu && call.routine == Routine::gemmt && parameter.array == &RoutineCall::c;
+    const Structure of_update = call.is_herkx() ? Structure::hermitian : Structure::symmetric;
+    give_structure(view.layout, is_updated ? of_update : contents.structure, call);
     return view;
   }
   // Of a 64-bit integer, the view has only the low half.
   const int64_t stride = type == Type::i32 && call.uses_int64 ? 2 : given_stride;
   view.layout =
       stride == 1 ? matrix(type, std::max<int64_t>(rows, 1), false) : matrix(type, stride, true);
+  if (call.batched) view.layout.batch_stride = rows * stride;
   // With a negative increment, the first element is the last in memory.
   if (stride < 0 && data != nullptr) view.data = advanced(data, type, (1 - rows) * stride);
   return view;
@@ -176,7 +187,7 @@ Sizes RoutineCall::sizes() const {
 bool RoutineCall::empty() const {
   // Without right-hand sides, some libraries' drivers return at once and others factorise A.
   const bool solves = is_lapack(routine) && parameter_of(*this, &RoutineCall::b) != nullptr;
-  return m == 0 || n == 0 || (solves && k == 0);
+  return m == 0 || n == 0 || batch == 0 || (solves && k == 0);
 }
 
 double RoutineCall::flops() const {
@@ -184,7 +195,7 @@ double RoutineCall::flops() const {
   const auto depth = static_cast<double>(is_lapack(routine) ? least() : terms);
   const double further = is_lapack(routine) ? 2 * static_cast<double>(terms) : 0;
   return (is_complex(type) ? 4 : 1) * static_cast<double>(rows) * static_cast<double>(cols) *
-         (info(routine).flops * depth + further);
+         static_cast<double>(batch) * (info(routine).flops * depth + further);
 }
 
 IllegalArgument find_illegal_argument(const RoutineCall& call) {

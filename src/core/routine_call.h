@@ -1,4 +1,4 @@
-// The description of a call of a BLAS or LAPACK routine in host memory, by its arguments.
+// The description of a call of a BLAS or LAPACK routine, by its arguments.
 //
 // core/routines.h has a row for each routine, which says what its arguments are. Whatever does not
 // depend on the mathematics works from that row alone: reading a call, saving and hashing its
@@ -75,9 +75,26 @@ struct RoutineCall {
   ArrayArgument count;   // The eigenvalues that were found, or the rank.
   ArrayArgument status;  // LAPACK's `info`.
 
+  // The rest apply to cuBLAS and cuSOLVER. Their `status` has 32 bits, their `pivots` may be null,
+  // and their trmm writes to `c`.
+  Memory memory = Memory::host;
+  bool allows_tf32 = false;
+  bool result_on_host = false;  // The call waits for its dot product, and stores it on the host.
+  // Each matrix is an array of `batch` pointers. The members' pivots and statuses follow each
+  // other.
+  bool batched = false;
+  int64_t batch = 1;
+  // If one of these is set, it is read in stream order, and `alpha` or `beta` is 1 in its place.
+  const void* device_alpha = nullptr;
+  const void* device_beta = nullptr;
+
   // The order of a square A that multiplies from `side`.
   int64_t order() const { return side == 'R' ? n : m; }
   int64_t least() const { return std::min(m, n); }
+  // cuBLAS has gemmt only as syrkx, and as herkx, which this recognises.
+  bool is_herkx() const {
+    return memory == Memory::device && routine == Routine::gemmt && (op == 'C' || op_b == 'C');
+  }
   bool transposes() const { return op == 'T' || op == 'C'; }
 
   int64_t integer_at(const ArrayArgument& array, int64_t index = 0) const {

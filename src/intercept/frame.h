@@ -5,20 +5,20 @@
 // signature can receive and forward every routine bit for bit, whatever the width of its integers.
 #pragma once
 
-#include <bit>
 #include <cstdint>
+#include <cstring>
 
 extern "C" {
 
 struct truegemm_frame {
   int symbol;          // The routine's index in kSymbols.
-  bool returns_real;   // If so, `result` holds the bits of a floating-point register.
+  bool returns_real;   // If so, `result` holds the bits of two floating-point registers.
   bool within_lapack;  // A LAPACK routine that we intercepted has made the call.
   void* function;      // The function that the program would have called without us.
   const void* caller;  // The return address.
   double reals[2];     // The floating-point arguments. A float is in the low half.
   uint64_t words[26];  // The integer and pointer arguments.
-  uint64_t result;
+  uint64_t result[2];
 };
 
 // What truegemm_intercept_v1() tells the preload library to do.
@@ -40,6 +40,18 @@ uint64_t truegemm_drain_for_preload_v1();
 
 namespace tg {
 
+// It is returned in the two registers that hold a real or a complex value.
+struct RealResult {
+  double first, second;
+};
+
+template <typename Result>
+Result result_of(const truegemm_frame& frame) {
+  Result result;
+  std::memcpy(&result, frame.result, sizeof result);
+  return result;
+}
+
 template <typename Result>
 Result call_with_frame(const truegemm_frame& frame) {
   using W = uint64_t;
@@ -53,8 +65,12 @@ Result call_with_frame(const truegemm_frame& frame) {
 }
 
 inline void forward_frame(truegemm_frame& frame) {
-  frame.result = frame.returns_real ? std::bit_cast<uint64_t>(call_with_frame<double>(frame))
-                                    : call_with_frame<uint64_t>(frame);
+  if (frame.returns_real) {
+    const auto result = call_with_frame<RealResult>(frame);
+    std::memcpy(frame.result, &result, sizeof result);
+  } else {
+    frame.result[0] = call_with_frame<uint64_t>(frame);
+  }
 }
 
 }  // namespace tg

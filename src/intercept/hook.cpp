@@ -14,7 +14,7 @@
 #include <atomic>
 
 #include "backends/program_library.h"
-#include "intercept/translate.h"
+#include "intercept/gpu_routine_reader.h"
 #include "platform/log.h"
 #include "platform/process.h"
 #include "platform/spare_stack.h"
@@ -27,6 +27,7 @@ MadeTranslator make_translator(const Symbol& symbol, const void* function) {
   const Result<Library> library = Library::holding(function);
   TG_TRY(library);
   if (symbol.is_blas()) return blas_translator(symbol, *library);
+  if (symbol.is_gpu_routine()) return gpu_routine_translator(symbol, *library);
   return symbol.family == Family::cublas_lt ? cublaslt_translator(symbol, *library)
                                             : cublas_translator(symbol, *library);
 }
@@ -132,7 +133,7 @@ class InterceptedCall final : public OriginalCall {
       begin_own_work();
     }
     done_ = true;
-    const auto status = static_cast<int32_t>(frame_.result);
+    const auto status = static_cast<int32_t>(frame_.result[0]);
     if (symbol_.is_blas() || status == 0) return {};
     return {Code::device_error, text("{} returned status {}", symbol_.label, status)};
   }

@@ -8,17 +8,18 @@ namespace {
 
 using Kind = Parameter::Kind;
 
-// A shorter dot product takes less time than describing it would.
-constexpr int64_t kShortestCheckedDot = 4096;
-
 class ArgumentReader {
  public:
-  ArgumentReader(Arguments in, const Symbol& symbol, bool uses_int64)
+  ArgumentReader(Arguments in, const Symbol& symbol, bool uses_int64,
+                 bool has_hidden_result = false)
       : in_(in),
+        returns_complex_(symbol.returns_complex()),
         read_{{.routine = symbol.routine,
                .type = symbol.types.sum,
                .cblas = symbol.family == Family::cblas,
-               .uses_int64 = uses_int64}} {}
+               .uses_int64 = uses_int64}} {
+    if (returns_complex_) call_.c.data = has_hidden_result ? in_.next<void*>() : in_.result();
+  }
 
   ReadCall run() {
     if (call_.cblas && !is_dot(call_.routine)) {
@@ -28,6 +29,8 @@ class ArgumentReader {
     }
     for_each_parameter(call_, [&](const Parameter& parameter) { read(parameter); });
     if (!info(call_.routine).has(&RoutineCall::m)) call_.m = call_.n;
+    // The table describes a complex dot product in its CBLAS form, in which it is also replayed.
+    if (returns_complex_) call_.cblas = true;
     return read_;
   }
 
@@ -39,6 +42,7 @@ class ArgumentReader {
 
  private:
   void read(const Parameter& parameter) {
+    if (returns_complex_ && parameter.array == &RoutineCall::c) return;
     if (!is_used(parameter)) {
       in_.next<void*>();
       return;
@@ -105,6 +109,7 @@ class ArgumentReader {
   }
 
   Arguments in_;
+  bool returns_complex_;
   ReadCall read_;
   RoutineCall& call_ = read_.call;
   int reals_ = 0;
@@ -119,6 +124,28 @@ bool returns_f32_as_f64(const Symbol& symbol, const Library& library) {
   const int64_t count = 1;
   const float one = 1;
   return dot != nullptr && dot(&count, &one, &count, &one, &count) != 1;
+}
+
+// Every argument of the trial call points to a 1, which as a complex number is so small that its
+// square is 0. So the first argument changes only if it is the place of the result.
+bool has_hidden_result(const Symbol& symbol, const Library& library) {
+  using Words = std::array<int64_t, 2>;
+  using Dot =
+      RealResult(Words*, const Words*, const Words*, const Words*, const Words*, const Words*);
+  auto* const dot = symbol.returns_complex() ? library.find<Dot>(symbol.name) : nullptr;
+  alignas(16) const Words one = {1};
+  alignas(16) Words first = one;
+  if (dot != nullptr) dot(&first, &one, &one, &one, &one, &one);
+  return first != one;
+}
+
+// Arm returns the two parts of a complex64 in two registers, where the check cannot read them.
+bool splits_result([[maybe_unused]] const Symbol& symbol) {
+#ifdef __aarch64__
+  return symbol.returns_complex() && symbol.types.sum == Type::c64;
+#else
+  return false;
+#endif
 }
 
 Status check_pointers(const RoutineCall& call) {
@@ -138,19 +165,20 @@ class RoutineTranslator final : public Translator {
         library_(library),
         spelling_{symbol.prefix, symbol.suffix},
         uses_int64_(blas::has_64_bit_integers(library, spelling_)),
-        has_other_convention_(returns_f32_as_f64(symbol, library) ||
-                              (symbol.routine == Routine::gemmt &&
-                               blas::has_nonstandard_gemmt(library, spelling_))) {}
+        has_hidden_result_(has_hidden_result(symbol, library)),
+        has_other_convention_(
+            returns_f32_as_f64(symbol, library) || (splits_result(symbol) && !has_hidden_result_) ||
+            (symbol.routine == Routine::gemmt && blas::has_nonstandard_gemmt(library, spelling_))) {
+  }
 
   bool ignores(Arguments arguments) const override {
-    if (is_dot(symbol_.routine))
-      return ArgumentReader(arguments, symbol_, uses_int64_).integer() < kShortestCheckedDot;
-    return has_workspace_ && read_routine_call(arguments, symbol_, uses_int64_).is_query;
+    if (is_dot(symbol_.routine)) return reader(arguments).integer() < kShortestCheckedDot;
+    return has_workspace_ && reader(arguments).run().is_query;
   }
 
   Status translate(Arguments arguments, Call& call) const override {
     if (has_other_convention_) return invalid("this library does not follow the reference in it");
-    const ReadCall read = read_routine_call(arguments, symbol_, uses_int64_);
+    const ReadCall read = reader(arguments).run();
     TG_TRY(check_arguments(read, call));
     TG_TRY(check_pointers(read.call));
 
@@ -161,7 +189,7 @@ class RoutineTranslator final : public Translator {
   }
 
   bool summarise(Arguments arguments, CallSummary& call) const override {
-    const ReadCall read = read_routine_call(arguments, symbol_, uses_int64_);
+    const ReadCall read = reader(arguments).run();
     if (has_other_convention_ || !read.has_legal_order || !are_arguments_legal(read.call))
       return false;
     call.key = key_of(read.call);
@@ -171,10 +199,15 @@ class RoutineTranslator final : public Translator {
   Identity identity() const override { return blas::identify(library_, spelling_); }
 
  private:
+  ArgumentReader reader(Arguments arguments) const {
+    return {arguments, symbol_, uses_int64_, has_hidden_result_};
+  }
+
   const Symbol& symbol_;
   Library library_;
   blas::Spelling spelling_;
   bool uses_int64_;
+  bool has_hidden_result_;
   bool has_other_convention_;
   bool has_workspace_ = info(symbol_.routine).count(Kind::workspace_size, symbol_.types.sum) > 0;
 };

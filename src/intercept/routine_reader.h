@@ -5,6 +5,9 @@
 
 namespace tg {
 
+// A shorter dot product takes less time than describing it would.
+inline constexpr int64_t kShortestCheckedDot = 4096;
+
 struct ReadCall {
   RoutineCall call;
   bool has_legal_order = true;  // CBLAS's first argument.
@@ -13,7 +16,8 @@ struct ReadCall {
   bool has_extension = false;
 };
 
-// The symbol must not be batched.
+// The symbol must not be batched. A function with a complex value is taken to return it in
+// registers.
 ReadCall read_routine_call(Arguments in, const Symbol& symbol, bool uses_int64);
 
 // Returns `invalid_argument`, and sets Call::illegal_argument, if the call breaks the reference's

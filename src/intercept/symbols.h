@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "core/routines.h"
+#include "intercept/gpu_signatures.h"
 
 namespace tg {
 
@@ -19,6 +20,9 @@ enum class Family : uint8_t {
   cublas_mixed,  // cublasSgemmEx: each matrix has a type.
   cublas_ex,     // cublasGemmEx: a compute type too, and an algorithm unless it is grouped.
   cublas_lt,
+  // These two are for the routines that are not products. gpu_signatures.h has their arguments.
+  cublas_routine,
+  cusolver,
 };
 
 // In a grouped call each argument is an array with a value for each group, and each group is a
@@ -60,7 +64,23 @@ struct Symbol {
   constexpr Type scalar_type() const {
     return routine == Routine::herk ? part_type(types.sum) : types.sum;
   }
-  constexpr bool returns_real() const { return routine == Routine::dot; }
+  constexpr bool is_gpu_routine() const { return family >= Family::cublas_routine; }
+  constexpr bool is_herkx() const { return std::string_view(label).ends_with("herkx"); }
+  // The symbol must be a GPU routine.
+  constexpr std::string_view gpu_signature() const {
+    const bool batched = batching != Batching::single;
+    if (family == Family::cublas_routine) return cublas_signature(routine, batched);
+    return types.sum == Type::none ? generic_cusolver_signature(routine)
+                                   : cusolver_signature(routine, batched);
+  }
+  // Compilers differ in whether such a function returns its value in registers, or stores it
+  // through a hidden first argument. It is forwarded in a way that suits both.
+  constexpr bool returns_complex() const {
+    return family == Family::fortran && is_dot(routine) && routine != Routine::dot;
+  }
+  constexpr bool returns_real() const {
+    return (routine == Routine::dot && is_blas()) || returns_complex();
+  }
   // Returns whether --fast may route it.
   constexpr bool routable() const {
     if (!is_blas()) return routine == Routine::gemm;
@@ -89,6 +109,9 @@ struct Symbol {
         return own + (grouped ? 5 : 6);
       case Family::cublas_lt:
         return 16;
+      case Family::cublas_routine:
+      case Family::cusolver:
+        return words_in(gpu_signature());
     }
     return 0;
   }
@@ -96,7 +119,7 @@ struct Symbol {
 
 // clang-format off
 // In the three lists of routines, `l` and `L` are the type's letter. B gives the spellings of a BLAS
-// routine, and F those of a LAPACK routine, which has only a Fortran form.
+// routine, and F those of a routine that has only a Fortran form.
 #define TG_ANY_TYPE(X, B, F, l, L, ...)                                                         \
   B(X, l##gemm, L##GEMM, gemm, l, single, __VA_ARGS__)                                          \
   B(X, l##gemm_batch, L##GEMM_BATCH, gemm, l, grouped, __VA_ARGS__)                             \
@@ -148,6 +171,8 @@ struct Symbol {
   B(X, l##hemm, L##HEMM, hemm, l, single, __VA_ARGS__)                                          \
   B(X, l##her2k, L##HER2K, her2k, l, single, __VA_ARGS__)                                       \
   B(X, l##hemv, L##HEMV, hemv, l, single, __VA_ARGS__)                                          \
+  F(X, l##dotu, L##DOTU, dotu, l, __VA_ARGS__)                                                  \
+  F(X, l##dotc, L##DOTC, dotc, l, __VA_ARGS__)                                                  \
   F(X, l##ungqr, L##UNGQR, orgqr, l, __VA_ARGS__)                                               \
   F(X, l##unmqr, L##UNMQR, ormqr, l, __VA_ARGS__)                                               \
   F(X, l##heev, L##HEEV, syev, l, __VA_ARGS__)                                                  \
@@ -173,8 +198,6 @@ struct Symbol {
 #define TG_LAPACK(X, name, upper, routine, types, prefix, tail, suffix)                         \
   X(prefix##name##tail, #name, fortran, routine, types, single, #prefix, #suffix)
 
-// Compilers differ in how a Fortran function returns a complex value, so a complex dot product is
-// seen only through CBLAS.
 #define TG_BLAS_SPELLING(X, prefix, tail, suffix)                                               \
   TG_ALL_TYPES(X, TG_BLAS, TG_LAPACK, prefix, tail, suffix)                                     \
   TG_BLAS(X, sbgemm, , gemm, tss, single, prefix, tail, suffix)                                 \
@@ -212,6 +235,51 @@ struct Symbol {
   TG_CUBLAS_BATCHES(X, cublas##letter##gemm, gemm, types)                                       \
   TG_CUBLAS_BATCHES(X, cublas##letter##gemv, gemv, types)
 
+#define TG_CUBLAS_ROUTINE(X, name, routine, types)                                              \
+  TG_CUBLAS_AS(X, name##_v2, #name, cublas_routine, routine, types, single)
+#define TG_ONE_WIDTH(X, name, family, routine, types, batching)                                 \
+  X(name, #name, family, routine, types, batching, "", "")
+
+#define TG_GPU_ROUTINES(X, L, l)                                                                \
+  TG_CUBLAS_ROUTINE(X, cublas##L##symm, symm, l)                                                \
+  TG_CUBLAS_ROUTINE(X, cublas##L##trmm, trmm, l)                                                \
+  TG_CUBLAS_ROUTINE(X, cublas##L##trsm, trsm, l)                                                \
+  TG_CUBLAS_ROUTINE(X, cublas##L##syr2k, syr2k, l)                                              \
+  TG_CUBLAS_ROUTINE(X, cublas##L##symv, symv, l)                                                \
+  TG_CUBLAS_ROUTINE(X, cublas##L##trmv, trmv, l)                                                \
+  TG_CUBLAS_ROUTINE(X, cublas##L##trsv, trsv, l)                                                \
+  TG_CUBLAS(X, cublas##L##syrkx, cublas_routine, gemmt, l, single)                              \
+  TG_CUBLAS(X, cublas##L##trsmBatched, cublas_routine, trsm, l, pointers)                       \
+  TG_ONE_WIDTH(X, cublas##L##getrfBatched, cublas_routine, getrf, l, pointers)                  \
+  TG_ONE_WIDTH(X, cublas##L##getrsBatched, cublas_routine, getrs, l, pointers)                  \
+  TG_ONE_WIDTH(X, cusolverDn##L##getrf, cusolver, getrf, l, single)                             \
+  TG_ONE_WIDTH(X, cusolverDn##L##getrs, cusolver, getrs, l, single)                             \
+  TG_ONE_WIDTH(X, cusolverDn##L##potrf, cusolver, potrf, l, single)                             \
+  TG_ONE_WIDTH(X, cusolverDn##L##potrs, cusolver, potrs, l, single)                             \
+  TG_ONE_WIDTH(X, cusolverDn##L##potrfBatched, cusolver, potrf, l, pointers)                    \
+  TG_ONE_WIDTH(X, cusolverDn##L##potrsBatched, cusolver, potrs, l, pointers)
+
+#define TG_COMPLEX_GPU_ROUTINES(X, L, l)                                                        \
+  TG_GPU_ROUTINES(X, L, l)                                                                      \
+  TG_CUBLAS_ROUTINE(X, cublas##L##hemm, hemm, l)                                                \
+  TG_CUBLAS_ROUTINE(X, cublas##L##her2k, her2k, l)                                              \
+  TG_CUBLAS_ROUTINE(X, cublas##L##hemv, hemv, l)                                                \
+  TG_CUBLAS_ROUTINE(X, cublas##L##dotu, dotu, l)                                                \
+  TG_CUBLAS_ROUTINE(X, cublas##L##dotc, dotc, l)                                                \
+  TG_CUBLAS(X, cublas##L##herkx, cublas_routine, gemmt, l, single)
+
+#define TG_ALL_GPU_ROUTINES(X)                                                                  \
+  TG_GPU_ROUTINES(X, S, s)                                                                      \
+  TG_GPU_ROUTINES(X, D, d)                                                                      \
+  TG_COMPLEX_GPU_ROUTINES(X, C, c)                                                              \
+  TG_COMPLEX_GPU_ROUTINES(X, Z, z)                                                              \
+  TG_CUBLAS_ROUTINE(X, cublasSdot, dot, s)                                                      \
+  TG_CUBLAS_ROUTINE(X, cublasDdot, dot, d)                                                      \
+  TG_ONE_WIDTH(X, cusolverDnXgetrf, cusolver, getrf, given, single)                             \
+  TG_ONE_WIDTH(X, cusolverDnXgetrs, cusolver, getrs, given, single)                             \
+  TG_ONE_WIDTH(X, cusolverDnXpotrf, cusolver, potrf, given, single)                             \
+  TG_ONE_WIDTH(X, cusolverDnXpotrs, cusolver, potrs, given, single)
+
 // Calls X(name, label, family, routine, types, batching, prefix, suffix) for each symbol.
 #define TG_SYMBOLS(X)                                                                           \
   TG_BLAS_SPELLING(X, , _, )                                                                    \
@@ -244,6 +312,7 @@ struct Symbol {
   TG_CUBLAS(X, cublasGemmStridedBatchedEx, cublas_ex, gemm, given, strided)                     \
   TG_CUBLAS(X, cublasGemmBatchedEx, cublas_ex, gemm, given, pointers)                           \
   TG_CUBLAS(X, cublasGemmGroupedBatchedEx, cublas_ex, gemm, given, grouped)                     \
+  TG_ALL_GPU_ROUTINES(X)                                                                        \
   X(cublasLtMatmul, "cublasLtMatmul", cublas_lt, gemm, given, single, "", "")
 // clang-format on
 

@@ -39,7 +39,7 @@ class Arguments {
 
   const double* real(int index) const { return &frame_.reals[index]; }
   // Where the function's value will be, once it has run.
-  void* result() const { return const_cast<uint64_t*>(&frame_.result); }
+  void* result() const { return const_cast<uint64_t*>(frame_.result); }
 
  private:
   const truegemm_frame& frame_;

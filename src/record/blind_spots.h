@@ -14,10 +14,13 @@ struct BlindSpot {
   std::string_view on_gpu;   // If it is not empty, it is the meaning for a GPU program.
   // These libraries count too, unless it may be NumPy that has loaded them.
   std::array<std::string_view, 3> without_numpy;
+  // Many packages import SciPy. So a process that computes on a GPU has this blind spot only once
+  // it has also called LAPACK on the host.
+  bool needs_host_lapack = false;
 };
 
 // Those that usually hide the most work come first.
-inline constexpr std::array<BlindSpot, 4> kBlindSpots = {{
+inline constexpr std::array<BlindSpot, 5> kBlindSpots = {{
     {"unseen_xla",
      {"/jaxlib/"},
      "XLA's own kernels, which compute all of JAX's products on the CPU",
@@ -32,13 +35,19 @@ inline constexpr std::array<BlindSpot, 4> kBlindSpots = {{
      "",
      "Triton's kernels; TORCHINDUCTOR_MAX_AUTOTUNE_GEMM_BACKENDS=ATEN keeps torch.compile's "
      "products in cuBLAS"},
+    // PyTorch and CuPy load these at their first use of cuSOLVER.
+    {"unseen_cusolver",
+     {"/libtorch_cuda_linalg", "/cuda/libs/cusolver."},
+     "",
+     "cuSOLVER's routines other than LU and Cholesky, such as QR, eigenvalues and the SVD"},
     // NumPy calls only routines that are checked.
     {"unseen_lapack",
      {"/_flapack", "/modules/lapack", "/liboctave", "/liblapacke"},
      "the LAPACK routines that truegemm does not check, such as those for banded, indefinite and "
      "generalised problems",
      "",
-     {"openblas", "/libmkl_", "/liblapack"}},
+     {"openblas", "/libmkl_", "/liblapack"},
+     true},
 }};
 
 }  // namespace tg

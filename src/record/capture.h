@@ -64,6 +64,8 @@ Capture capture_of(const Operation& saved, const Operation& called, const Positi
                    int64_t most_bytes);
 // Captures a product whose excerpt a GPU has copied to `tensors`.
 Capture capture_of(const Gemm& gemm, const Excerpt& excerpt, const char* tensors);
+// The same for another routine. The excerpt has its scalars, and one member of its batch or none.
+Capture capture_of(const RoutineCall& call, const Excerpt& excerpt, const char* tensors);
 
 // Returns the variables that steer BLAS, OpenMP, CUDA or truegemm. The others may hold secrets.
 std::map<std::string, std::string> variables_to_capture(const char* const* environment);

@@ -50,8 +50,9 @@ Json arguments_json(const RoutineCall& call) {
   return json;
 }
 
+// `arguments` differs from `saved` only if its scalars were in a GPU's memory.
 Capture capture_of_routine(const RoutineCall& saved, const RoutineCall& called,
-                           int64_t most_bytes) {
+                           const RoutineCall& arguments, int64_t most_bytes) {
   Capture capture;
   Json layouts = Json::object();
   int64_t bytes = 0;
@@ -70,12 +71,12 @@ Capture capture_of_routine(const RoutineCall& saved, const RoutineCall& called,
   if (!whole) capture.tensors.clear();
 
   Json call = shape_json(Operation(called).shape());
-  call.update({{"memory", "host"},
+  call.update({{"memory", called.memory == Memory::host ? "host" : "device"},
                {"routine", info(called.routine).name},
                {"type", info(called.type).name},
                {"cblas", called.cblas},
                {"row_major", called.row_major},
-               {"arguments", arguments_json(called)},
+               {"arguments", arguments_json(arguments)},
                {"layouts", layouts},
                {"whole", whole}});
   capture.call = json_text(call);
@@ -112,12 +113,27 @@ Capture capture_of(const Gemm& gemm, const Excerpt& excerpt, const char* tensors
   return capture;
 }
 
+Capture capture_of(const RoutineCall& call, const Excerpt& excerpt, const char* tensors) {
+  RoutineCall arguments = call;
+  arguments.alpha = excerpt.alpha;
+  arguments.beta = excerpt.beta;
+  // The format has no way to say that a solve had no pivots.
+  const bool whole =
+      excerpt.batches.size() > 0 && (call.routine != Routine::getrs || call.pivots.data != nullptr);
+  Capture capture = capture_of_routine(call, call, arguments, whole ? INT64_MAX : 0);
+  for (CapturedTensor& tensor : capture.tensors) {
+    tensor.packed = tensors;
+    tensors += round_up<int64_t>(tensor.block.bytes(), 16);
+  }
+  return capture;
+}
+
 Capture capture_of(const Operation& saved, const Operation& called, const Position& fault,
                    int64_t most_bytes) {
   if (const Gemm* gemm = saved.product())
     return capture_of(*gemm, excerpt_of(*gemm, fault, most_bytes), nullptr);
   if (const RoutineCall* call = saved.routine_call())
-    return capture_of_routine(*call, *called.routine_call(), most_bytes);
+    return capture_of_routine(*call, *called.routine_call(), *call, most_bytes);
   return {.format = kProductCaptureFormat};
 }
 

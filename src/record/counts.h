@@ -123,7 +123,9 @@ class Counts {
   }
 
   // `index` is the blind spot's position in kBlindSpots.
-  void add_blind_spot(size_t index) { add_at(kFirstBlindSpot + index, 1); }
+  void set_blind_spot(size_t index, bool applies) {
+    at(kFirstBlindSpot + index).store(applies ? 1 : 0, std::memory_order_relaxed);
+  }
 
   // Counts findings that are not listed, under the call of a listed one that they are like. It does
   // nothing once too many calls have such a count. Only one thread at a time may call it.

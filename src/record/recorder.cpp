@@ -95,6 +95,7 @@ void Recorder::note_gpu(const std::string& address) {
   const uint64_t own = packed_gpu_address(address);
   const uint64_t known = counts_.get(Counter::only_gpu);
   counts_.set(Counter::only_gpu, known == 0 || known == own ? own : kSeveralGpus);
+  note_blind_spots();
 }
 
 void Recorder::warn(const Status& status) {
@@ -308,14 +309,14 @@ void Recorder::note_blind_spots() {
   };
   const bool on_gpu = is_loaded("/libcuda.so");
   counts_.set(Counter::gpu_processes, on_gpu ? 1 : 0);
-  const Totals noted = counts_.totals();
+  const bool only_on_gpu = counts_.get(Counter::only_gpu) != 0 && !has_called_lapack_;
   for (size_t i = 0; i < kBlindSpots.size(); ++i) {
     const BlindSpot& spot = kBlindSpots[i];
     const bool has_library =
         std::ranges::any_of(spot.libraries, is_loaded) ||
         (!is_loaded("/numpy/") && std::ranges::any_of(spot.without_numpy, is_loaded));
-    if (noted.find(spot.name)->second == 0 && has_library && (on_gpu || !spot.meaning.empty()))
-      counts_.add_blind_spot(i);
+    counts_.set_blind_spot(i, has_library && (on_gpu || !spot.meaning.empty()) &&
+                                  !(spot.needs_host_lapack && only_on_gpu));
   }
 }
 

@@ -65,6 +65,7 @@ class Recorder {
 
   // Counts the blind spots of the libraries that are loaded now.
   void note_blind_spots();
+  void note_lapack_on_host() { has_called_lapack_.store(true, std::memory_order_relaxed); }
   std::string summary() const;
 
  private:
@@ -105,6 +106,7 @@ class Recorder {
   Claims claims_;
   IncidentTracker incidents_;
   bool has_forgotten_incidents_ = false;
+  std::atomic<bool> has_called_lapack_ = false;  // On the host.
   // Whether a write has failed. From then on, no capture or history is written.
   bool failed_ = false;
   std::map<std::string, Similar> listed_by_similarity_;

@@ -61,8 +61,7 @@ Status CallTimer::run(const Call& call, uint64_t number, const Selection& select
   const TimedCall timed{call, number, selection, launch};
   if (!keeps_files_ || operation.empty()) return run_plan(timed);
   if (operation.memory() == Memory::host) return run_on_host(timed);
-  const bool has_stopwatch =
-      call.gpu != nullptr && call.gpu->stopwatch && operation.product() != nullptr;
+  const bool has_stopwatch = call.gpu != nullptr && call.gpu->stopwatch;
   return has_stopwatch ? run_on_gpu(timed, *call.gpu->stopwatch) : run_plan(timed);
 }
 
@@ -113,9 +112,12 @@ Status CallTimer::run_on_gpu(const TimedCall& timed, GpuStopwatch& stopwatch) {
   take_readings();
   profiler_.save_if_due(steady_ns());
   const int64_t start = wall_clock_ns();
-  const std::optional<int> slot = stopwatch.start(call.gemm(), launch.stream);
+  // Only a product is hashed on a GPU. An empty one stands in for any other routine.
+  static constexpr Gemm kEmpty;
+  const Gemm& gemm = call.operation.product() != nullptr ? call.gemm() : kEmpty;
+  const std::optional<int> slot = stopwatch.start(gemm, launch.stream);
   Status status = run_plan(timed);
-  const bool has_reading = slot && stopwatch.stop(*slot, call.gemm(), launch.stream);
+  const bool has_reading = slot && stopwatch.stop(*slot, gemm, launch.stream);
   const int64_t end = wall_clock_ns();
   std::optional<LoggedCall> line;
   if (logs_ && status.ok()) {
@@ -150,7 +152,7 @@ bool CallTimer::take_readings() {
     if (std::optional<LoggedCall>& line = timing->line) {
       line->gpu_start_ns = reading->start_ns;
       line->gpu_end_ns = reading->end_ns;
-      if (reading->digests) set_hashes(*line, *reading->digests);
+      if (reading->digests && reading->digests->d != 0) set_hashes(*line, *reading->digests);
       log_.add(*line);
     }
     timing = timings_.erase(timing);

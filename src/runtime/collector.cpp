@@ -63,6 +63,7 @@ void Collector::deliver(Pending& call) {
   Coverage coverage = now.partial ? Coverage::partly_verified : Coverage::verified;
   if (!call.slot.verified || now.only_scanned) coverage = Coverage::scanned;
   if (now.changed && !call.slot.captured()) coverage = Coverage::inputs_changed;
+  if (now.failed) coverage = Coverage::call_failed;
   CheckUpdate update{
       .pool = pool,
       .first = !std::exchange(call.counted, true),

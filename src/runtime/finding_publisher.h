@@ -51,6 +51,7 @@ class FindingPublisher {
   void end_episode();
 
   bool prints() const { return printing_ && policy_.watching(); }
+  bool expects_repairs() const { return settings_.repair; }
 
   FindingQueue& queue() { return queue_; }
 

@@ -4,6 +4,7 @@
 
 #include "backends/program_library.h"
 #include "check/explain.h"
+#include "check/gpu/routines/describe.h"
 #include "platform/log.h"
 
 namespace tg {
@@ -31,6 +32,9 @@ void Reporter::begin(const Call& call, const SamplingDecision& sampling,
                               call.operation.key()},
                              sampling.selected);
   }
+  if (const RoutineCall* routine = call.operation.routine_call();
+      routine != nullptr && routine->memory == Memory::host && is_lapack(routine->routine))
+    recorder_.note_lapack_on_host();
   if (const Gemm* gemm = call.operation.product();
       gemm != nullptr && call.routable && policy_.watching())
     recorder_.note_problem(
@@ -102,12 +106,19 @@ void Reporter::collect(const CallRecord& record, const CheckUpdate& update) {
 
   // Of a call that was not understood, the scan has seen only some inputs. So a NaN that it could
   // not trace may have come from another, and a capture could not be replayed.
-  const bool understood = gemm != nullptr && is_known(record.plan->arithmetic(gemm->problem));
+  const bool understood =
+      is_known(record.plan->arithmetic(gemm != nullptr ? gemm->problem : Problem()));
   if (!understood && verdict.fault->origin == Origin::overflow)
     verdict.fault->origin = Origin::none;
   std::optional<Capture> capture;
-  if (understood && update.capture && !gemm->problem.extras.has_further_inputs())
+  if (const RoutineCall* call = record.operation.routine_call()) {
+    verdict.names = routines::names_of(*call, *verdict.fault);
+    verdict.repair_failed = publisher_.expects_repairs() && is_wrong(verdict) && !verdict.repaired;
+    if (update.capture)
+      capture = capture_of(*call, update.capture->excerpt, update.capture->tensors);
+  } else if (understood && update.capture && !gemm->problem.extras.has_further_inputs()) {
     capture = capture_of(*gemm, update.capture->excerpt, update.capture->tensors);
+  }
   conclude(record, verdict, capture ? &*capture : nullptr, update.faults - 1);
   update.pool.set_kinds_to_capture(publisher_.kinds_to_capture());
 }

@@ -11,6 +11,9 @@ add_library(faulty_cublas SHARED faulty_cublas.cpp)
 add_library(faulty_cublas_alone SHARED faulty_cublas.cpp)
 target_compile_definitions(faulty_cublas_alone PRIVATE STANDS_ALONE)
 add_library(faulty_cublaslt SHARED faulty_cublaslt.cpp)
+add_library(faulty_gpu_routines SHARED faulty_gpu_routines.cpp)
+target_link_libraries(faulty_gpu_routines PRIVATE truegemm_internal)
+target_link_options(faulty_gpu_routines PRIVATE LINKER:--exclude-libs,ALL)
 add_library(bad_core SHARED bad_core.c)
 add_library(stand_in_cublas SHARED stand_in_cublas.cpp)
 
@@ -32,6 +35,10 @@ add_executable(cublas_client cublas_client.cpp)
 target_link_libraries(cublas_client PRIVATE stand_in_cublas)
 add_executable(gpu_client gpu_client.cpp)
 target_link_libraries(gpu_client PRIVATE stand_in_cublas stand_in_cuda)
+# It finds the GPU kernels as the command does, and so lies beside it.
+add_executable(gpu_routines_client gpu_routines_client.cpp)
+target_link_libraries(gpu_routines_client PRIVATE truegemm_bench)
+set_target_properties(gpu_routines_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_executable(api_client api_client.c)
 target_compile_options(api_client PRIVATE -std=c99 -pedantic)
 target_link_libraries(api_client PRIVATE truegemm)
@@ -47,7 +54,8 @@ target_link_libraries(host_client PRIVATE hooked_blas pthread)
 add_custom_target(test_programs)
 add_dependencies(test_programs blas_client cublas_client api_client faulty_cublas many_calls
                  dlsym_client dlsym_wrapper faulty_cublas_alone bad_core gpu_client host_client
-                 faulty_cublaslt faulty_lapack nvidia-ml convention_client)
+                 faulty_cublaslt faulty_lapack nvidia-ml convention_client faulty_gpu_routines
+                 gpu_routines_client)
 
 if(TRUEGEMM_NVTX_DIR)
   add_library(nvtx_tool MODULE nvtx_tool.c)

@@ -55,7 +55,8 @@ bool goes_wrong(const RoutineCall& call, bool shared) {
          (variable("FAULT_ROUTINE").empty() || variable("FAULT_ROUTINE") == call.name());
 }
 
-[[gnu::noinline]] uint64_t run(SymbolIndex index, double real0, double real1, TG_WORDS(uint64_t)) {
+template <typename Result>
+[[gnu::noinline]] Result run(SymbolIndex index, double real0, double real1, TG_WORDS(uint64_t)) {
   static std::atomic<int> callers = 0;
   const Symbol& symbol = kSymbols[static_cast<size_t>(index)];
   truegemm_frame frame{.returns_real = symbol.returns_real(),
@@ -68,22 +69,22 @@ bool goes_wrong(const RoutineCall& call, bool shared) {
   const bool shared = callers-- > 1;
   if (!read.is_query && are_arguments_legal(read.call) && goes_wrong(read.call, shared))
     testing::spoil_output(read.call, read.call.n, variable("FAULT") == "nan" ? NAN : 0.01);
-  return frame.result;
+  return result_of<Result>(frame);
 }
 
 template <SymbolIndex kSymbol>
 using ResultOf =
-    std::conditional_t<kSymbols[static_cast<size_t>(kSymbol)].returns_real(), double, uint64_t>;
+    std::conditional_t<kSymbols[static_cast<size_t>(kSymbol)].returns_real(), RealResult, uint64_t>;
 
 }  // namespace
 }  // namespace tg
 
 #pragma GCC visibility push(default)
-#define DEFINE(name, ...)                                                         \
-  extern "C" tg::ResultOf<tg::SymbolIndex::name> name(double real0, double real1, \
-                                                      TG_WORDS(uint64_t)) {       \
-    return std::bit_cast<tg::ResultOf<tg::SymbolIndex::name>>(                    \
-        tg::run(tg::SymbolIndex::name, real0, real1, TG_WORDS()));                \
+#define DEFINE(name, ...)                                                                    \
+  extern "C" tg::ResultOf<tg::SymbolIndex::name> name(double real0, double real1,            \
+                                                      TG_WORDS(uint64_t)) {                  \
+    return tg::run<tg::ResultOf<tg::SymbolIndex::name>>(tg::SymbolIndex::name, real0, real1, \
+                                                        TG_WORDS());                         \
   }
 #define DEFINE_IF_single(name) DEFINE(name)
 #define DEFINE_IF_grouped(name)

@@ -1,6 +1,7 @@
 // A GPU program for the stand-in CUDA driver and the stand-in cuBLAS. Each argument is one step:
 //
 //   gemm TYPE M N K BETA LDA  Calls cublasGemmEx on the current stream. TYPE is bf16, f32 or f64.
+//   trsm M N LDA              Calls cublasStrsm on it.
 //   math_mode MODE            Sets the math mode of the later calls.
 //   stream N                  Makes stream 1, which is the first to be current, or 2 current.
 //   synchronize, query, get_stream_id, allocate
@@ -50,6 +51,7 @@ class Client {
     unsigned long long id = 0;
     void* memory = nullptr;
     if (step == "gemm") return gemm(words);
+    if (step == "trsm") return trsm(words);
     if (step == "synchronize") return cuStreamSynchronize(stream_);
     if (step == "query") return cuStreamQuery(stream_);
     if (step == "get_stream_id") return cuStreamGetId(stream_, &id);
@@ -96,6 +98,14 @@ class Client {
     };
     if (name == "f64") return call(kF64, kComputeF64, 1.0);
     return call(name == "bf16" ? kBf16 : kF32, kComputeF32, 1.0F);
+  }
+
+  int trsm(std::istream& words) {
+    const auto m = next<int>(words);
+    const auto n = next<int>(words);
+    const float one = 1;
+    StandInHandle handle{.stream = stream_, .math_mode = math_mode_};
+    return cublasStrsm_v2(&handle, 0, 0, 0, 0, m, n, &one, a_, next<int>(words), b_, m);
   }
 
   int end_capture() {

@@ -64,6 +64,15 @@ int cublasLtMatmul(StandInHandle* handle, Attributes* /*matmul*/, const void* al
                                                                               : kExecutionFailed;
 }
 
+int cublasStrsm_v2(StandInHandle* handle, int /*side*/, int /*uplo*/, int /*op*/, int /*diag*/,
+                   int m, int /*n*/, const float* /*alpha*/, const void* /*a*/, int lda,
+                   void* /*b*/, int /*ldb*/) {
+  if (lda < m) return kInvalidValue;
+  return stand_in_launch == nullptr || stand_in_launch("cublas", handle->stream) == 0
+             ? 0
+             : kExecutionFailed;
+}
+
 int cublasLtMatmulDescCreate(Attributes** matmul, int compute, int scale_type) {
   Attributes& made = *(*matmul = new Attributes);
   made.set(0, compute);

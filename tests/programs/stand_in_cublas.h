@@ -31,6 +31,8 @@ extern "C" {
 int cublasGemmEx(StandInHandle* handle, int op_a, int op_b, int m, int n, int k, const void* alpha,
                  const void* a, int a_type, int lda, const void* b, int b_type, int ldb,
                  const void* beta, void* c, int c_type, int ldc, int compute, int algorithm);
+int cublasStrsm_v2(StandInHandle* handle, int side, int uplo, int op, int diag, int m, int n,
+                   const float* alpha, const void* a, int lda, void* b, int ldb);
 int cublasLtMatmul(StandInHandle* handle, Attributes* matmul, const void* alpha, const void* a,
                    Attributes* a_layout, const void* b, Attributes* b_layout, const void* beta,
                    const void* c, Attributes* c_layout, void* d, Attributes* d_layout,

@@ -9,13 +9,9 @@
 
 namespace tg::testing {
 
-// Changes one floating-point element of one output, chosen by the seed. `share` is relative to the
-// element, or to the output's rms if that is larger, since an error in a tiny element is rounding.
-inline void spoil_output(const RoutineCall& call, uint64_t seed, double share) {
-  std::vector<CallArray> outputs = call.outputs();
-  std::erase_if(outputs, [](const CallArray& each) { return is_integer(each.view.layout.type); });
-  if (outputs.empty()) return;
-  const TensorView view = outputs[random_bits(seed, 0) % outputs.size()].view;
+// Changes one element, chosen by the seed. `share` is relative to the element, or to the matrix's
+// rms if that is larger, since an error in a tiny element is rounding.
+inline void spoil_matrix(const TensorView& view, uint64_t seed, double share) {
   double squares = 0;
   uint64_t count = 0;
   Position chosen;
@@ -38,6 +34,14 @@ inline void spoil_output(const RoutineCall& call, uint64_t seed, double share) {
   value.re += share * (size > 0 ? size : 1);
   store_number(view.layout.type, const_cast<void*>(view.data),
                view.layout.index(0, chosen.row, chosen.col), value);
+}
+
+// Changes one element of one floating-point output.
+inline void spoil_output(const RoutineCall& call, uint64_t seed, double share) {
+  std::vector<CallArray> outputs = call.outputs();
+  std::erase_if(outputs, [](const CallArray& each) { return is_integer(each.view.layout.type); });
+  if (!outputs.empty())
+    spoil_matrix(outputs[random_bits(seed, 0) % outputs.size()].view, seed, share);
 }
 
 }  // namespace tg::testing

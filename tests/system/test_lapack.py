@@ -19,7 +19,7 @@ NETLIB = {"LD_PRELOAD": f"{LIBS}/lapack/liblapack.so.3:{LIBS}/blas/libblas.so.3"
 OPENBLAS = {"LD_PRELOAD": "libopenblas.so.0"}
 HEADER = """
     import numpy as np
-    from lapack_calls import Drivers, copy, integers, lapack, run_hard_matrices
+    from lapack_calls import Drivers, copy, hard_matrices, integers, lapack, run_hard_matrices
     from routines import DTYPES, call, matrix
 
     def solve(n=40, dtype=np.float64, alter=lambda a, b: None):
@@ -138,16 +138,66 @@ def test_gemmt_is_checked_and_repaired(work, letter):
     assert run.findings("kind", "elements", "repaired") == [("wrong_result", 1, True)] * 2
 
 
+@pytest.mark.parametrize(
+    ("library", "options"),
+    [
+        (OPENBLAS, []),
+        pytest.param({"LD_PRELOAD": MKL, "HIDDEN_RESULT": 1}, [], marks=needs_mkl),
+        (FAULTY | {"FAULT": "element"}, ["--repair"]),
+    ],
+    ids=["in registers", "through a hidden argument", "repaired"],
+)
+def test_fortrans_complex_dot_products(work, library, options):
+    source = """
+    import ctypes, os
+
+    for letter, real in (("c", ctypes.c_float), ("z", ctypes.c_double)):
+        for name, n in (("dotc", 5000), ("dotu", 5000), ("dotc", 7)):
+            x = matrix(n, 1, DTYPES[letter])
+            y = x.conj() if name == "dotu" else x
+            arrays = [np.array(n, np.int32), x, np.ones(1, np.int32), y, np.ones(1, np.int32)]
+            function = ctypes.CDLL(None)[f"{letter}{name}_"]
+            fields = [("re", real), ("im", real)]
+            function.restype = type("Pair", (ctypes.Structure,), {"_fields_": fields})
+            hidden = [np.zeros(1, x.dtype)] * ("HIDDEN_RESULT" in os.environ)
+            pair = function(*(ctypes.c_void_p(each.ctypes.data) for each in hidden + arrays))
+            got = hidden[0][0] if hidden else complex(pair.re, pair.im)
+            # A short one is not checked, and so is not repaired.
+            tolerance = 0.02 if n == 7 else 1e-5
+            assert np.isclose(got, (abs(x) ** 2).sum(), rtol=tolerance), (letter, name, got)
+    """
+    run = run_source(work, source, *options, env=library)
+    assert run.report["checked_by"] == {"verified": 4}
+    repaired = [(letter + name, True) for letter in "cz" for name in ("dotc", "dotu")]
+    assert run.findings("routine", "repaired") == (repaired if options else [])
+
+
+def test_the_decompositions_of_hard_matrices_are_repaired(work):
+    source = """
+    for dtype in (np.float64, np.complex128):
+        for a in hard_matrices(14, dtype):
+            drivers = Drivers(a)
+            drivers.fit()
+            drivers.decompose()
+    """
+    run = run_source(work, source, "--repair", env=FAULTY | {"FAULT": "element"})
+    assert run.report["repaired_calls"] > 1000
+    failed = {routine for routine, fails in run.findings("routine", "repair_failed") if fails}
+    assert failed == {"dgeev", "zgeev"}
+
+
 def test_a_result_that_cannot_be_repaired_is_said_to_be_still_wrong(work):
     source = """
     drivers = Drivers(matrix(12, 12, np.float64))
-    drivers.run("syev", "V", "L", 12, drivers.hermitian, 12, np.empty(12), *drivers.work)
+    vectors = copy(drivers.a), 12
+    values = np.empty(12), np.empty(12)
+    drivers.run("geev", "N", "V", 12, drivers.a, 12, *values, *vectors, *vectors, *drivers.work)
     """
     run = run_source(
         work, source, "--repair", "--fail", env=FAULTY | {"FAULT": "element"}, status=3
     )
-    assert run.findings("equation", "repaired", "repair_failed") == [("A V = V W", False, True)]
-    assert "could not be repaired, and is still wrong: dsyev 12x12 at " in run.stderr
+    assert run.findings("equation", "repaired", "repair_failed") == [("A VR = VR W", False, True)]
+    assert "could not be repaired, and is still wrong: dgeev 12x12 at " in run.stderr
 
 
 def test_a_capture_holds_the_inputs_and_diagnose_replays_it(work):

@@ -7,6 +7,7 @@
 #include "diagnose/files/input.h"
 #include "diagnose/files/json_input.h"
 #include "diagnose/files/safetensors.h"
+#include "intercept/gpu_routine_reader.h"
 #include "platform/cuda/cublas_abi.h"
 #include "record/capture.h"
 #include "record/json.h"
@@ -137,6 +138,11 @@ Status read_tensor(const Safetensors& file, int tensor, LoadedCapture& captured)
 
 void read_routine(const JsonInput& call, LoadedCapture& captured) {
   captured.routine = {routine_call_in(call)};
+  if (call.at("memory") == "host") return;
+  const Symbol* const symbol = gpu_routine_named(captured.finding.routine);
+  require(symbol != nullptr && symbol->routine == captured.routine->call.routine,
+          "no function of cuBLAS or cuSOLVER has the finding's name");
+  captured.called.memory = Memory::device;
 }
 
 void read_environment(const JsonInput& json, LoadedCapture& captured) {

@@ -5,6 +5,7 @@
 
 #include "core/routines.h"
 #include "diagnose/report/roofline.h"
+#include "intercept/gpu_routine_reader.h"
 #include "platform/file.h"
 #include "platform/process.h"
 
@@ -45,7 +46,8 @@ std::optional<Advice> advise(const ProfileRow& row, const std::optional<Roof>& t
                              std::optional<double> split_ns, const Remedies& remedies) {
   const ProfiledProblem& p = row.problem;
   // None of the remedies applies to a solve or a factorisation.
-  if (!p.on_gpu && !names_a_product(p.routine)) return std::nullopt;
+  if (p.on_gpu ? gpu_routine_named(p.routine) != nullptr : !names_a_product(p.routine))
+    return std::nullopt;
   // The roof is only an estimate, so a gain of less than a quarter of the time counts as none.
   const auto gain = [&](const Roof& roof) {
     const double saved = row.mean_ns() - roof.least_ns(p) / kAttainable;

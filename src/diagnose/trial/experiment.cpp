@@ -5,6 +5,7 @@
 #include "core/operation.h"
 #include "core/routines.h"
 #include "diagnose/trial/blas_call.h"
+#include "diagnose/trial/gpu_routine_caller.h"
 
 namespace tg::diagnose {
 namespace {
@@ -59,6 +60,8 @@ std::string to_text(const Step& step) {
   const std::string_view type = p.compute == Compute::tf32 ? "tf32" : info(p.a.type).name;
   std::string words =
       p.memory == Memory::host ? routine_name(step.routine, p.d.type) : text("{} gemm", type);
+  if (const Symbol* symbol = step.gpu_symbol >= 0 ? gpu_symbol_of(step) : nullptr)
+    words = symbol->types.sum != Type::none ? symbol->label : text("{} {}", type, symbol->label);
   words += " " + (step.is_product() ? shape_text(p.m, p.n, p.k, p.batch)
                                     : form_text(step.routine_call()));
   if (step.backend >= 0) words += text(" in {}", backends()[step.backend].name);

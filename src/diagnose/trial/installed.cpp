@@ -45,9 +45,10 @@ constexpr const char* kPyTorchFile = "libtorch_cpu.so";
 
 bool is_blas_file(const std::string& path) {
   const std::string file = path.substr(path.rfind('/') + 1);
-  return std::ranges::any_of(std::array{"libopenblas", "libscipy_openblas", "libblas.", "libblis",
-                                        "libmkl_rt", "libflexiblas.", "libcublas.", kPyTorchFile},
-                             [&](const char* start) { return file.starts_with(start); });
+  return std::ranges::any_of(
+      std::array{"libopenblas", "libscipy_openblas", "libblas.", "libblis", "libmkl_rt",
+                 "libflexiblas.", "libcublas.", "libcusolver.", kPyTorchFile},
+      [&](const char* start) { return file.starts_with(start); });
 }
 
 // Makes a path absolute, because a bug report's commands run in another folder. A bare file name is
@@ -76,6 +77,7 @@ class Finder {
       for (const std::string& file : blas::usual_files(vendor)) std::ignore = add(file, false);
     }
     record_if_absent(add_gpus({.backend = "cublas"}));
+    if (!usable_gpus().empty()) record_if_absent(add_gpus({.backend = kCusolver}));
     return installed_;
   }
 
@@ -124,7 +126,9 @@ class Finder {
       return unsupported("no GPU can be used: {}", Device::count().status().message());
     setup.gpu = gpus[0].ordinal;
     LibraryFacts facts = runner_.inspect(setup);
-    if (!facts.failure.empty()) return unsupported("cuBLAS cannot be used: {}", facts.failure);
+    if (!facts.failure.empty())
+      return unsupported("{} cannot be used: {}",
+                         setup.backend == kCusolver ? "cuSOLVER" : "cuBLAS", facts.failure);
     for (const DeviceProperties& gpu : gpus) {
       setup.gpu = gpu.ordinal;
       facts.named["device"] = gpu.name;

@@ -46,7 +46,7 @@ RoutineCaller::RoutineCaller(const RoutineCall& call, void* function)
 
 void RoutineCaller::run() {
   forward_frame(frame_);
-  if (frame_.returns_real) std::memcpy(call_.c.data, &frame_.result, size_of(call_.type));
+  if (frame_.returns_real) std::memcpy(call_.c.data, frame_.result, size_of(call_.type));
 }
 
 void RoutineCaller::allocate_arrays() {

@@ -13,6 +13,7 @@ class RoutineCaller {
   static Result<std::unique_ptr<RoutineCaller>> of(const blas::FoundLibrary& found,
                                                    RoutineCall call);
 
+  // Without a function, it only holds the arrays.
   RoutineCaller(const RoutineCall& call, void* function);
   RoutineCaller(const RoutineCaller&) = delete;
   RoutineCaller& operator=(const RoutineCaller&) = delete;

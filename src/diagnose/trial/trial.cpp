@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "backends/backend.h"
-#include "core/routines.h"
+#include "intercept/symbols.h"
 
 namespace tg::diagnose {
 namespace {
@@ -78,6 +78,8 @@ RoutineCall Step::routine_call() const {
   const Problem& p = spec.problem;
   RoutineCall call = form;
   call.type = p.d.type;
+  // cuSOLVER's generic functions have pivots of 64 bits.
+  call.uses_int64 = gpu_symbol >= 0 && kSymbols[gpu_symbol].types.sum == Type::none;
   call.n = p.n;
   call.m = info(routine).has(&RoutineCall::m) ? p.m : p.n;
   call.k = info(routine).has(&RoutineCall::k) ? p.k : 0;

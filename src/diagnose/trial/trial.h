@@ -24,6 +24,9 @@ inline constexpr const char* kTrialCommand = "trial";
 // Why a step is skipped, if the library does not export its routine.
 inline constexpr std::string_view kLacksRoutine = "it lacks the routine";
 
+// It takes the place of a backend's name if the subject is cuSOLVER.
+inline constexpr const char* kCusolver = "cusolver";
+
 using Variables = std::map<std::string, std::string>;
 
 inline constexpr std::array<const char*, 4> kThreadVariables = {
@@ -64,6 +67,8 @@ struct Step {
   int burst = 1;
   // The options and scalars of a routine that is not a product. A matrix's stride is its padding.
   RoutineCall form;
+  // On a GPU, the index in kSymbols of that routine's function, in any type. Otherwise it is -1.
+  int gpu_symbol = -1;
 
   bool is_product() const { return tg::is_product(routine); }
   // Returns `form` at the spec's sizes, or at the nearest ones that are legal. It has no data.

@@ -16,6 +16,7 @@
 #include "diagnose/trial/blas_call.h"
 #include "diagnose/trial/child.h"
 #include "diagnose/trial/experiment.h"
+#include "diagnose/trial/gpu_routine_caller.h"
 #include "diagnose/trial/runtimes.h"
 #include "diagnose/trial/trial_workload.h"
 #include "platform/file.h"
@@ -60,7 +61,10 @@ uint64_t hash_of(const Step& step) {
                   o.conjugate, static_cast<int>(o.fill));
   }
   if (!step.is_product())
-    words += to_text(Step{.spec = step.spec, .routine = step.routine, .form = step.form});
+    words += to_text(Step{.spec = step.spec,
+                          .routine = step.routine,
+                          .form = step.form,
+                          .gpu_symbol = step.gpu_symbol});
   return std::hash<std::string>()(words);
 }
 
@@ -139,6 +143,11 @@ class TrialProcess {
     // threading layer.
     const Result<Library> library = Library::open(setup_.library);
     TG_TRY(library);
+    if (library->address_of("cusolverGetProperty") != nullptr) {
+      send_fact("memory", "device");
+      send_fact("backend", kCusolver);
+      return {};
+    }
     if (library->address_of("cublasGetProperty") != nullptr ||
         library->address_of("cublasLtGetProperty") != nullptr) {
       send_fact("memory", "device");
@@ -176,8 +185,16 @@ class TrialProcess {
   }
 
   Status open_gpu() const {
-    if (!setup_.library.empty()) TG_TRY(cublas::adopt_library(setup_.library));
     std::string name = text("truegemm {} " TG_VERSION, setup_.backend);
+    if (setup_.backend == kCusolver) {
+      const Result<Library> library =
+          library_of(kSymbols[static_cast<size_t>(SymbolIndex::cusolverDnSgetrf)], setup_.library);
+      TG_TRY(library);
+      name = cublas::cusolver_version_of(*library);
+      send_fact("path", library->path());
+    } else if (!setup_.library.empty()) {
+      TG_TRY(cublas::adopt_library(setup_.library));
+    }
     if (setup_.backend.starts_with("cublas")) {
       const Result<Library> library =
           cublas::open_library(setup_.backend == "cublas" ? "libcublas" : "libcublasLt");
@@ -235,10 +252,13 @@ class TrialProcess {
     };
     TG_TRY(load_capture(step));
     if (!step.is_product()) {
-      if (!blas_) return unsupported("{}", kLacksRoutine);
+      if (!blas_ && step.gpu_symbol < 0) return unsupported("{}", kLacksRoutine);
       const CapturedRoutine* const inputs = step.uses_capture ? &*captured_->routine : nullptr;
-      for (int caller = 0; caller < step.callers; ++caller)
-        TG_TRY(add(callers, routine_workload(*blas_, step, inputs, caller)));
+      for (int caller = 0; caller < step.callers; ++caller) {
+        TG_TRY(add(callers, step.gpu_symbol >= 0
+                                ? gpu_routine_workload(setup_.library, step, inputs, caller)
+                                : routine_workload(*blas_, step, inputs, caller)));
+      }
       return {};
     }
 

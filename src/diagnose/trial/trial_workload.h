@@ -42,5 +42,8 @@ WorkloadResult product_workload(const TestProblem& operands, ExpectedProduct& ex
 // The workload runs a routine that is not a product, on the inputs of `captured` if that is set.
 WorkloadResult routine_workload(const blas::FoundLibrary& found, const Step& step,
                                 const CapturedRoutine* captured, uint64_t seed);
+// The same on the current GPU. `chosen` is as for library_of().
+WorkloadResult gpu_routine_workload(const std::string& chosen, const Step& step,
+                                    const CapturedRoutine* captured, uint64_t seed);
 
 }  // namespace tg::diagnose

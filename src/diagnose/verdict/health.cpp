@@ -207,7 +207,8 @@ class HealthCheck {
       require(subject, experiments, every_type);
     };
     for (const Subject& library : libraries_) {
-      if (library.setup.gpu == gpu.ordinal) check(library, false);
+      if (library.setup.gpu == gpu.ordinal && library.setup.backend != kCusolver)
+        check(library, false);
     }
     if (gpu.has.warpgroup_mma) check(own_kernels("hopper", &gpu), false);
     check(own_kernels("general", &gpu), true);

@@ -13,6 +13,7 @@
 #include "diagnose/trial/vendors.h"
 #include "diagnose/verdict/investigation.h"
 #include "diagnose/verdict/non_finite.h"
+#include "intercept/gpu_routine_reader.h"
 
 namespace tg::diagnose {
 namespace {
@@ -104,6 +105,7 @@ Result<Subject> choose_subject(TrialRunner& runner, const LoadedCapture& capture
   const auto fit = [&](const Subject& subject) {
     const LibraryFacts& facts = subject.facts;
     if ((subject.setup.gpu >= 0) != on_gpu) return 0;
+    if ((subject.setup.backend == kCusolver) != finding.routine.starts_with(kCusolver)) return 0;
     const bool loaded = std::ranges::count(captured.libraries, facts["path"]) > 0;
     if (!chosen && !ours && facts.vendor() != words[0] && facts["library"] != finding.library)
       return 0;
@@ -115,6 +117,8 @@ Result<Subject> choose_subject(TrialRunner& runner, const LoadedCapture& capture
     if (best.facts.named.empty() ? fit(subject) > 0 : fit(subject) > fit(best)) best = subject;
   }
   if (best.facts.named.empty()) {
+    if (chosen && on_gpu && !installed->subjects.empty() && installed->subjects[0].setup.gpu >= 0)
+      return invalid("the call was of {}, which that library lacks", printable(finding.routine));
     if (chosen)
       return invalid("the call ran on a {}, and that library does not", on_gpu ? "GPU" : "CPU");
     std::string failures;
@@ -232,7 +236,14 @@ Step routine_step(const CapturedRoutine& captured) {
 }  // namespace
 
 Step step_for(const LoadedCapture& captured) {
-  if (captured.routine) return routine_step(*captured.routine);
+  if (captured.routine) {
+    Step step = routine_step(*captured.routine);
+    step.spec.problem.memory = captured.called.memory;
+    if (captured.called.memory == Memory::device)
+      step.gpu_symbol =
+          static_cast<int>(gpu_routine_named(captured.finding.routine) - kSymbols.data());
+    return step;
+  }
   const Problem& called = captured.called;
   Step step{.spec = captured.kept.spec, .uses_capture = true, .repeats = 64, .min_repeats = 4};
   Problem& p = step.spec.problem;
@@ -301,6 +312,9 @@ Result<Conclusion> diagnose_capture(TrialRunner& runner, const LoadedCapture& ca
   conclusion.subject.setup.capture = path;
   restore_conditions(runner, captured, conclusion);
   const Step step = step_for(captured);
+  if (captured.routine && captured.finding.shape.batch > 1)
+    conclusion.unproven.emplace_back(
+        "the replay is of the faulty matrix alone, and not of its whole batch");
   const Problem& p = step.spec.problem;
   if (step.flops() < (captured.routine ? captured.routine->call.flops() : captured.called.flops()))
     conclusion.unproven.push_back("the replay is only of " + shape_text(p.m, p.n, p.k, p.batch));

@@ -4,6 +4,7 @@
 #include "core/routines.h"
 #include "diagnose/trial/blas_call.h"
 #include "diagnose/trial/child.h"
+#include "diagnose/trial/gpu_routine_caller.h"
 
 namespace tg::diagnose {
 namespace {
@@ -79,6 +80,25 @@ std::vector<Experiment> experiments_of(const Pass& pass) {
   return all;
 }
 
+// They share one process, since opening a GPU takes a second.
+std::vector<Experiment> experiments_on_gpu(Family family) {
+  std::vector<Experiment> all;
+  size_t turn = 0;
+  for (const Sizes& sizes : {Sizes{45, 38, 9}, {5, 3, 2}, {300, 6, 5}, {260, 290, 140}}) {
+    for (const Symbol& symbol : kSymbols) {
+      if (symbol.family != family || *symbol.suffix != '\0') continue;
+      for (const Type type : {Type::f64, Type::f32, Type::c128, Type::c64}) {
+        const std::vector<Step> steps = gpu_steps_for(symbol, type, sizes);
+        if (steps.empty()) continue;
+        Step& step = all.emplace_back(Experiment{.step = steps[turn++ % steps.size()]}).step;
+        step.control = false;
+        step.repeats = 1;
+      }
+    }
+  }
+  return all;
+}
+
 class Tally {
  public:
   void add(const Experiment& experiment) {
@@ -145,17 +165,30 @@ std::vector<RoutineCall> forms_of(Routine routine, Type type) {
   return forms;
 }
 
+std::vector<Step> gpu_steps_for(const Symbol& symbol, Type type, const Sizes& sizes) {
+  std::vector<Step> steps;
+  if (symbol.types.sum != type && symbol.types.sum != Type::none) return steps;
+  for (const RoutineCall& form : forms_of(symbol.routine, type)) {
+    if (const std::optional<Step> step = gpu_step_for(symbol, form, sizes)) steps.push_back(*step);
+  }
+  return steps;
+}
+
 void survey_routines(TrialRunner& runner, double seconds, Conclusion& conclusion) {
   const double deadline = seconds_now() + seconds;
   Tally tally;
-  for (const Pass& pass : passes()) {
-    std::vector<Experiment> experiments = experiments_of(pass);
+  Setup setup = conclusion.subject.setup;
+  const auto run = [&](std::vector<Experiment> experiments) {
     std::vector<Experiment*> pointers(experiments.size());
     std::ranges::transform(experiments, pointers.begin(), [](Experiment& each) { return &each; });
-    Setup setup = conclusion.subject.setup;
-    setup.threads = pass.threaded ? static_cast<int>(usable_cores().size()) : 1;
     if (seconds_now() < deadline) runner.run(setup, pointers, deadline - seconds_now());
     for (const Experiment& experiment : experiments) tally.add(experiment);
+  };
+  if (setup.backend == kCusolver) run(experiments_on_gpu(Family::cusolver));
+  if (setup.backend == "cublas") run(experiments_on_gpu(Family::cublas_routine));
+  for (const Pass& pass : setup.gpu < 0 ? passes() : std::vector<Pass>()) {
+    setup.threads = pass.threaded ? static_cast<int>(usable_cores().size()) : 1;
+    run(experiments_of(pass));
   }
   tally.conclude(conclusion);
 }

@@ -6,11 +6,15 @@
 
 #include "diagnose/trial/trial_runner.h"
 #include "diagnose/verdict/verdict.h"
+#include "intercept/symbols.h"
 
 namespace tg::diagnose {
 
 // Returns the routine's calls for all choices of its options, in a fixed but shuffled order.
 std::vector<RoutineCall> forms_of(Routine routine, Type type);
+
+// Returns a step for each form of a cuBLAS or cuSOLVER function, or none if it lacks the type.
+std::vector<Step> gpu_steps_for(const Symbol& symbol, Type type, const Sizes& sizes);
 
 // Adds cells to the conclusion's sweep: one for each routine's steps that were right, and one for
 // the first of its steps that failed.

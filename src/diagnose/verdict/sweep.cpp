@@ -73,7 +73,9 @@ struct Row {
 class Sweep {
  public:
   Sweep(TrialRunner& runner, Conclusion& conclusion) : runner_(runner), conclusion_(conclusion) {
-    if (conclusion.subject.setup.gpu >= 0) {
+    if (conclusion.subject.setup.backend == kCusolver) {
+      lay_out_for_cusolver();
+    } else if (conclusion.subject.setup.gpu >= 0) {
       lay_out_for_gpu();
     } else {
       lay_out_for_cpu();
@@ -180,6 +182,19 @@ class Sweep {
     add({.spec = {square.problem(Memory::device)}, .callers = 4}, 2);
   }
 
+  void lay_out_for_cusolver() {
+    rows_.push_back({0});
+    for (const SymbolIndex index : {SymbolIndex::cusolverDnXgetrf, SymbolIndex::cusolverDnXpotrf}) {
+      for (const Type type : {Type::f32, Type::f64}) {
+        const Cell* smaller = nullptr;
+        for (const Size& size : kGpuSizes)
+          smaller =
+              add(gpu_steps_for(kSymbols[static_cast<size_t>(index)], type, {size.m, size.m, 1})[0],
+                  size.weight, smaller);
+      }
+    }
+  }
+
   // Returns whether any cell can still run.
   bool give_credit(double seconds) {
     std::vector<Cell*> open;
@@ -281,7 +296,7 @@ Conclusion sweep_library(TrialRunner& runner, const Subject& subject, double sec
   Conclusion conclusion{subject};
   Sweep sweep(runner, conclusion);
   const double start = seconds_now();
-  if (subject.setup.gpu < 0) survey_routines(runner, kShareOfSurvey * seconds, conclusion);
+  survey_routines(runner, kShareOfSurvey * seconds, conclusion);
   sweep.run(seconds - std::min(seconds_now() - start, kShareOfSurvey * seconds), progress);
   conclusion.notes = notes_on(conclusion.subject.facts, cpu_name(), best_isa());
   note_speed(conclusion);

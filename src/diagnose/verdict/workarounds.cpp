@@ -113,6 +113,7 @@ class WorkaroundSearch {
 
   // The alternatives share their processes, since opening a GPU takes a second.
   void vary_algorithm() {
+    if (!step_.is_product()) return;
     Experiments others;
     const auto add_other = [&](std::string_view backend, int solution) {
       Step step = step_;

@@ -109,7 +109,7 @@ Hook hook() {
     return outer_is_lapack && kSymbols[frame.symbol].routable() ? pass_from_lapack(frame)
                                                                 : TRUEGEMM_FORWARD;
   outer_call = &frame;
-  outer_is_lapack = is_lapack(kSymbols[frame.symbol].routine);
+  outer_is_lapack = kSymbols[frame.symbol].is_blas() && is_lapack(kSymbols[frame.symbol].routine);
   const int answer = hook()(&frame);
   if (answer != TRUEGEMM_FORWARD_AS_ONE_CALL) outer_call = nullptr;
   return answer;
@@ -127,7 +127,7 @@ thread_local SymbolIndex entered __attribute__((tls_model("initial-exec")));
 
 template <SymbolIndex kSymbol>
 using ResultOf =
-    std::conditional_t<kSymbols[static_cast<size_t>(kSymbol)].returns_real(), double, uint64_t>;
+    std::conditional_t<kSymbols[static_cast<size_t>(kSymbol)].returns_real(), RealResult, uint64_t>;
 
 // The exports with one number of arguments share this body. It reads only that many words, so it
 // never touches the stack beyond them.
@@ -137,16 +137,16 @@ template <typename Result, size_t... kIndex>
   // ignores the words beyond its own arguments.
   truegemm_frame frame;
   frame.symbol = static_cast<int>(entered);
-  frame.returns_real = std::is_same_v<Result, double>;
+  frame.returns_real = std::is_same_v<Result, RealResult>;
   frame.within_lapack = false;
   frame.function = nullptr;
   frame.caller = __builtin_return_address(0);
-  frame.result = 0;  // A call that another backend runs returns this, which means success.
+  frame.result[0] = 0;  // A call that another backend runs returns this, which means success.
   frame.reals[0] = real0;
   frame.reals[1] = real1;
   ((frame.words[kIndex] = words), ...);
   const int answer = pass_to_runtime(frame);
-  if (answer == TRUEGEMM_DONE) return std::bit_cast<Result>(frame.result);
+  if (answer == TRUEGEMM_DONE) return result_of<Result>(frame);
   const Result result = reinterpret_cast<Result (*)(double, double, Word<kIndex>...)>(
       frame.function)(real0, real1, frame.words[kIndex]...);
   if (answer == TRUEGEMM_FORWARD_AS_ONE_CALL) end_forwarded_call();

@@ -23,17 +23,17 @@ thread_local const Binding* entered __attribute__((tls_model("initial-exec"))) =
 template <typename Result>
 [[gnu::noinline]] Result enter_bound(double real0, double real1, TG_WORDS(uint64_t)) {
   truegemm_frame frame{entered->symbol,
-                       std::is_same_v<Result, double>,
+                       std::is_same_v<Result, RealResult>,
                        false,
                        entered->function.load(std::memory_order_acquire),
                        __builtin_return_address(0),
                        {real0, real1},
                        {TG_WORDS()},
-                       0};
+                       {}};
   const int answer = pass_to_runtime(frame);
   if (answer != TRUEGEMM_DONE) forward_frame(frame);
   if (answer == TRUEGEMM_FORWARD_AS_ONE_CALL) end_forwarded_call();
-  return std::bit_cast<Result>(frame.result);
+  return result_of<Result>(frame);
 }
 
 // The thunks of the functions that return a Result.
@@ -79,7 +79,7 @@ class Thunks {
 
 // There are enough for a program that looks up every name in two libraries.
 void* thunk_for(int symbol, void* function) {
-  return kSymbols[symbol].returns_real() ? Thunks<double, 64>::bind(symbol, function)
+  return kSymbols[symbol].returns_real() ? Thunks<RealResult, 128>::bind(symbol, function)
                                          : Thunks<uint64_t, 1536>::bind(symbol, function);
 }
 

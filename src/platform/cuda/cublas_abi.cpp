@@ -21,6 +21,14 @@ constexpr std::pair<int32_t, Compute> kComputeTypes[] = {
     {73, Compute::i32},
 };
 
+std::string version_text(const Library& library, const char* product, const char* getter) {
+  auto* const property = library.find<Error(int, int*)>(getter);
+  if (property == nullptr) return library.path();
+  int parts[3] = {};
+  for (int i = 0; i < 3; ++i) property(i, &parts[i]);
+  return text("{} {}.{}.{}", product, parts[0], parts[1], parts[2]);
+}
+
 }  // namespace
 
 Type type_from(int32_t data_type) {
@@ -75,12 +83,12 @@ Result<Classic> Classic::in(const Library& library) {
 }
 
 std::string version_of(const Library& library) {
-  auto* property = library.find<Error(int, int*)>("cublasGetProperty");
-  if (property == nullptr) property = library.find<Error(int, int*)>("cublasLtGetProperty");
-  if (property == nullptr) return library.path();
-  int parts[3] = {};
-  for (int i = 0; i < 3; ++i) property(i, &parts[i]);
-  return text("cuBLAS {}.{}.{}", parts[0], parts[1], parts[2]);
+  const bool classic = library.address_of("cublasGetProperty") != nullptr;
+  return version_text(library, "cuBLAS", classic ? "cublasGetProperty" : "cublasLtGetProperty");
+}
+
+std::string cusolver_version_of(const Library& library) {
+  return version_text(library, "cuSOLVER", "cusolverGetProperty");
 }
 
 }  // namespace tg::cublas

@@ -193,5 +193,7 @@ struct Classic {
 
 // Returns a text such as "cuBLAS 13.1.0". The library may be libcublas or libcublasLt.
 std::string version_of(const Library& library);
+// Returns a text such as "cuSOLVER 12.0.4".
+std::string cusolver_version_of(const Library& library);
 
 }  // namespace tg::cublas
