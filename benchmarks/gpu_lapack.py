@@ -8,7 +8,7 @@ import sys
 
 from whole_programs import PROGRAMS, median_ratio, started
 
-TURNS = 15
+TURNS = 9
 # The order of the matrices, and their number.
 SIZES = [(200, 1), (2000, 1), (8000, 1), (32, 1000)]
 

@@ -2,12 +2,20 @@
 #pragma once
 
 #include <cmath>
+#include <cstdlib>
 
 #include "core/formula.h"
 #include "core/random.h"
 #include "core/routine_call.h"
+#include "core/text.h"
 
 namespace tg::testing {
+
+// Returns the value of a variable such as ROUTINE_FAULT_SIZE.
+inline int64_t setting(const char* name, int64_t otherwise) {
+  const char* const value = std::getenv(name);
+  return value != nullptr ? parse_integer(value).value() : otherwise;
+}
 
 // Changes one element, chosen by the seed. `share` is relative to the element, or to the matrix's
 // rms if that is larger, since an error in a tiny element is rounding.

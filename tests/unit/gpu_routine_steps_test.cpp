@@ -156,6 +156,19 @@ TEST_F(GpuRoutineSteps, AnElementThatIsOffByOnePercentIsCaughtAndRepaired) {
   }
 }
 
+// The variables are as in routine_check_test.cpp.
+TEST_F(GpuRoutineSteps, SuchAnElementIsCaughtInALargerProblem) {
+  const int64_t order = setting("ROUTINE_FAULT_SIZE", 60);
+  const int64_t trials = setting("ROUTINE_FAULT_TRIALS", 3);
+  for_each_call({order, order, order}, 1, [&](CheckedCall& checked) {
+    int64_t missed = 0;
+    for (int64_t trial = 0; trial < trials; ++trial)
+      missed += is_wrong(checked.check_with_fault(0.01)) ? 0 : 1;
+    EXPECT_LE(100 * missed, trials)
+        << checked.call().name() << " missed " << missed << " of " << trials;
+  });
+}
+
 TEST_F(GpuRoutineSteps, ANanIsTracedToAnInputOrElseIsWrong) {
   for_each_call({8, 6, 3}, 2, [](CheckedCall& checked) {
     const Routine routine = checked.call().routine;

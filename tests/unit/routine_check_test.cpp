@@ -111,11 +111,6 @@ TEST_F(RoutineChecks, DirectedRoundingRaisesNoAlarm) {
   }
 }
 
-int64_t setting(const char* name, int64_t otherwise) {
-  const char* const value = std::getenv(name);
-  return value != nullptr ? parse_integer(value).value() : otherwise;
-}
-
 TEST_F(RoutineChecks, AnElementThatIsOffByOnePercentIsCaught) {
   std::vector<int64_t> orders = {3, 24};
   if (const int64_t order = setting("ROUTINE_FAULT_SIZE", 0); order > 0) orders = {order};
