@@ -1,7 +1,7 @@
 """Times PyTorch's product beside a cotenant: a kernel that keeps some of the GPU's SMs busy.
 
-Each line of stdin is [m, n, k], and is answered with a time in microseconds. The argument is the
-number of SMs that the cotenant holds. CuPy compiles and launches the cotenant.
+Each line of stdin is [SMs that the cotenant holds, m, n, k]. It is answered with two times in
+microseconds: beside the cotenant, and just after it has left. CuPy compiles and launches it.
 """
 
 import json
@@ -47,9 +47,9 @@ def time_us(x: torch.Tensor, w: torch.Tensor, d: torch.Tensor, calls: int) -> fl
     return float(1000 * start.elapsed_time(stop) / calls)
 
 
-def serve(sms: int) -> None:
+def serve() -> None:
     for line in sys.stdin:
-        m, n, k = json.loads(line)
+        sms, m, n, k = json.loads(line)
         x, w = (torch.randn(rows, k, dtype=torch.bfloat16, device="cuda") for rows in (n, m))
         d = torch.empty(n, m, dtype=torch.bfloat16, device="cuda")
         # This also loads the kernels, which would otherwise wait for the cotenant.
@@ -57,11 +57,12 @@ def serve(sms: int) -> None:
         with cotenant(sms):
             for _ in range(8):
                 time_us(x, w, d, max(calls, 8))
-            took = statistics.median(time_us(x, w, d, calls) for _ in range(5))
+            beside = statistics.median(time_us(x, w, d, calls) for _ in range(5))
+        after = statistics.median(time_us(x, w, d, calls) for _ in range(5))
         exact = x[:64].double() @ w.double().T
         assert (d[:64] - exact).norm() < 0.01 * exact.norm()
-        print(took, flush=True)
+        print(json.dumps([beside, after]), flush=True)
 
 
 if __name__ == "__main__":
-    serve(int(sys.argv[1]))
+    serve()

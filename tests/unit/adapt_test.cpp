@@ -99,6 +99,22 @@ TEST(Estimator, ACotenantThatComesOnceIsNoBurst) {
   EXPECT_EQ(estimator.bursts(), 0);
 }
 
+TEST(Estimator, BurstsEndSoonAfterTheCotenantHasGone) {
+  Estimator estimator({132, 8, 3});
+  for (const int reading : {132, 116, 132, 116, 132}) estimator.read(reading);
+  EXPECT_EQ(estimator.bursts(), 116);
+  for (int i = 0; i < 5; ++i) estimator.read(132);
+  EXPECT_EQ(estimator.bursts(), 0);
+}
+
+TEST(Estimator, ACotenantThatStaysLongEachTimeIsNoBurst) {
+  Estimator estimator({132, 8, 3});
+  for (int i = 0; i < 60; ++i) {
+    estimator.read(i / 6 % 2 == 0 ? 116 : 132);
+    EXPECT_EQ(estimator.bursts(), 0) << i;
+  }
+}
+
 TEST(Marks, AreCountedAcrossTheWrap) {
   std::array<uint32_t, 5> slots = {0, UINT32_MAX - 1, UINT32_MAX, 1, 2};
   EXPECT_EQ(adapt::count_marks(slots, UINT32_MAX), 3);

@@ -53,11 +53,18 @@ void Estimator::look_for_bursts(int sms) {
   constexpr size_t kRecent = 24;
   // A cotenant that comes and goes only once makes two changes, and is no burst.
   constexpr int kFewestChanges = 3;
+  // The hint can follow a cotenant that stays, or stays away, for this many readings.
+  constexpr int kLongRun = 6;
+  const auto is_free = [&](int reading) { return reading >= rules_.sm_count; };
   recent_.push_back(sms);
   if (recent_.size() > kRecent) recent_.pop_front();
   int changes = 0;
-  for (size_t i = 1; i < recent_.size(); ++i)
-    changes += (recent_[i] >= rules_.sm_count) != (recent_[i - 1] >= rules_.sm_count) ? 1 : 0;
+  int run = 1;
+  for (size_t i = 1; i < recent_.size(); ++i) {
+    const bool has_changed = is_free(recent_[i]) != is_free(recent_[i - 1]);
+    run = has_changed ? 1 : run + 1;
+    changes = run >= kLongRun ? 0 : changes + (has_changed ? 1 : 0);
+  }
   bursts_ = changes >= kFewestChanges ? std::ranges::min(recent_) : 0;
 }
 
