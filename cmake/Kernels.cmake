@@ -6,7 +6,7 @@ set(TRUEGEMM_PORTABLE_KERNELS
     check/gpu/routines/kernel
     backends/general/general backends/reference/reference measure/kernels select/adapt/probe)
 set(TRUEGEMM_HOPPER_KERNELS
-    backends/hopper/gemm backends/hopper/fixup backends/hopper/repack
+    backends/hopper/gemm backends/hopper/fixup backends/hopper/repack backends/hopper/narrow/gemm
     backends/hopper/split/inputs backends/hopper/split/gemm backends/hopper/split/plain)
 
 # Machine code for the data-centre GPUs, and PTX for all others. A shorter list builds faster.

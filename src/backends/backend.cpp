@@ -6,6 +6,7 @@
 #include "backends/cublas/cublaslt.h"
 #include "backends/general/general.h"
 #include "backends/hopper/hopper.h"
+#include "backends/hopper/narrow/narrow.h"
 #include "backends/onednn/onednn.h"
 #include "backends/reference/reference.h"
 #include "platform/string_pool.h"
@@ -24,7 +25,7 @@ constexpr Backend kBackends[] = {
     {.name = "hopper",
      .summary = "our kernels for H100 and H200",
      .on_device = true,
-     .solutions = hopper::kSolutions,
+     .solutions = hopper::narrow::kEndOfSolutions,
      .prepare = hopper::prepare,
      .traits = {.rivals_vendor = true,
                 .plans_for_free_sms = true,

@@ -148,6 +148,11 @@ class Plan {
   // LaunchContext::largest and LaunchContext::checksum, and a host plan calls
   // LaunchContext::reader.
   virtual bool fuses_checks() const { return false; }
+  // Whether a GPU plan that fuses_checks() can also fill in FusedChecksum::inputs for these
+  // operands, without taking longer for it. With `knows_sums_of_a`, it has to read only B.
+  virtual bool can_sum_inputs(const Operands& /*operands*/, bool /*knows_sums_of_a*/) const {
+    return false;
+  }
   // Whether the epilogue runs as a kernel of its own, which costs another pass over D.
   virtual bool has_separate_epilogue() const { return false; }
   // Whether the plan can serve as a probe: its blocks can reach every free SM, and record each in

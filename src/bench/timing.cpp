@@ -113,8 +113,8 @@ class Runner {
     const GpuCheckPool::Slot slot{.index = 0,
                                   .stream_key = {0, gpu.capture_id(launch.stream)},
                                   .graph = gpu.lifetime_of_capture(launch.stream)};
-    const GpuProductCheck check(*pool_, slot, gemm, plan, launch,
-                                {.level = level_, .seed = random_bits(0, calls++)});
+    GpuProductCheck check(*pool_, slot, gemm, plan, launch,
+                          {.level = level_, .seed = random_bits(0, calls++), .may_overlap = true});
     TG_TRY(check.enqueue_before());
     TG_TRY(plan.run(operands, check.launch()));
     return check.enqueue_after();

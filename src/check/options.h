@@ -20,6 +20,8 @@ struct CheckOptions {
   // On a GPU, recompute a sample even if the checksums pass. One random vector can miss an error of
   // rank 1, such as a dropped term.
   bool also_sample = false;
+  // On a GPU, the inputs may be summed while the call runs, and not only before it.
+  bool may_overlap = false;
   ReplaySampling replays;  // For a call that is captured in a graph.
   // The rest apply only on the host.
   int threads = 1;

@@ -65,11 +65,54 @@ struct Sums {
   }
 };
 
+// The number of elements in each of the two fingerprints of core/fingerprints.cuh, and the number
+// of warps that take both with one load each.
+inline constexpr uint32_t kSamplesOfA = 256;
+inline constexpr uint32_t kInputSamples = 1024;
+inline constexpr uint32_t kFingerprintTasks = (kSamplesOfA + kInputSamples) / 32;
+
+// A matrix whose fingerprint is taken. It is stored as `lines` lines of `length` adjacent elements.
+struct WatchedMatrix {
+  const void* data = nullptr;
+  int element_bytes = 0;
+  int length = 0;
+  int lines = 0;
+  int64_t line_stride = 0;
+};
+
+TG_HOST_DEVICE constexpr WatchedMatrix watched_a(const Gemm& gemm) {
+  const Problem& p = gemm.problem;
+  const bool along = p.a.column_major();
+  return {gemm.operands.a, size_of(p.a.type), static_cast<int>(along ? p.m : p.k),
+          static_cast<int>(along ? p.k : p.m), p.a.leading_dimension()};
+}
+
+// The device memory that summing a call's inputs during the call needs. It starts as zeros.
+struct InputSumsState {
+  uint32_t fingerprint;  // That of A and B, when the call began.
+  uint32_t fingerprint_of_a;
+  uint32_t taken;        // The tasks that the plan's kernel has handed out.
+  uint32_t done_with_a;  // Those of its tasks for A that are finished.
+};
+
+// Asks a product's kernel to sum its inputs as well, and to take their fingerprints. A and B are
+// those of the column-major product.
+struct FusedInputSums {
+  InputSumsState* state = nullptr;  // Null if the sums are not wanted.
+  Sums of_a;                        // x A
+  Sums product;                     // (x A) B
+  bool knows_sums_of_a = false;     // `of_a` is filled in already, so A is not summed.
+  // These two are raised to the largest magnitude_bits() in the matrix, if it is summed.
+  uint32_t* largest_in_a = nullptr;
+  uint32_t* largest_in_b = nullptr;
+};
+
 // Asks a product's kernel for the checksums of A B alone, before any scale or addend is applied.
 struct FusedChecksum {
   Sums columns;
   Seed seed;
   uint32_t first_row = 0;  // The row of D at which this launch starts. A multiple of 64.
+  FusedInputSums inputs;   // Only for a plan that can_sum_inputs().
 };
 
 }  // namespace tg

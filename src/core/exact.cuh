@@ -71,15 +71,48 @@ __device__ void for_each_term(const Gemm& gemm, const Position& at, Visit visit)
   }
 }
 
-// Every lane of a warp calls it with the same arguments, and gets the same answer.
-__device__ __noinline__ inline ExactElement exact_element(const Gemm& gemm, const Position& at) {
-  const bool complex = is_complex(gemm.problem.a.type);
+// Does the same for whole matrices of the real type T. It has more loads in flight, and is several
+// times as fast.
+template <typename T, typename Visit>
+__device__ __forceinline__ void for_each_plain_term(const Gemm& gemm, const Position& at,
+                                                    Visit visit) {
+  constexpr int kLoads = 8;
+  const auto& [p, operands] = gemm;
+  const Range terms = terms_of(gemm, at.batch);
+  const int64_t first = terms.begin + threadIdx.x % 32;
+  const T* a =
+      static_cast<const T*>(p.a.base(operands.a, at.batch)) + p.a.index(at.batch, at.row, first);
+  const T* b =
+      static_cast<const T*>(p.b.base(operands.b, at.batch)) + p.b.index(at.batch, first, at.col);
+  const int64_t a_step = 32 * p.a.col_stride;
+  const int64_t b_step = 32 * p.b.row_stride;
+#pragma unroll 1
+  for (int64_t left = terms.size(); left > 0; left -= 32 * kLoads) {
+    T of_a[kLoads];
+    T of_b[kLoads];
+#pragma unroll
+    for (int i = 0; i < kLoads; ++i, a += a_step, b += b_step) {
+      const bool inside = 32 * i + threadIdx.x % 32 < left;
+      of_a[i] = inside ? *a : T();
+      of_b[i] = inside ? *b : T();
+    }
+#pragma unroll
+    for (int i = 0; i < kLoads; ++i)
+      visit(Number{static_cast<float>(of_a[i])}, Number{static_cast<float>(of_b[i])});
+  }
+}
+
+// T is the type of A and B for for_each_plain_term(), or void for any product.
+template <typename T>
+__device__ __noinline__ ExactElement exact_element_of(const Gemm& gemm, const Position& at) {
+  const bool complex = std::is_void_v<T> && is_complex(gemm.problem.a.type);
+  const bool narrow_reduction = gemm.problem.narrow_reduction;
   Product<double> product;
   CompensatedSum re;
   CompensatedSum im;
   double running = 0;
   double peak = 0;
-  for_each_term(gemm, at, [&](const Number& a, const Number& b) {
+  const auto add = [&](const Number& a, const Number& b) {
     re.add_product(a.re, b.re);
     if (complex) {
       re.add_product(-a.im, b.im);
@@ -87,17 +120,41 @@ __device__ __noinline__ inline ExactElement exact_element(const Gemm& gemm, cons
       im.add_product(a.im, b.re);
     }
     product.add_sizes(a, b);
-    if (gemm.problem.narrow_reduction) {
+    if (narrow_reduction) {
       running += a.re * b.re;
       peak = fmax(peak, fabs(warp_sum(running)));
     }
-  });
+  };
+  if constexpr (std::is_void_v<T>) {
+    for_each_term(gemm, at, add);
+  } else {
+    for_each_plain_term<T>(gemm, at, add);
+  }
   ExactElement exact = complete(gemm, at,
                                 Product<double>{{re.of_warp(), complex ? im.of_warp() : 0},
                                                 warp_sum(product.products),
                                                 warp_sum(product.inputs)});
-  if (gemm.problem.narrow_reduction) exact.peak = peak;
+  if (narrow_reduction) exact.peak = peak;
   return exact;
+}
+
+// Every lane of a warp calls it with the same arguments, and gets the same answer.
+__device__ inline ExactElement exact_element(const Gemm& gemm, const Position& at) {
+  const Problem& p = gemm.problem;
+  const bool is_plain = p.a.type == p.b.type && p.a.fill == Fill::full && p.b.fill == Fill::full &&
+                        !p.extras.block_scaled();
+  switch (is_plain ? p.a.type : Type::none) {
+    case Type::bf16:
+      return exact_element_of<__nv_bfloat16>(gemm, at);
+    case Type::f16:
+      return exact_element_of<__half>(gemm, at);
+    case Type::f32:
+      return exact_element_of<float>(gemm, at);
+    case Type::e4m3:
+      return exact_element_of<__nv_fp8_e4m3>(gemm, at);
+    default:
+      return exact_element_of<void>(gemm, at);
+  }
 }
 
 // Returns the statistics of the sum of one part of A times one part of B, where part 0 is real and

@@ -85,6 +85,9 @@ constexpr Setting kTable[] = {
      "GPU memory that the checks reserve in each context, in MiB."},
     {"TRUEGEMM_GPU_HOLD_MS", "", &Settings::gpu_hold_ms, "",
      "Milliseconds for which a stream may wait, behind a bad call, until the finding is written."},
+    {"TRUEGEMM_GPU_OVERLAP", "", &Settings::gpu_overlap, "",
+     "Sum a GPU product's inputs while it runs. With 0 they are summed before it, which is "
+     "slower."},
     {"TRUEGEMM_EXIT_WAIT_S", "", &Settings::exit_wait_s, "",
      "Seconds to wait at exit for the GPU's last verdicts."},
     {"TRUEGEMM_CHECK_NUMERICS", "", &Settings::check_numerics, "off=none=0|info=1|warn=2|fail=4",

@@ -59,6 +59,7 @@ struct Settings {
   int64_t gpu_capture_mb = 16;
   int64_t gpu_check_mb = 64;
   int64_t gpu_hold_ms = 20;
+  bool gpu_overlap = true;
   int64_t exit_wait_s = 10;
   std::string check_numerics = "off";
   int64_t scan_every = 1;

@@ -151,6 +151,8 @@ class Device {
   virtual Result<Event> create_event(Timing timing, const char* doing) const = 0;
   virtual void destroy_event(Event event) const = 0;
   virtual Status record(Event event, Stream stream, const char* doing) const = 0;
+  // Makes the stream's later work wait for the event's latest record. The host does not wait.
+  virtual Status order_after(Event event, Stream stream, const char* doing) const = 0;
   // Returns whether the GPU has passed the event, without waiting.
   virtual bool has_passed(Event event) const = 0;
   virtual Result<double> elapsed_ns(Event start, Event stop) const = 0;

@@ -66,6 +66,7 @@ CheckOptions CallChecker::options_for(const Call& call, const SamplingDecision& 
           .copy_limit = settings_.copy_limit_mb * kMiB,
           .must_copy = settings_.repair || needing_copy_.holds(call.operation.key()),
           .repair = settings_.repair,
+          .may_overlap = settings_.gpu_overlap,
           .replays = replay_sampling(call, sampling.number, policy_),
           .threads = threads,
           .may_fuse = true,

@@ -53,6 +53,7 @@ constexpr Rule kRules[] = {
              return text("it splits {} for the tensor cores, which cuBLAS leaves idle",
                          info(problem.a.type).name);
            }
+           if (is_decode(problem)) return text("it reads the weights of a few tokens faster");
            return std::string(misaligned(problem) ? "cuBLAS is slow on misaligned matrices"
                                                   : "its fused checks save reading D again");
          }},

@@ -24,6 +24,20 @@ double second_reading_ns(const Problem& p, const Limits& limits) {
   return limits.checked ? p.bytes_of(p.d, Axis::m, Axis::n) / kMemoryBytesPerNs : 0;
 }
 
+// Summing the inputs in the product's own kernel costs about half of what separate kernels do.
+double saved_on_inputs_ns(const Plan& plan, const Problem& p, const Limits& limits) {
+  if (!limits.checked || !plan.can_sum_inputs({}, false)) return 0;
+  return (p.bytes() - p.bytes_of(p.d, Axis::m, Axis::n)) / kMemoryBytesPerNs / 2;
+}
+
+// The best that we have measured for cuBLAS. Its check needs a slower kernel than a fused one does.
+double decode_vendor_ns(const Problem& p, const Limits& limits) {
+  constexpr double kFixedNs = 3300;
+  constexpr double kBytesPerNs = 4500;
+  constexpr double kSlowerCheckNs = 1500;
+  return kFixedNs + p.bytes() / kBytesPerNs + (limits.checked ? kSlowerCheckNs : 0);
+}
+
 double misaligned_vendor_ns(const Problem& p) {
   return kLaunchNs + std::max(p.flops() / kMisalignedFlopsPerNs, p.bytes() / kMemoryBytesPerNs);
 }
@@ -53,6 +67,14 @@ bool vendor_lacks_tensor_cores(const Problem& p) {
          p.compute == Compute::f32;
 }
 
+bool is_decode(const Problem& p) {
+  constexpr int64_t kMostTokens = 8;
+  constexpr int64_t kFewestWeights = 1 << 20;
+  const auto [rows, tokens] = p.d.column_major() ? std::pair(p.m, p.n) : std::pair(p.n, p.m);
+  return size_of(p.a.type) == 2 && p.batch == 1 && tokens <= kMostTokens &&
+         rows * p.k >= kFewestWeights && !misaligned(p);
+}
+
 bool is_small_f32(const ShapeKey& key) {
   // cuBLAS takes about 40 us for this many multiply-adds.
   constexpr int64_t kLimit = int64_t{1} << 30;
@@ -68,16 +90,18 @@ bool may_beat_vendor(const Problem& p, const Limits& limits) {
   if (vendor_lacks_tensor_cores(p)) return !is_small_f32(ShapeKey::of(p));
   if (p.empty() || !p.ordinary()) return false;
   if (p.memory == Memory::host) return has_vector_kernels && is_small_or_skinny(p);
-  return size_of(p.a.type) == 2 && (misaligned(p) || second_reading_ns(p, limits) > kVendorLeadNs);
+  return size_of(p.a.type) == 2 &&
+         (misaligned(p) || is_decode(p) || second_reading_ns(p, limits) > kVendorLeadNs);
 }
 
 double predicted_saving_ns(const Plan& plan, const Problem& p, const Limits& limits) {
   const double own_ns = plan.predicted_ns();
   if (vendor_lacks_tensor_cores(p))
     return plain_vendor_ns(p, limits) + second_reading_ns(p, limits) - own_ns;
+  if (is_decode(p)) return decode_vendor_ns(p, limits) - own_ns;
   const double vendor_ns =
       misaligned(p) ? misaligned_vendor_ns(p) : (1 - kVendorLead) * own_ns - kVendorLeadNs;
-  return vendor_ns + second_reading_ns(p, limits) - own_ns;
+  return vendor_ns + second_reading_ns(p, limits) + saved_on_inputs_ns(plan, p, limits) - own_ns;
 }
 
 bool beats_vendor(const Plan& plan, const Problem& p, const Limits& limits) {

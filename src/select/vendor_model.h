@@ -18,9 +18,12 @@ bool vendor_lacks_tensor_cores(const Problem& problem);
 // alone.
 bool is_small_f32(const ShapeKey& key);
 
+// Returns whether it is an aligned 16-bit product of a large matrix and a few vectors.
+bool is_decode(const Problem& problem);
+
 // Returns whether there is a reason to prepare a plan of ours: a BLAS would be far from its peak,
-// cuBLAS would use no tensor cores or its kernels for misaligned matrices, or fused checks would
-// save time.
+// cuBLAS would use no tensor cores or its kernels for misaligned matrices, it is a decode step, or
+// fused checks would save time.
 bool may_beat_vendor(const Problem& problem, const Limits& limits);
 
 // These two are for a GPU plan with fused checks, and include what the check of each would cost.

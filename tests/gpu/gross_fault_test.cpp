@@ -30,8 +30,8 @@ class GrossFaults : public OnGpu, public ::testing::WithParamInterface<Type> {
       const int64_t no_debt = 0;
       must(machine().copy(&pool().shared_state()->small_rows_paid_ns, &no_debt, sizeof no_debt));
       Stream stream = machine().stream();
-      const GpuProductCheck check(pool(), pool().acquire(stream).value(), gemm_, *plan_,
-                                  {stream, workspace.get(), 32 * kMiB}, {.seed = seed});
+      GpuProductCheck check(pool(), pool().acquire(stream).value(), gemm_, *plan_,
+                            {stream, workspace.get(), 32 * kMiB}, {.seed = seed});
       must(check.enqueue_before());
       must(plan_->run(gemm_.operands, check.launch()));
       if (corrupt) {

@@ -23,9 +23,9 @@ class Scan : public OnGpu {
     const auto plan = must(choose(gemm.problem, given, backend)).plan;
     const auto workspace = must(machine().allocate(plan->workspace_bytes()));
     Stream stream = machine().stream();
-    const GpuProductCheck check(pool(), pool().acquire(stream).value(), gemm, *plan,
-                                {stream, workspace.get(), plan->workspace_bytes()},
-                                {.level = CheckLevel::scan});
+    GpuProductCheck check(pool(), pool().acquire(stream).value(), gemm, *plan,
+                          {stream, workspace.get(), plan->workspace_bytes()},
+                          {.level = CheckLevel::scan});
     const GpuCheckPool::Slot& slot = check.slot();
     trial.result_of([&] {
       must(check.enqueue_before());

@@ -14,6 +14,11 @@ struct Outcome {
   GpuCheckPool::Progress progress;
   std::optional<Fault> fault;
   WeightMode weights = WeightMode::read;
+  bool overlapped = false;
+
+  bool is_clean() const {
+    return !fault && !progress.partial && !progress.changed && progress.suspects == 0;
+  }
 };
 
 class Verifying : public OnHopper {
@@ -24,19 +29,21 @@ class Verifying : public OnHopper {
   }
 
   static Outcome verify(const Gemm& gemm, const Plan& plan, const Runner& run = nullptr,
-                        CheckOptions options = {.copy_limit = 64 * kMiB}) {
+                        CheckOptions options = {.copy_limit = 64 * kMiB},
+                        GpuCheckPool& own_pool = pool()) {
     static uint64_t calls = 0;
     if (options.seed == 0) options.seed = random_bits(9, calls++);
     Stream stream = machine().stream();
-    const GpuProductCheck check(pool(), pool().acquire(stream).value(), gemm, plan,
-                                launch_context(), options);
+    GpuProductCheck check(own_pool, own_pool.acquire(stream).value(), gemm, plan, launch_context(),
+                          options);
     must(check.enqueue_before());
     run ? run(plan, check.launch()) : must(plan.run(gemm.operands, check.launch()));
     must(check.enqueue_after());
     must(machine().gpu()->synchronize(stream, "verifying"));
-    Outcome outcome{pool().progress(check.slot()), std::nullopt, check.weight_mode()};
-    if (outcome.progress.faults > 0) outcome.fault = pool().fault(check.slot());
-    pool().release(check.slot());
+    Outcome outcome{own_pool.progress(check.slot()), std::nullopt, check.weight_mode(),
+                    check.overlaps()};
+    if (outcome.progress.faults > 0) outcome.fault = own_pool.fault(check.slot());
+    own_pool.release(check.slot());
     return outcome;
   }
 
@@ -57,6 +64,21 @@ class Verifying : public OnHopper {
     uint64_t bits = 0;
     store(part_type(operand.type), &bits, 0, value);
     must(machine().copy(address_of(operand, data, at), &bits, size_of(part_type(operand.type))));
+  }
+
+  // The kernel's sums of the inputs see the true A, and its tiles another.
+  static Runner with_wrong_tiles(const Gemm& gemm, const Position& at) {
+    return [&gemm, at](const Plan& plan, const LaunchContext& launch) {
+      LaunchContext only_inputs = launch;
+      LaunchContext only_output = launch;
+      only_inputs.checksum.columns = {};
+      only_output.checksum.inputs = {};
+      must(plan.run(gemm.operands, only_inputs));
+      const double right = get(gemm.problem.a, gemm.operands.a, at);
+      put(gemm.problem.a, gemm.operands.a, at, 448);
+      must(plan.run(gemm.operands, only_output));
+      put(gemm.problem.a, gemm.operands.a, at, right);
+    };
   }
 
   static Spec any_real_spec(Random& random) {

@@ -20,8 +20,8 @@ class Weights : public Verifying {
       const Device& gpu = *machine().gpu();
       Stream stream = machine().stream();
       graph_ = must(gpu.capture(stream, [&]() -> Status {
-        const GpuProductCheck check(pool_, pool_.acquire(stream).value(), gemm, plan,
-                                    launch_context(), {.seed = 1, .copy_limit = 64 * kMiB});
+        GpuProductCheck check(pool_, pool_.acquire(stream).value(), gemm, plan, launch_context(),
+                              {.seed = 1, .copy_limit = 64 * kMiB, .may_overlap = true});
         slot_ = check.slot();
         weights_ = check.weight_mode();
         TG_TRY(check.enqueue_before());
@@ -54,10 +54,7 @@ class Weights : public Verifying {
     WeightMode weights_ = WeightMode::read;
   };
 
-  static bool is_clean(const Outcome& outcome) {
-    return !outcome.fault && !outcome.progress.partial && !outcome.progress.changed &&
-           outcome.progress.suspects == 0;
-  }
+  static bool is_clean(const Outcome& outcome) { return outcome.is_clean(); }
 
   static Spec any_layer(Random& random, int most_tokens) {
     Spec spec = any_real_spec(random);
@@ -188,6 +185,24 @@ TEST_F(Weights, ASmallFaultAfterHundredsOfCleanCallsIsCaughtEveryTime) {
       ASSERT_TRUE(verify(gemm, *plan, spoil).fault) << call;
     }
   }
+}
+
+// In a graph, `hopper` checks its accumulators at every replay, and its stores when it renews the
+// sums.
+TEST_F(Weights, AWrongStoreOfOurKernelIsCaughtWhenTheSumsAreRenewed) {
+  const Problem p = layer(32);
+  const auto workload = must(measure::Workload::create(machine(), p));
+  const Gemm gemm{p, workload.operands(0)};
+  const auto plan = must(choose(p, limits(), "hopper")).plan;
+  const measure::Buffer wrong = must(machine().allocate(16));
+  put(matrix(p.d.type, 1, false), wrong.get(), {}, 4096);
+  const auto fresh = must(GpuCheckPool::create(*machine().gpu(), {}));
+  Replayed graph(gemm, *plan, address_of(p.d, gemm.operands.d, {0, 9, 3}), wrong.get(), *fresh);
+  const Outcome first = graph();
+  EXPECT_TRUE(first.weights == WeightMode::in_plan && first.fault);
+  int caught = 0;
+  for (int replay = 0; replay < 4000; ++replay) caught += graph().fault ? 1 : 0;
+  EXPECT_GE(caught, 2);
 }
 
 // Sums of zeros would agree with a library that leaves D zero.

@@ -686,6 +686,13 @@ int cuEventRecord(Event* event, StandInStream* handle) {
   });
 }
 
+int cuStreamWaitEvent(StandInStream* handle, Event* /*event*/, unsigned /*flags*/) {
+  return in_context([&] {
+    write_log("order stream=", resolve(handle).id);
+    return kSuccess;
+  });
+}
+
 int cuEventQuery(Event* event) {
   return in_context([&]() -> int {
     if (event->captured) return refuse("cuEventQuery", kCapturedEvent);

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(
 
 # The names of the kernels. No other part of the tests or of the stand-in driver spells them.
 GEMV = "truegemm_checksum_gemv"
-COMPARE = "truegemm_compare"
+FINGERPRINT = "truegemm_fingerprint_inputs"
 SCAN = "truegemm_scan"
 STAMP = "truegemm_stamp"
 SM_PROBE = "truegemm_mark_sms"
@@ -26,9 +26,12 @@ HOPPER_GEMM = "truegemm_hopper_MxN"  # This stands for every tile size.
 CUBLAS = "cublas"
 
 # The checksums of A and then of B come before the product, and that of D after it.
-VERIFIED = [GEMV, GEMV, CUBLAS, GEMV, COMPARE, SCAN]
+VERIFIED = [GEMV, GEMV, CUBLAS, GEMV, SCAN]
 # A first scan copies C, and looks for NaNs in it, before the product overwrites it.
 WITH_C = [GEMV, SCAN, *VERIFIED[1:]]
+# The inputs of a large product are summed in a second stream, while it runs.
+OVERLAPPED = [FINGERPRINT, CUBLAS, GEMV, GEMV, GEMV, SCAN]
+NO_OVERLAP = {"TRUEGEMM_GPU_OVERLAP": 0}
 RULES_ONLY = {"TRUEGEMM_TUNING": "off"}
 
 SCAN_ONLY = {"TRUEGEMM_NO_CHECK": 1, "TRUEGEMM_CHECK_NUMERICS": "warn"}
@@ -44,6 +47,7 @@ def gemm(dtype="bf16", m=512, n=512, k=512, beta=0, lda=None):
 MISALIGNED = gemm(m=2048, n=2048, k=2048, lda=2049)
 # Reading D again would cost much of this product's time, so fused checks pay.
 SHALLOW = gemm(m=8192, n=8192, k=128)
+LARGE = gemm(m=4096, n=4096, k=4096)
 DECODE = gemm(m=4096, n=8, k=4096)
 
 
@@ -156,7 +160,7 @@ def test_the_kernels_around_a_call_that_is_only_scanned(on_gpu, dtype, beta, exp
 def test_the_checks_use_dependent_launches_only_on_hopper(on_gpu, gpu, dependent):
     _, (step,) = on_gpu([gemm(beta=1)], env={"STAND_IN_GPU": gpu})
     ours = [launch for launch in step.fields("launch") if launch["kernel"] != CUBLAS]
-    assert [launch["dependent"] for launch in ours] == [dependent] * 6
+    assert [launch["dependent"] for launch in ours] == [dependent] * 5
 
 
 def test_the_checks_run_in_the_stream_of_their_call(on_gpu):
@@ -168,9 +172,34 @@ def test_the_checks_run_in_the_stream_of_their_call(on_gpu):
     assert (run.report["calls"], run.report["checked"]) == (2, 1)
 
 
+def test_a_large_products_inputs_are_summed_beside_it_after_its_first_calls(on_gpu):
+    run, (*steps, _) = on_gpu([LARGE] * 3 + ["synchronize"])
+    assert [step.kernels for step in steps] == [VERIFIED, VERIFIED, OVERLAPPED]
+    in_order = [
+        (name, fields["stream"] == "1")
+        for name, fields in steps[-1].events
+        if name == "order" or fields.get("kernel") in (GEMV, SCAN)
+    ]
+    # The second stream follows the call's, which waits for it in turn before the scan.
+    assert in_order == [
+        ("order", False),
+        *[("launch", False)] * 2,
+        ("launch", True),
+        ("order", True),
+        ("launch", True),
+    ]
+    assert steps[-1].waits == []
+    assert run.report["checked_by"] == {"verified": 3}
+
+
+def test_a_setting_keeps_the_sums_of_the_inputs_before_the_call(on_gpu):
+    _, steps = on_gpu([LARGE] * 3, env=NO_OVERLAP)
+    assert steps[-1].kernels == VERIFIED
+
+
 def test_the_timers_enclose_the_product_and_not_its_checks(on_gpu):
     _, (step,) = on_gpu([gemm()], "--profile")
-    assert step.launches == [GEMV, GEMV, STAMP, CUBLAS, STAMP, GEMV, COMPARE, SCAN]
+    assert step.launches == [GEMV, GEMV, STAMP, CUBLAS, STAMP, GEMV, SCAN]
 
 
 def test_with_checks_off_nothing_is_loaded_reserved_or_launched(on_gpu):
@@ -219,7 +248,7 @@ def test_only_the_first_call_can_make_the_host_wait(on_gpu, options, env):
     loaded = [wait["kernel"] for wait in first.fields("wait") if wait["call"] == "cuFuncLoad"]
     launched = {name for step in later for name in step.values("launch", "kernel")}
     assert len(loaded) == len(set(loaded))
-    assert {GEMV, COMPARE, SCAN} <= launched - {CUBLAS} <= set(loaded)
+    assert {GEMV, SCAN} <= launched - {CUBLAS} <= set(loaded)
 
 
 def test_no_kernel_needs_more_than_the_default_stack(on_gpu):
@@ -410,14 +439,20 @@ def test_a_misaligned_product_goes_to_the_hopper_kernel(on_gpu):
     ids=["misaligned", "shallow"],
 )
 def test_a_routed_call_is_verified_mostly_without_reading_d_again(on_gpu, call, product):
-    run, steps = on_gpu([call] * 40 + ["synchronize"], "--fast", env=RULES_ONLY)
-    fused = [GEMV, GEMV, *product, COMPARE, SCAN]
-    reads_d_too = [GEMV, GEMV, *product, GEMV, COMPARE, SCAN]
+    run, steps = on_gpu([call] * 40 + ["synchronize"], "--fast", env=RULES_ONLY | NO_OVERLAP)
+    fused = [GEMV, GEMV, *product, SCAN]
+    reads_d_too = [GEMV, GEMV, *product, GEMV, SCAN]
     calls = [step.kernels for step in steps[:-1]]
     assert calls.count(fused) + calls.count(reads_d_too) == 40
     assert calls[0] == reads_d_too
     assert calls.count(fused) > 20
     assert (run.report["routed_calls"], run.report["checked_by"]) == (40, {"verified": 40})
+
+
+def test_our_kernel_sums_the_inputs_of_a_large_product_itself(on_gpu):
+    product = gemm(m=4096, n=8192, k=1024)
+    _, steps = on_gpu(["begin_capture", product, "end_capture"], "--fast")
+    assert steps[1].kernels == [HOPPER_GEMM, SCAN]
 
 
 def test_both_kernels_take_turns_at_a_problem_that_either_may_win(on_gpu):
@@ -456,7 +491,7 @@ def test_one_stream_at_a_time_has_the_scratch_memory_and_a_graph_never(on_gpu):
 
 @pytest.mark.parametrize("call", [MISALIGNED, SHALLOW], ids=["misaligned", "shallow"])
 def test_a_call_goes_back_to_cublas_if_our_launch_fails(on_gpu, call):
-    env = {"STAND_IN_REFUSED_KERNEL": HOPPER_PREFIX, **RULES_ONLY}
+    env = {"STAND_IN_REFUSED_KERNEL": HOPPER_PREFIX, **RULES_ONLY, **NO_OVERLAP}
     run, (*steps, _) = on_gpu([call, call, "synchronize"], "--fast", env=env)
     for step in steps:
         assert len(step.fields("refused")) == 1

@@ -2,9 +2,11 @@
 //
 // Warpgroup 0 is the producer: it follows the schedule and loads tiles of A and B into a ring of
 // stages in shared memory. The other one or two warpgroups are consumers: they multiply each stage
-// with wgmma, and store the results. They synchronise through the ring's barriers.
+// with wgmma, and store the results. They synchronise through the ring's barriers. The producer
+// needs only one warp, so its other three can take the checksums of A and B.
 #include "backends/hopper/checksum.cuh"
 #include "backends/hopper/epilogue.cuh"
+#include "backends/hopper/input_sums.cuh"
 #include "backends/hopper/mainloop.cuh"
 #include "backends/hopper/producer.cuh"
 
@@ -14,7 +16,7 @@ namespace {
 // Every thread starts with the same number of registers, and then the producer hands most of its
 // own to the consumers. Tiles with an inner side of up to 128 leave a quarter of the SM's registers
 // free, or half with one consumer, so that a fix-up block can already be waiting when they end.
-constexpr int kProducerRegisters = 40;
+constexpr int kProducerRegisters = 56;
 TG_HOST_DEVICE constexpr int first_registers(Tile tile) { return tile.inner > 128 ? 168 : 128; }
 TG_HOST_DEVICE constexpr int consumer_registers(Tile tile) {
   return (3 * first_registers(tile) - kProducerRegisters) / 16 * 8;
@@ -36,6 +38,8 @@ __device__ __forceinline__ void produce(const GemmParams& params, Ring ring, int
                                            : produce_by_gathering<uint16_t>(params, ring, worker);
   } else if (warp == 0) {
     if (elected()) produce_with_tma(params, ring, worker, rank);
+  } else if (params.job.checksum.inputs.state != nullptr) {
+    sum_inputs(params, warp - 1);
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/hopper/input_sums.h"
+#include "backends/hopper/narrow/narrow.h"
 #include "backends/hopper/planner.h"
 #include "backends/hopper/split/split.h"
 #include "backends/hopper/tensor_maps.h"
@@ -39,6 +41,10 @@ class HopperPlan final : public Plan {
     const Result<Design> designed = design(problem_, limits_, sm_count_);
     TG_TRY(designed);
     design_ = *designed;
+    if (problem_.empty()) return {};
+    const Strategy strategy = strategy_of(design_.solution);
+    blocks_ = make_schedule(problem_, strategy, design_.sm_count, design_.partial_bytes).workers *
+              strategy.cluster.size();
     return {};
   }
 
@@ -94,6 +100,12 @@ class HopperPlan final : public Plan {
     return own;
   }
   bool fuses_checks() const override { return true; }
+  bool can_sum_inputs(const Operands& operands, bool knows_sums_of_a) const override {
+    Gemm gemm{problem_, swapped_ ? transposed(operands) : operands};
+    measure_alignment(gemm);
+    return design_.panels.bytes() == 0 && !design_.gather &&
+           input_sums_ns(gemm.problem, knows_sums_of_a, blocks_) <= design_.predicted_ns;
+  }
   bool marks_sms() const override { return reaches_every_sm(strategy_of(design_.solution)); }
   bool sums_in_order() const override { return strategy_of(design_.solution).split == Split::none; }
   double launch_overlap_ns() const override { return kLaunchOverlapNs; }
@@ -124,7 +136,7 @@ class HopperPlan final : public Plan {
           }
           LaunchContext own = launch;
           own.checksum = {launch.checksum.columns.from(batch, col), launch.checksum.seed,
-                          static_cast<uint32_t>(row)};
+                          static_cast<uint32_t>(row), launch.checksum.inputs};
           TG_TRY(multiply(part, design, b_copy + panels.b_bytes, own));
         }
       }
@@ -177,6 +189,7 @@ class HopperPlan final : public Plan {
         .gather = design.gather,
         .maps_d = maps_d(p)};
     TG_TRY(encode_tensor_maps(params));
+    if (launch.checksum.inputs.state != nullptr) divide_input_sums(params);
     if (design.queued) {
       TG_TRY(limits_.gpu->fill_async(launch.workspace, 0, sizeof(TileQueue), launch.stream,
                                      "emptying the tile queue"));
@@ -225,6 +238,7 @@ class HopperPlan final : public Plan {
   Limits limits_;
   int sm_count_;
   Design design_;
+  int blocks_ = 1;
   std::array<Kernel, kTileKernels.size()> kernels_{};
   Kernel repack_;
   Kernel fixup_;
@@ -239,9 +253,14 @@ Prepared prepare(const Problem& problem, const Limits& limits) {
   if (!gpu.has.warpgroup_mma) return unsupported("hopper needs an H100 or H200, not {}", gpu.name);
   if (part_type(problem.a.type) == Type::f32) return split::prepare(problem, limits);
   TG_TRY(require_ordinary(problem, "hopper"));
-  auto plan = std::make_unique<HopperPlan>(problem, limits);
-  TG_TRY(plan->prepare());
-  return plan;
+  const bool wants_narrow = limits.solution >= narrow::kFirstSolution;
+  Limits for_tiles = limits;
+  if (wants_narrow) for_tiles.solution = -1;
+  auto tiled = std::make_unique<HopperPlan>(problem, for_tiles);
+  TG_TRY(tiled->prepare());
+  if (!wants_narrow && (limits.solution >= 0 || limits.stream_k == StreamK::on)) return tiled;
+  if (!wants_narrow && narrow::predicted_ns(problem, limits) >= tiled->predicted_ns()) return tiled;
+  return narrow::prepare(problem, limits, std::move(tiled));
 }
 
 }  // namespace tg::hopper

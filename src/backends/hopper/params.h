@@ -74,6 +74,27 @@ struct TileLoad {
   bool k_major;
 };
 
+// Divides the sums of one input into tasks for single warps; see input_sums.cuh. The matrix is
+// stored as `lines` lines of `length` adjacent elements.
+struct SumJob {
+  // A warp loads this many elements of this many lines at a time.
+  static constexpr int kWidth = 256;
+  static constexpr int kLines = 4;
+  static constexpr int kWarps = 3;  // The idle warps of a block.
+
+  const void* data = nullptr;
+  int64_t line_stride = 0;
+  int length = 0;
+  int lines = 0;
+  bool along = false;  // Whether the sums run along the lines, or across them.
+  int span = 0;        // The number of terms in a task.
+  uint32_t tasks_over_length = 0;
+  uint32_t tasks = 0;
+  Sums weights;  // The vector. If it is null, the random vector x is used.
+  Sums out;
+  uint32_t* largest = nullptr;
+};
+
 struct GemmParams {
   TensorMap inner_map;  // A
   TensorMap outer_map;  // B
@@ -87,7 +108,10 @@ struct GemmParams {
   SmMarks marks;
   // Load without TMA. That is slow, but works at any alignment and needs no workspace.
   bool gather;
-  bool maps_d;  // D is stored through d_map.
+  bool maps_d;     // D is stored through d_map.
+  SumJob sums[2];  // Those of A and of B, if `job.checksum` asks for them.
+  // If so, and A is not summed, a warp takes the task of its own number. That saves latency.
+  bool has_warp_for_each_sum = false;
 };
 
 inline constexpr int kFixupThreads = 256;

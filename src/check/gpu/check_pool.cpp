@@ -20,8 +20,10 @@ constexpr const char* kReserving = "reserving memory for the GPU checks";
 // flight. The other slots are for graphs.
 constexpr int kStreamSlots = 12000;
 constexpr int kIdleSlot = 0;
+// Few programs multiply large matrices in more streams than this at once.
+constexpr int kSideStreams = 2;
 constexpr int64_t kFewestStateBytes = 6 * kMiB;
-constexpr int64_t kUsualStateBytes = 12 * kMiB;
+constexpr int64_t kUsualStateBytes = 27 * kMiB / 2;
 constexpr int64_t kMostStateBytes = 64 * kMiB;
 
 constexpr int slots_in(int64_t bytes) {
@@ -47,11 +49,15 @@ ScanLines lines_of(const Problem& problem, const Operand& operand, const void* d
   return lines;
 }
 
-void add(const RememberedCheck* remembered, ScanParams& params) {
-  if (remembered == nullptr) return;
-  params.weight_header = remembered->header;
-  params.weights = remembered->weights;
-  params.short_check = remembered->short_check;
+void add(const ChecksumTask* checksums, ScanParams& params) {
+  if (checksums == nullptr) return;
+  params.has_f32_checksums = true;
+  params.is_short = params.task.weights == WeightMode::short_check;
+  params.tests_sums = params.task.weights == WeightMode::in_plan;
+  params.comparison = checksums->comparison;
+  params.weight_header = checksums->header;
+  params.weights = checksums->weights;
+  params.short_check = checksums->short_check;
 }
 
 template <typename T>
@@ -80,9 +86,9 @@ Result<int> GpuCheckPool::reserve_device_memory(int64_t bytes) {
     memory = on_host->device;
   } else {
     TG_TRY(gpu_->zero_now(memory, bytes, kReserving));
-    state_bytes = std::clamp(bytes / 5 / 256 * 256, kFewestStateBytes, kMostStateBytes);
-    const int64_t vector_bytes = (bytes - state_bytes) / 3 / 256 * 256;
-    const int64_t weight_bytes = (bytes - state_bytes) / 4 / 256 * 256;
+    state_bytes = std::clamp(bytes * 9 / 40 / 256 * 256, kFewestStateBytes, kMostStateBytes);
+    const int64_t vector_bytes = (bytes - state_bytes) * 3 / 10 / 256 * 256;
+    const int64_t weight_bytes = (bytes - state_bytes) * 26 / 100 / 256 * 256;
     char* const after_states = static_cast<char*>(memory) + state_bytes;
     vectors_.assign(after_states, vector_bytes);
     weights_.assign(after_states + vector_bytes, weight_bytes);
@@ -121,9 +127,17 @@ Result<std::unique_ptr<GpuCheckPool>> GpuCheckPool::create(const Device& gpu,
     pool->capture_buffers_ = *capture_buffers;
     pool->capture_bytes_ = config.capture_bytes;
   }
+  for (int i = 0; i < kSideStreams; ++i) {
+    if (const Result<SideStream> side = SideStream::create(gpu); side.ok())
+      pool->side_streams_.push_back(*side);
+  }
   for (int index = kIdleSlot + 1; index < *slots; ++index)
     (index <= kStreamSlots ? pool->free_ : pool->free_for_graphs_).push_back(index);
   return pool;
+}
+
+const SideStream* GpuCheckPool::side_stream(int region) const {
+  return region >= 0 && region < std::ssize(side_streams_) ? &side_streams_[region] : nullptr;
 }
 
 ScanReport& GpuCheckPool::report_of(const Slot& slot) const {
@@ -163,6 +177,7 @@ std::optional<GpuCheckPool::Slot> GpuCheckPool::acquire(Stream stream, uint32_t 
 void GpuCheckPool::release(const Slot& slot) {
   ScanReport& report = report_of(slot);
   if (slot.watched != 0) weights_.observe(slot.watched, read(report.fingerprint));
+  if (read(report.changed) != 0) has_had_trouble_ = true;
   if (slot.captured()) {
     report = {.scans = report.scans,
               .faults = report.faults,
@@ -178,23 +193,21 @@ void GpuCheckPool::release(const Slot& slot) {
 }
 
 Status GpuCheckPool::scan_before_call(const Slot& slot, const Gemm& gemm, Stream stream,
-                                      const ScanTask& task,
-                                      const RememberedCheck* remembered) const {
+                                      const ScanTask& task, const ChecksumTask* checksums) const {
   // Every C is counted, not only one that the call overwrites: that is how a mask is recognised.
   const bool reads_c = gemm.operands.beta.may_be_nonzero() && gemm.operands.c != nullptr;
   if (!reads_c && task.mode != CheckMode::f64_checksums && !task.always_before) return {};
   ScanParams params{.before = true, .task = task, .gemm = gemm};
-  add(remembered, params);
+  add(checksums, params);
   params.lines = lines_of(gemm.problem, gemm.problem.c, gemm.operands.c);
   return enqueue(params, slot, stream);
 }
 
 Status GpuCheckPool::scan_after_call(const Slot& slot, const Gemm& gemm,
                                      const Arithmetic& arithmetic, Stream stream,
-                                     const ScanTask& task,
-                                     const RememberedCheck* remembered) const {
+                                     const ScanTask& task, const ChecksumTask* checksums) const {
   ScanParams params{.task = task, .gemm = gemm};
-  add(remembered, params);
+  add(checksums, params);
   auto& [p, operands] = params.gemm;
   if (overwrites_c(gemm)) {
     operands.c = task.c_copy;
@@ -250,7 +263,7 @@ Status GpuCheckPool::enqueue(ScanParams& params, const Slot& slot, Stream stream
   const int64_t sms = gpu_->properties().sm_count;
   const bool verified = task.samples > 0;
   const bool in_f64 = task.mode == CheckMode::f64_checksums;
-  int64_t most = 3 * sms;
+  int64_t most = kScanBlocksPerSm * sms;
   if (!scan_kernel_reads_d(task.mode) && !in_f64 && !params.before)
     most = verified || has_had_fault_ ? sms : kFewBlocks;
   // Most replays then have nothing to do.
@@ -260,13 +273,19 @@ Status GpuCheckPool::enqueue(ScanParams& params, const Slot& slot, Stream stream
   // few lines.
   const Problem& p = params.gemm.problem;
   int64_t warps = params.lines.pieces();
-  if (params.before && task.weights != WeightMode::read) warps = std::max(warps, sms * kScanWarps);
+  if (params.before && task.weights != WeightMode::read && !params.tests_sums)
+    warps = std::max(warps, sms * kScanWarps);
   if (verified && (!params.before || in_f64))
     warps = std::max({warps, p.m * p.batch, p.n * p.batch, p.k / 8, int64_t{task.samples}});
   int64_t blocks = std::clamp<int64_t>(ceil_div<int64_t>(warps, kScanWarps), 1, most);
-  // A short check needs a block for each of its parts, and enough to read A quickly if it must.
-  if (const ShortCheck& check = params.short_check; check.mailboxes != nullptr && !params.before)
-    blocks = std::clamp<int64_t>(sms, check.fewest_blocks(), ShortCheck::kMostMailboxes);
+  if (params.has_f32_checksums && !params.before) {
+    // A short check needs a block for each of its parts, and enough to read A quickly if it must.
+    blocks = params.is_short ? std::clamp<int64_t>(sms, params.short_check.fewest_blocks(),
+                                                   ShortCheck::kMostMailboxes)
+                             : std::clamp<int64_t>(params.comparison.items(), blocks,
+                                                   std::min<int64_t>(kScanBlocksPerSm * sms,
+                                                                     ComparisonTask::kMostBlocks));
+  }
   return gpu_->launch(kernel_,
                       {.blocks = blocks,
                        .threads = kScanThreads,
@@ -316,6 +335,7 @@ std::optional<GpuCheckPool::BufferedCapture> GpuCheckPool::buffered_capture(
 void GpuCheckPool::acknowledge(const Slot& slot, const Progress& progress) {
   has_had_fault_ = true;
   ScanReport& report = report_of(slot);
+  if (report.evidence.fault.kind == Kind::wrong_result) has_had_trouble_ = true;
   if (const int buffer = std::exchange(report.buffer, 0); buffer != 0)
     ++std::atomic_ref(reinterpret_cast<HostControl*>(control_.host)->buffers_freed[buffer - 1]);
   std::atomic_ref(report.faults_read) = slot.earlier.faults + progress.faults;

@@ -15,6 +15,7 @@
 
 #include "check/gpu/memory.h"
 #include "check/gpu/scan_params.h"
+#include "check/gpu/side_stream.h"
 #include "check/gpu/weight_table.h"
 #include "check/sampling_policy.h"
 #include "core/tensor_scan.h"
@@ -98,14 +99,19 @@ class GpuCheckPool {
   ScanState* state(const Slot& slot) const { return &states_[slot.index]; }
   SharedDeviceState* shared_state() const { return shared_; }
 
+  // Returns the side stream that goes with a region of vectors(), or null if that has none.
+  const SideStream* side_stream(int region) const;
+  // Returns whether some call had a wrong result, or inputs that changed while it ran.
+  bool has_had_trouble() const { return has_had_trouble_; }
+
   FirstCalls& first_calls() { return first_calls_; }
 
   // Each of these four enqueues at most one kernel.
   Status scan_before_call(const Slot& slot, const Gemm& gemm, Stream stream, const ScanTask& task,
-                          const RememberedCheck* remembered = nullptr) const;
+                          const ChecksumTask* checksums = nullptr) const;
   Status scan_after_call(const Slot& slot, const Gemm& gemm, const Arithmetic& arithmetic,
                          Stream stream, const ScanTask& task = {},
-                         const RememberedCheck* remembered = nullptr) const;
+                         const ChecksumTask* checksums = nullptr) const;
   Status scan_tensor(const Slot& slot, const TensorScan& tensor, Stream stream) const;
   // Takes the place of scan_after_call() when the call has failed.
   Status abandon(const Slot& slot, Stream stream, const ScanTask& task) const;
@@ -146,6 +152,8 @@ class GpuCheckPool {
   MappedMemory capture_buffers_;
   int64_t capture_bytes_ = 0;
   std::atomic<bool> has_had_fault_ = false;
+  std::atomic<bool> has_had_trouble_ = false;
+  std::vector<SideStream> side_streams_;
   FirstCalls first_calls_;
 
   std::mutex mutex_;

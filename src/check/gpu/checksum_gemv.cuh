@@ -4,69 +4,9 @@
 
 #include "check/gpu/f32_checksum_params.h"
 #include "check/gpu/warp_max.cuh"
-#include "core/element.cuh"
+#include "core/lane_elements.cuh"
 
 namespace tg {
-
-inline constexpr unsigned kAllLanes = 0xffffffff;
-
-// The 8 elements that one lane loads from a line. They are adjacent if kVectors is set, and
-// otherwise 32 apart.
-template <typename T, bool kVectors>
-struct LaneElements {
-  static constexpr int kLines = loads_at_once(kVectors, sizeof(T));
-  using Word = std::conditional_t<sizeof(T) == 1, uint2, uint4>;
-  using Bits = std::conditional_t<sizeof(T) == 1, uint8_t,
-                                  std::conditional_t<sizeof(T) == 2, uint16_t, uint32_t>>;
-  static constexpr int kWords = 8 * sizeof(T) / sizeof(Word);
-  static constexpr int kApart = kVectors ? 1 : 32;
-
-  std::conditional_t<kVectors, Word[kWords], Bits[8]> raw;
-
-  // `own` points to the lane's first element. Elements at `count` or more from it are read as
-  // zeros. kReadOnly promises that the running kernel does not write them.
-  template <bool kReadOnly = true>
-  __device__ __forceinline__ void load(const T* own, int count) {
-    const auto read = [](const auto* from) { return kReadOnly ? __ldg(from) : __ldca(from); };
-    if constexpr (kVectors) {
-#pragma unroll
-      for (int i = 0; i < kWords; ++i)
-        raw[i] = count > 0 ? read(reinterpret_cast<const Word*>(own) + i) : Word{};
-    } else {
-#pragma unroll
-      for (int e = 0; e < 8; ++e)
-        raw[e] = kApart * e < count ? read(reinterpret_cast<const Bits*>(own) + kApart * e) : 0;
-    }
-  }
-
-  __device__ __forceinline__ float at(int e) const {
-    if constexpr (kVectors && std::is_same_v<T, __nv_bfloat16>) {
-      const uint32_t pair = reinterpret_cast<const uint32_t*>(raw)[e / 2];
-      return __uint_as_float(e % 2 == 0 ? pair << 16 : pair & 0xffff0000);
-    } else if constexpr (kVectors && sizeof(T) == 1) {
-      // One instruction converts two elements.
-      const uint32_t four = reinterpret_cast<const uint32_t*>(raw)[e / 4];
-      const __half2 pair =
-          __nv_cvt_fp8x2_to_halfraw2(e % 4 < 2 ? four & 0xffff : four >> 16,
-                                     std::is_same_v<T, __nv_fp8_e4m3> ? __NV_E4M3 : __NV_E5M2);
-      return e % 2 == 0 ? __low2float(pair) : __high2float(pair);
-    } else {
-      return static_cast<float>(reinterpret_cast<const T*>(raw)[e]);
-    }
-  }
-};
-
-// Loads a lane's elements from lines that lie `stride` apart, of which the first `inside` exist.
-template <typename Elements, typename T>
-__device__ __forceinline__ void load_lines(Elements (&lines)[Elements::kLines], const T* own,
-                                           int64_t stride, int inside, int count) {
-  // This keeps the compiler from computing every address and predicate before the loop around it,
-  // for which there are too few registers.
-  asm volatile("" : "+l"(own), "+l"(stride), "+r"(inside));
-#pragma unroll
-  for (int i = 0; i < Elements::kLines; ++i, own += stride)
-    lines[i].load(own, i < inside ? count : 0);
-}
 
 // Where a lane reads, among the lines that its warp loads with one instruction.
 template <bool kVectors>
@@ -88,12 +28,14 @@ struct LanePlace {
   __device__ int first_element() const { return lane() * (kVectors ? 8 : 1); }
 };
 
-// One block's part of a job. Indices count from the start of its member's range.
+// One block's part of a job, or one warp's if the job is `by_warps`. Indices count from the start
+// of its member's range.
 struct GemvPart {
   const GemvJob& job;
   uint32_t seed;
-  int line_block;      // The block's index, below job.blocks_over_lines.
-  int position_block;  // The block's index, below job.blocks_over_length.
+  int first_warp;      // The index of the part's first warp, among all that divide the lines.
+  int own_warp;        // The same for this warp.
+  int position_block;  // The part's index, below job.parts_over_length.
   const void* data;
   int length;
   int lines;
@@ -102,10 +44,13 @@ struct GemvPart {
 
   __device__ __forceinline__ GemvPart(const GemvJob& job, uint32_t seed, uint32_t block)
       : job(job), seed(seed), length(job.length), lines(job.lines) {
-    position_block = static_cast<int>(block % job.blocks_over_length);
-    block /= job.blocks_over_length;
-    const int batch = job.batches > 1 ? static_cast<int>(block / job.blocks_over_lines) : 0;
-    line_block = static_cast<int>(block - batch * job.blocks_over_lines);
+    uint32_t part = job.by_warps ? block * kGemvWarps + threadIdx.x / 32 : block;
+    position_block = static_cast<int>(part % job.parts_over_length);
+    part /= job.parts_over_length;
+    int batch = job.batches > 1 ? static_cast<int>(part / job.parts_over_lines) : 0;
+    first_warp = static_cast<int>(part - batch * job.parts_over_lines) * job.warps_in_part();
+    own_warp = first_warp + (job.by_warps ? 0 : threadIdx.x / 32);
+    if (batch >= job.batches) batch = length = lines = 0;
     first_weight = batch * job.weights.batch_stride;
     first_sum = batch * job.out.batch_stride;
     int64_t offset = batch * job.batch_stride;
@@ -154,95 +99,47 @@ struct GemvPart {
   }
 };
 
-// The largest magnitude that a thread has read. The loops are close to being bound by their
-// instructions, so it takes 16-bit elements two at a time.
-template <typename T, bool kVectors>
-class Largest {
- public:
-  // `scale` is the block scale of these elements.
-  __device__ __forceinline__ void add(const LaneElements<T, kVectors>& elements, float scale) {
-    if constexpr (kInPairs) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i)
-        value_ = __hmax2(value_, __habs2(reinterpret_cast<const Value*>(elements.raw)[i]));
-    } else {
-#pragma unroll
-      for (int e = 0; e < 8; ++e) value_ = fmaxf(value_, fabsf(elements.at(e) * scale));
-    }
-  }
-
-  __device__ float value() const {
-    if constexpr (kInPairs) {
-      return fmaxf(__low2float(value_), __high2float(value_));
-    } else {
-      return value_;
-    }
-  }
-
- private:
-  static constexpr bool kInPairs = kVectors && sizeof(T) == 2;
-  using Pair = std::conditional_t<std::is_same_v<T, __half>, __half2, __nv_bfloat162>;
-  using Value = std::conditional_t<kInPairs, Pair, float>;
-
-  Value value_{};
-};
-
-__device__ __forceinline__ void accumulate(float2& total, float value, float2 weights) {
-  total.x = fmaf(value, weights.x, total.x);
-  total.y = fmaf(value * value, weights.y, total.y);
-}
-
 // For sums that run along the lines. Each warp takes one span of a few lines. Returns the largest
 // magnitude that the thread read.
 template <typename T, bool kVectors, bool kGivenWeights, bool kScaled = false>
 __device__ __forceinline__ float gemv_along(const GemvPart& part) {
-  using Elements = LaneElements<T, kVectors>;
+  constexpr int kLines = loads_at_once(kVectors, sizeof(T));
   const GemvJob& job = part.job;
   const LanePlace<kVectors> place(job);
-  const int warps_line =
-      (part.line_block * kGemvWarps + threadIdx.x / 32) * Elements::kLines * place.lines();
+  const int warps_line = part.own_warp * kLines * place.lines();
   const int first_line = warps_line + place.line();
   const int begin = part.position_block * job.span;
   const int end = begin + min(job.span, part.length - begin);
   if (warps_line >= part.lines || begin >= end) return 0;
   const T* own = part.line<T>(first_line) + begin + place.first_element();
   const int64_t stride = job.line_stride * place.lines();
-  float2 totals[Elements::kLines] = {};
+  float2 totals[kLines] = {};
   Largest<T, kVectors> largest;
   // A warp has more than one line for each load only if they are short, and then this runs once.
 #pragma unroll 1
   for (int at = begin; at < end; at += kGemvWidth, own += kGemvWidth) {
     const int count = end - at - place.first_element();
-    Elements lines[Elements::kLines];
-    load_lines(lines, own, stride, place.lines_among(part.lines - warps_line), count);
+    LaneElements<T, kVectors> lines[kLines];
+    load_lines<Caching::streaming>(lines, own, stride, place.lines_among(part.lines - warps_line),
+                                   count);
     float2 weights[8];
     if constexpr (kGivenWeights) {
       const Sums given = job.weights.from(0, part.first_weight + at + place.first_element());
       LaneElements<float, kVectors> sums, squares;
-      sums.template load<false>(given.weighted, count);
-      squares.template load<false>(given.squares, count);
+      sums.template load<Caching::in_l1>(given.weighted, count);
+      squares.template load<Caching::in_l1>(given.squares, count);
 #pragma unroll
       for (int e = 0; e < 8; ++e) weights[e] = {sums.at(e), squares.at(e)};
     } else {
-      // These kGemvWidth rows have only 16 random factors, so each lane computes one and shares it.
-      const float own_weight =
-          random_weight(part.seed, at + threadIdx.x % 16 / 4 * 64 + threadIdx.x % 4 * 2);
-#pragma unroll
-      for (int e = 0; e < 8; ++e) {
-        const uint32_t row = place.first_element() + Elements::kApart * e;
-        // A lane's rows have only two different fixed factors.
-        weights[e] = {fixed_weight(place.first_element() + Elements::kApart * (e % 2)) *
-                          __shfl_sync(kAllLanes, own_weight, row / 64 * 4 + row % 8 / 2),
-                      1};
-      }
+      weights_of_adjacent_rows<kVectors>(part.seed, at, place.first_element(), weights);
     }
-    float scales[Elements::kLines];
+    float scales[kLines];
 #pragma unroll
-    for (int i = 0; i < Elements::kLines; ++i)
+    for (int i = 0; i < kLines; ++i)
       scales[i] = part.scale<kScaled>(first_line + i * place.lines(), at + place.first_element());
     __syncwarp();  // Without it, ptxas delays some loads to save registers.
 #pragma unroll
-    for (int i = 0; i < Elements::kLines; ++i) {
+    for (int i = 0; i < kLines; ++i) {
       // The check of a single token is all latency, so it skips the lines that it does not have.
       if (i == 1 && part.lines == 1) break;
       largest.add(lines[i], scales[i]);
@@ -257,8 +154,8 @@ __device__ __forceinline__ float gemv_along(const GemvPart& part) {
     if (bit >= 8 && bit >= place.lanes()) break;
     const bool odd = (threadIdx.x & bit) != 0;
 #pragma unroll
-    for (int i = 0; i < Elements::kLines; i += 2 * bit) {
-      const float2 second = totals[bit < Elements::kLines ? i + bit : i];
+    for (int i = 0; i < kLines; i += 2 * bit) {
+      const float2 second = totals[bit < kLines ? i + bit : i];
       const float2 kept = odd ? second : totals[i];
       const float2 given = odd ? totals[i] : second;
       totals[i] = {kept.x + __shfl_xor_sync(kAllLanes, given.x, bit),
@@ -266,29 +163,36 @@ __device__ __forceinline__ float gemv_along(const GemvPart& part) {
     }
   }
   const int line = first_line + place.lane() * place.lines();
-  if (place.lane() < Elements::kLines && line < part.lines) {
+  if (place.lane() < kLines && line < part.lines) {
     atomicAdd(job.out.weighted + part.first_sum + line, totals[0].x);
     atomicAdd(job.out.squares + part.first_sum + line, totals[0].y);
   }
   return part.or_nan(largest.value(), totals[0].x);
 }
 
-// Adds each thread's 8 totals to those of all other threads that read the same elements of a line,
-// and then to `out`, which has room for `count` of them.
+// Adds each thread's 8 totals to those of all other threads of the part that read the same elements
+// of a line, and then to `out`, which has room for `count` of them.
 template <bool kVectors>
-__device__ __forceinline__ void add_across_block(const LanePlace<kVectors>& place,
-                                                 float (&totals)[8], float* out, int count,
-                                                 float (&shared)[kGemvWarps][kGemvWidth]) {
+__device__ __forceinline__ void add_across_part(const GemvJob& job,
+                                                const LanePlace<kVectors>& place,
+                                                float (&totals)[8], float* out, int count,
+                                                float (&shared)[kGemvWarps][kGemvWidth]) {
 #pragma unroll 1
   for (int bit = place.lanes(); bit < 32; bit *= 2) {
 #pragma unroll
     for (float& total : totals) total += __shfl_xor_sync(kAllLanes, total, bit);
   }
-  __syncthreads();
+  job.by_warps ? __syncwarp() : __syncthreads();
+  float(&own)[kGemvWidth] = shared[threadIdx.x / 32];
   if (place.line() == 0) {
 #pragma unroll
-    for (int e = 0; e < 8; ++e)
-      shared[threadIdx.x / 32][place.first_element() + (kVectors ? 1 : 32) * e] = totals[e];
+    for (int e = 0; e < 8; ++e) own[place.first_element() + (kVectors ? 1 : 32) * e] = totals[e];
+  }
+  if (job.by_warps) {
+    __syncwarp();
+#pragma unroll 1
+    for (int i = threadIdx.x % 32; i < min(count, kGemvWidth); i += 32) atomicAdd(out + i, own[i]);
+    return;
   }
   __syncthreads();
   if (static_cast<int>(threadIdx.x) >= count) return;
@@ -303,27 +207,28 @@ __device__ __forceinline__ void add_across_block(const LanePlace<kVectors>& plac
 template <typename T, bool kVectors, bool kScaled = false>
 __device__ __forceinline__ float gemv_across(const GemvPart& part,
                                              float (&shared)[kGemvWarps][kGemvWidth]) {
-  using Elements = LaneElements<T, kVectors>;
+  constexpr int kLines = loads_at_once(kVectors, sizeof(T));
   const GemvJob& job = part.job;
   const LanePlace<kVectors> place(job);
   const int at = part.position_block * kGemvWidth;
-  const int begin = (part.line_block * kGemvWarps + threadIdx.x / 32) * job.span;
+  const int begin = part.own_warp * job.span;
   const int end = begin + min(job.span, part.lines - begin);
-  if (at >= part.length || part.line_block * kGemvWarps * job.span >= part.lines) return 0;
+  if (at >= part.length || part.first_warp * job.span >= part.lines) return 0;
   const int count = part.length - at - place.first_element();
   const int64_t stride = job.line_stride * place.lines();
   float2 totals[8] = {};
   Largest<T, kVectors> largest;
 #pragma unroll 1
-  for (int warps_line = begin; warps_line < end; warps_line += Elements::kLines * place.lines()) {
+  for (int warps_line = begin; warps_line < end; warps_line += kLines * place.lines()) {
     const int line = warps_line + place.line();
     const T* first = part.line<T>(line) + at + place.first_element();
-    Elements lines[Elements::kLines];
-    load_lines(lines, first, stride, place.lines_among(end - warps_line), count);
-    const int term = warps_line + (threadIdx.x & (Elements::kLines * place.lines() - 1));
+    LaneElements<T, kVectors> lines[kLines];
+    load_lines<Caching::streaming>(lines, first, stride, place.lines_among(end - warps_line),
+                                   count);
+    const int term = warps_line + (threadIdx.x & (kLines * place.lines() - 1));
     const float2 own_weight = part.weights(term, term < end);
 #pragma unroll
-    for (int i = 0; i < Elements::kLines; ++i) {
+    for (int i = 0; i < kLines; ++i) {
       const int from = i * place.lines() + place.line();
       const float2 weights{__shfl_sync(kAllLanes, own_weight.x, from),
                            __shfl_sync(kAllLanes, own_weight.y, from)};
@@ -343,8 +248,8 @@ __device__ __forceinline__ float gemv_across(const GemvPart& part,
 #pragma unroll
   for (const float sum : sums) all += fabsf(sum);
   const Sums out = job.out.from(0, part.first_sum + at);
-  add_across_block(place, sums, out.weighted, part.length - at, shared);
-  add_across_block(place, squares, out.squares, part.length - at, shared);
+  add_across_part(job, place, sums, out.weighted, part.length - at, shared);
+  add_across_part(job, place, squares, out.squares, part.length - at, shared);
   return part.or_nan(largest.value(), all);
 }
 

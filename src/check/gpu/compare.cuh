@@ -45,6 +45,12 @@ __device__ inline float scale_of_product(const Comparison& comparison, int64_t c
   return scaled(value_of<float>(comparison.alpha, comparison.scalar_type), comparison, column);
 }
 
+__device__ __forceinline__ float excess_of_fused(const Comparison& comparison, float2 product,
+                                                 float2 fused) {
+  const float norm = root(fmaxf(product.y, fused.y));
+  return excess(fused.x, product.x, comparison.sum_tolerance * norm + comparison.sum_floor);
+}
+
 // The weighted sum and the sum of squares of one column, from each source.
 struct ColumnSums {
   float2 product, stored, c, bias;
@@ -69,9 +75,10 @@ __device__ __forceinline__ float excess_of_stored(const Comparison& comparison,
   return too_large ? fmaxf(worst, quotient(stored.y, terms)) : worst;
 }
 
-// `products` holds (x A) B. If the column fails, it is flagged in `state`.
-__device__ __forceinline__ void compare_column(const Comparison& comparison, const Sums& products,
-                                               uint32_t index, ScanState& state) {
+// `products` holds (x A) B. Returns the largest excess() of a column's sums, or a NaN if the
+// inputs' sums are not finite.
+__device__ __forceinline__ float excess_of_column(const Comparison& comparison,
+                                                  const Sums& products, uint32_t index) {
   const uint32_t batch = comparison.batches > 1 ? index / comparison.n : 0;
   const uint32_t column = index - batch * comparison.n;
   ColumnSums sums{sums_at(products, batch, column), sums_at(comparison.stored, batch, column),
@@ -80,19 +87,11 @@ __device__ __forceinline__ void compare_column(const Comparison& comparison, con
   const float beta = value_of<float>(comparison.beta, comparison.scalar_type);
   if (beta == 0) sums.c = {};
   float worst = excess_of_stored(comparison, sums, scale_of_product(comparison, column), beta);
-  if (isnan(worst)) {
-    state.flagged = state.suspects.skipped = 1;
-    return;
-  }
+  if (isnan(worst)) return worst;
   if (comparison.stored.weighted == nullptr) worst = 0;
-  if (comparison.fused.weighted != nullptr) {
-    const float norm = root(fmaxf(sums.product.y, fused.y));
-    worst = fmaxf(worst, excess(fused.x, sums.product.x,
-                                comparison.sum_tolerance * norm + comparison.sum_floor));
-  }
-  if (worst <= 1) return;
-  state.flagged = 1;
-  state.suspects.flag(index, worst);
+  if (comparison.fused.weighted != nullptr)
+    worst = fmaxf(worst, excess_of_fused(comparison, sums.product, fused));
+  return worst;
 }
 
 // D is f32, f16 or bf16.

@@ -14,8 +14,8 @@ constexpr double kSumThreshold = 4;
 // The rms error of rounding is 0.42 unit roundoffs, so this is 6 standard deviations.
 constexpr double kRoundingThreshold = 2.5;
 
-// Dividing a job among more blocks than run at once lets it start with the part that is in L2.
-constexpr int kBlocksPerSm = 6;
+// That many blocks of the kernel run at once on an SM. With more, the last wave is ragged.
+constexpr int kBlocksPerSm = 3;
 
 bool is_aligned(const void* address) { return reinterpret_cast<uintptr_t>(address) % 16 == 0; }
 
@@ -107,6 +107,22 @@ void F32Checksum::use_remembered(WeightHeader* header, bool captured) {
   remembered_ = {sums, sums + round_up<int64_t>(gemm_.problem.k, 8)};
 }
 
+void F32Checksum::sum_inputs_in_plan() {
+  in_plan_ = true;
+  if (remembers()) weight_mode_ = WeightMode::in_plan;
+}
+
+double F32Checksum::bytes_to_overlap() const {
+  const Problem& p = gemm_.problem;
+  if (in_plan_ || weight_mode_ == WeightMode::short_check || !p.strided()) return 0;
+  return p.bytes_of(p.b, Axis::k, Axis::n) + (remembers() ? 0 : p.bytes_of(p.a, Axis::m, Axis::k));
+}
+
+bool F32Checksum::sums_d_at_renewal() const {
+  return weight_mode_ == WeightMode::in_plan && !sources_.stored && possible(gemm_).stored &&
+         gemm_.problem.scale_a.row_stride == 0 && !gemm_.operands.beta.may_be_nonzero();
+}
+
 int64_t F32Checksum::lay_out(float* memory, Vectors* vectors) const {
   const auto& [p, operands] = gemm_;
   int64_t used = 0;
@@ -122,10 +138,11 @@ int64_t F32Checksum::lay_out(float* memory, Vectors* vectors) const {
   };
   take(&Vectors::product, Axis::n, true);
   take(&Vectors::fused, Axis::n, sources_.fused);
-  take(&Vectors::stored, Axis::n, sources_.stored);
+  const bool sums_d = sources_.stored || sums_d_at_renewal();
+  take(&Vectors::stored, Axis::n, sums_d);
   const bool sums_c = sources_.stored && operands.beta.may_be_nonzero() && operands.c != nullptr;
   take(&Vectors::c, Axis::n, sums_c);
-  take(&Vectors::bias, Axis::none, sources_.stored && p.bias.present());
+  take(&Vectors::bias, Axis::none, sums_d && p.bias.present());
   take(&Vectors::largest_in_c, Axis::none, sums_c);
   take(&Vectors::a, Axis::k, true);
   take(&Vectors::new_product, Axis::n, weight_mode_ != WeightMode::read);
@@ -139,12 +156,11 @@ int64_t F32Checksum::floats() const {
 
 void F32Checksum::place(float* memory, const Seed& seed, ScanTask& task) {
   task.vectors = memory;
-  task.floats = lay_out(memory, &vectors_);
-  // The fault handler must not clear the mailboxes, since a block may still be reading its own.
-  mailboxes_ = reinterpret_cast<Mailbox*>(memory + task.floats);
+  task.floats = floats();
+  mailboxes_ = reinterpret_cast<Mailbox*>(memory + lay_out(memory, &vectors_));
   task.weights = weight_mode_;
   task.has_row_scales = has_row_scales();
-  task.product = is_all_after_call() ? vectors_.new_product : vectors_.product;
+  task.product = tests_sums_after_call() ? vectors_.new_product : vectors_.product;
   task.largest_in_c = reinterpret_cast<const uint32_t*>(vectors_.largest_in_c.weighted);
   search_seed_ = std::exchange(task.seed, seed);
   seed_ = seed;
@@ -216,7 +232,7 @@ GemvJob F32Checksum::job_for_bias() const {
   return columns_of(bias, gemm_.operands.bias, Axis::m, Axis::none, vectors_.bias);
 }
 
-Status F32Checksum::checksum_gemv(std::initializer_list<GemvJob> jobs,
+Status F32Checksum::checksum_gemv(std::initializer_list<GemvJob> jobs, Stream stream,
                                   bool dependent_launch) const {
   GemvParams params{.jobs = {}, .ends = {}, .seed = seed_, .gate = gate_, .state = site_.state};
   int64_t blocks = 0;
@@ -230,25 +246,70 @@ Status F32Checksum::checksum_gemv(std::initializer_list<GemvJob> jobs,
   if (blocks == 0) blocks = params.ends[0] = 1;
   return site_.gpu.launch(
       site_.gpu.kernel("truegemm_checksum_gemv"),
-      {.blocks = blocks, .threads = kGemvThreads, .dependent_launch = dependent_launch},
-      site_.stream, params);
+      {.blocks = blocks, .threads = kGemvThreads, .dependent_launch = dependent_launch}, stream,
+      params);
 }
 
 Status F32Checksum::sum_a_and_addends() const {
-  if (!remembers()) return checksum_gemv({job_for_bias(), job_for_c(), job_for_a()});
+  if (!remembers() && !overlaps())
+    return checksum_gemv({job_for_bias(), job_for_c(), job_for_a()}, site_.stream);
   const auto& [p, operands] = gemm_;
   const bool has_addends = p.bias.present() || operands.beta.may_be_nonzero();
   if (weight_mode_ == WeightMode::short_check || !sources_.stored || !has_addends) return {};
-  return checksum_gemv({job_for_bias(), job_for_c()});
+  // The call does not write the bias, so that can wait for the side stream.
+  if (side_ != nullptr && !operands.beta.may_be_nonzero()) return {};
+  return checksum_gemv({side_ != nullptr ? GemvJob() : job_for_bias(), job_for_c()}, site_.stream);
 }
 
-Status F32Checksum::sum_b() const {
-  if (is_all_after_call()) return {};
-  return checksum_gemv({job_for_b(sums_of_a(), vectors_.product)});
+Status F32Checksum::sum_b() {
+  if (in_plan_ || tests_sums_after_call()) return {};
+  if (side_ == nullptr)
+    return checksum_gemv({job_for_b(sums_of_a(), vectors_.product)}, site_.stream);
+  TG_TRY(site_.gpu.launch(
+      site_.gpu.kernel("truegemm_fingerprint_inputs"),
+      {.blocks = kInputSamples / kGemvThreads, .threads = kGemvThreads, .dependent_launch = true},
+      site_.stream, InputFingerprintParams{gemm_, &site_.state->inputs}));
+  // The driver refuses this for a stream of another context, such as a green one.
+  is_forked_ = side_->follow(site_.stream).ok();
+  return is_forked_ ? Status() : sum_inputs(site_.stream);
 }
 
-Comparison F32Checksum::comparison() const {
+Status F32Checksum::sum_inputs(Stream stream) const {
+  if (remembers())
+    return checksum_gemv({job_for_bias(), job_for_b(remembered_, vectors_.product)}, stream);
+  TG_TRY(checksum_gemv({job_for_bias(), job_for_a()}, stream));
+  return checksum_gemv({job_for_b(vectors_.a, vectors_.product)}, stream);
+}
+
+Status F32Checksum::sum_output() const {
+  if (weight_mode_ == WeightMode::short_check) return {};
+  // These kernels are enqueued only now, so that the call's own blocks get the SMs first.
+  Status status = is_forked_ ? sum_inputs(side_->stream()) : Status();
+  // With fused sums this is not a dependent launch. A block that started while our GEMM was still
+  // on its SM would have too little L1 cache to stream D through.
+  if (status.ok() && sources_.stored)
+    status = checksum_gemv({job_for_d()}, site_.stream, !sources_.fused);
+  if (is_forked_) TG_TRY(side_->precede(site_.stream));
+  return status;
+}
+
+FusedChecksum F32Checksum::fused() const {
+  FusedChecksum fused{vectors_.fused, seed_};
+  // Without a place for the remembered sums, the scan kernel reads A and B.
+  if (!in_plan_ || (remembers() && header_ == nullptr)) return fused;
+  uint32_t* const largest = site_.state->largest;
+  fused.inputs = {.state = &site_.state->inputs,
+                  .of_a = sums_of_a(),
+                  .product = vectors_.product,
+                  .knows_sums_of_a = remembers(),
+                  .largest_in_a = largest + (swapped_ ? kMatrixB : kMatrixA),
+                  .largest_in_b = largest + (swapped_ ? kMatrixA : kMatrixB)};
+  return fused;
+}
+
+Comparison F32Checksum::comparison(bool after_renewal) const {
   const auto& [p, operands] = gemm_;
+  const bool has_stored = sources_.stored || after_renewal;
   const auto scale_if = [](bool wanted, const void* data) {
     return wanted ? static_cast<const float*>(data) : nullptr;
   };
@@ -256,9 +317,9 @@ Comparison F32Checksum::comparison() const {
           .batches = static_cast<uint32_t>(p.grouped == Axis::n ? 1 : p.batch),
           .product = vectors_.product,
           .fused = vectors_.fused,
-          .stored = vectors_.stored,
+          .stored = has_stored ? vectors_.stored : Sums(),
           .c = vectors_.c,
-          .bias = vectors_.bias,
+          .bias = has_stored ? vectors_.bias : Sums(),
           .alpha = operands.alpha,
           .beta = operands.beta,
           .scalar_type = p.scalar_type,
@@ -287,7 +348,7 @@ ShortCheck F32Checksum::short_check() const {
                    .remembered = remembered_,
                    .seed = seed_,
                    .alpha = static_cast<float>(operands.alpha.value),
-                   .a = job_for_a().watched(),
+                   .a = watched_a(gemm_),
                    .swapped = swapped_};
   // Each block takes as few rounds of loads as the mailboxes allow.
   for (int64_t span = ShortJob::kElementsAtOnce;; span += ShortJob::kElementsAtOnce) {
@@ -298,37 +359,37 @@ ShortCheck F32Checksum::short_check() const {
   }
 }
 
-RememberedCheck F32Checksum::remembered_check() const {
-  return {.header = header_,
-          .weights = {.comparison = comparison(),
+ComparisonTask F32Checksum::comparison_task() const {
+  const Comparison compared = comparison(false);
+  const bool in_plan = weight_mode_ == WeightMode::in_plan;
+  // The sums of A come last among the vectors that a clean call may write.
+  const float* const end = remembers() ? vectors_.a.weighted : vectors_.product.weighted + floats();
+  return {
+      .column_items = ceil_div<uint32_t>(compared.columns(), kScanThreads),
+      .search_items =
+          static_cast<uint32_t>(ceil_div<int64_t>(compared.search.rows(), kScanThreads)),
+      .has_few_columns = in_plan && !sources_.stored && gemm_.problem.n <= ShortCheck::kMostColumns,
+      .comparison = compared,
+      .watched = watches_a_ || in_plan ? watched_a(gemm_) : WatchedMatrix(),
+      .seed = seed_,
+      .search_seed = search_seed_,
+      .vectors = vectors_.product.weighted,
+      .floats = end - vectors_.product.weighted,
+      .swapped = swapped_};
+}
+
+ChecksumTask F32Checksum::task() const {
+  if (!remembers()) return {comparison_task()};
+  return {.comparison = comparison_task(),
+          .header = header_,
+          .weights = {.comparison = comparison(true),
                       .k = static_cast<int>(gemm_.problem.k),
                       .remembered = remembered_,
                       .a = job_for_a(),
-                      .b = job_for_b(vectors_.a, vectors_.new_product)},
+                      .b = job_for_b(vectors_.a, vectors_.new_product),
+                      .d = sums_d_at_renewal() ? job_for_d() : GemvJob(),
+                      .bias = sums_d_at_renewal() ? job_for_bias() : GemvJob()},
           .short_check = weight_mode_ == WeightMode::short_check ? short_check() : ShortCheck()};
-}
-
-Status F32Checksum::compare_output() const {
-  if (weight_mode_ == WeightMode::short_check) return {};
-  // With fused sums this is not a dependent launch. A block that started while our GEMM was still
-  // on its SM would have too little L1 cache to stream D through.
-  if (sources_.stored) TG_TRY(checksum_gemv({job_for_d()}, !sources_.fused));
-  const Comparison compared = comparison();
-  const CompareParams params{.column_blocks = ceil_div<uint32_t>(compared.columns(), kGemvThreads),
-                             .search_blocks = static_cast<uint32_t>(
-                                 ceil_div<int64_t>(compared.search.rows(), kGemvThreads)),
-                             .state = site_.state,
-                             .gate = gate_,
-                             .comparison = compared,
-                             .search_seed = search_seed_,
-                             .shared = site_.shared,
-                             .watched = watches_a_ ? job_for_a().watched() : WatchedMatrix()};
-  return site_.gpu.launch(
-      site_.gpu.kernel("truegemm_compare"),
-      {.blocks = int64_t{params.column_blocks} + params.search_blocks + (watches_a_ ? 1 : 0),
-       .threads = kGemvThreads,
-       .dependent_launch = true},
-      site_.stream, params);
 }
 
 }  // namespace tg

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "check/gpu/scan_params.h"
+#include "check/gpu/side_stream.h"
 #include "check/gpu/weight_table.h"
 #include "platform/device.h"
 
@@ -50,9 +51,17 @@ class F32Checksum {
   // the second, x A comes from the sums that follow `header`. Only a captured call may have none.
   void watch_a() { watches_a_ = true; }
   void use_remembered(WeightHeader* header, bool captured);
-  // A captured call's short check has no kernel before the call.
-  bool is_all_after_call() const { return weight_mode_ == WeightMode::short_check && captured_; }
   bool remembers() const { return weight_mode_ != WeightMode::read; }
+  // Returns whether a scan kernel must make sure of the remembered sums before the call.
+  bool refreshes_before_call() const { return remembers() && !tests_sums_after_call(); }
+
+  // The inputs are summed before the call, unless one of these is called. The first needs fused
+  // sums, and comes between the functions above and place(). The second follows place().
+  void sum_inputs_in_plan();
+  void sum_inputs_beside_call(const SideStream& side) { side_ = &side; }
+  bool has_fused_sums() const { return sources_.fused; }
+  // Returns the bytes of the inputs that sum_inputs_beside_call() would move to its stream.
+  double bytes_to_overlap() const;
 
   // It needs this many zeroed floats of device memory, which place() gives to it. Without them it
   // launches the same kernels, and they do nothing.
@@ -60,22 +69,29 @@ class F32Checksum {
   // `task` has the call's seed and its gate, and receives what the scan kernel has to know of the
   // sums. `seed` is that of x.
   void place(float* memory, const Seed& seed, ScanTask& task);
-  RememberedCheck remembered_check() const;
-
-  FusedChecksum fused() const { return {vectors_.fused, seed_}; }
+  ChecksumTask task() const;
+  FusedChecksum fused() const;
 
   // These enqueue kernels. The scan kernel before the call belongs between the first two: it uses
-  // what the first has found in C, and renews the sums that the second uses. The last leaves the
-  // suspects in the ScanState.
+  // what the first has found in C, and renews the sums that the second uses. The last follows the
+  // call, and then the scan kernel compares.
   Status sum_a_and_addends() const;
-  Status sum_b() const;
-  Status compare_output() const;
+  Status sum_b();
+  Status sum_output() const;
+  // Returns whether the inputs are summed while the call runs.
+  bool overlaps() const { return in_plan_ || side_ != nullptr; }
 
  private:
   struct Vectors {
     Sums product, fused, stored, c, bias, largest_in_c, a, new_product;
   };
 
+  bool tests_sums_after_call() const {
+    return weight_mode_ == WeightMode::in_plan ||
+           (weight_mode_ == WeightMode::short_check && captured_);
+  }
+  // Whether the stored D is summed only when the remembered sums are renewed.
+  bool sums_d_at_renewal() const;
   bool has_row_scales() const { return sources_.stored && gemm_.problem.scale_a.row_stride != 0; }
   const Sums& sums_of_a() const { return header_ != nullptr ? remembered_ : vectors_.a; }
   // Returns the number of floats in all the vectors. If `vectors` is set, it places them in
@@ -89,9 +105,13 @@ class F32Checksum {
   GemvJob job_for_c() const;
   GemvJob job_for_d() const;
   GemvJob job_for_bias() const;
-  Comparison comparison() const;
+  // With `after_renewal`, it also has the sums that only a renewal takes.
+  Comparison comparison(bool after_renewal) const;
+  ComparisonTask comparison_task() const;
   ShortCheck short_check() const;
-  Status checksum_gemv(std::initializer_list<GemvJob> jobs, bool dependent_launch = true) const;
+  Status sum_inputs(Stream stream) const;
+  Status checksum_gemv(std::initializer_list<GemvJob> jobs, Stream stream,
+                       bool dependent_launch = true) const;
 
   Site site_;
   ChecksumTolerance tolerance_;
@@ -100,6 +120,9 @@ class F32Checksum {
   Sources sources_;
   Vectors vectors_;
   bool watches_a_ = false;
+  bool in_plan_ = false;
+  const SideStream* side_ = nullptr;
+  bool is_forked_ = false;  // Whether `side_` follows the call's stream.
   WeightMode weight_mode_ = WeightMode::read;
   bool captured_ = false;
   WeightHeader* header_ = nullptr;

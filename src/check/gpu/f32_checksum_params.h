@@ -17,15 +17,6 @@ TG_HOST_DEVICE constexpr int loads_at_once(bool vectorized, int element_bytes) {
   return vectorized && element_bytes < 4 ? 8 : 4;
 }
 
-// A matrix whose fingerprint is taken; see fingerprint.cuh.
-struct WatchedMatrix {
-  const void* data = nullptr;
-  int element_bytes = 0;
-  int length = 0;
-  int lines = 0;
-  int64_t line_stride = 0;
-};
-
 // Multiplies a matrix by a vector, and does the same with the squares of their elements. The matrix
 // is stored as `lines` lines of `length` adjacent elements.
 struct GemvJob {
@@ -36,6 +27,8 @@ struct GemvJob {
   bool vectorized = false;  // Whether a lane can read its 8 elements with vector loads.
   bool indirect = false;
   bool groups_terms = false;
+  // Whether each warp has a part of its own, because the members have too few lines for a block.
+  bool by_warps = false;
   // The logarithm of the number of lanes that share a line. Short lines need fewer than a warp.
   uint8_t lane_bits = 5;
   int length = 0;
@@ -47,9 +40,9 @@ struct GemvJob {
   const int32_t* group_ends = nullptr;
   int span = 0;  // The number of terms that one warp adds to each sum.
   int batches = 0;
-  // The blocks of one member form a grid of this size.
-  uint32_t blocks_over_lines = 1;
-  uint32_t blocks_over_length = 1;
+  // The parts of one member form a grid of this size.
+  uint32_t parts_over_lines = 1;
+  uint32_t parts_over_length = 1;
   Sums weights;  // The vector. If it is null, the random vector x is used.
   Sums out;
   uint32_t* largest =
@@ -57,8 +50,10 @@ struct GemvJob {
   const float* line_scales = nullptr;  // Factors of x, for sums that run across the lines.
   BlockScales scales;  // If it has data, the job is vectorized, and its lines run along k.
 
+  TG_HOST_DEVICE constexpr int warps_in_part() const { return by_warps ? 1 : kGemvWarps; }
   TG_HOST_DEVICE constexpr int64_t blocks() const {
-    return int64_t{blocks_over_lines} * blocks_over_length * batches;
+    const int64_t parts = int64_t{parts_over_lines} * parts_over_length * batches;
+    return ceil_div<int64_t>(parts * warps_in_part(), kGemvWarps);
   }
   TG_HOST_DEVICE constexpr WatchedMatrix watched() const {
     return {data, element_bytes, length, lines, line_stride};
@@ -71,16 +66,18 @@ struct GemvJob {
     lane_bits = 5;
     while (vectorized && lane_bits > 3 && length <= 4 << lane_bits) --lane_bits;
     const int lines_at_once = loads_at_once(vectorized, element_bytes) * (32 >> lane_bits);
-    const int over_sums =
-        along ? ceil_div(lines, kGemvWarps * lines_at_once) : ceil_div(length, kGemvWidth);
-    const int loads =
-        along ? ceil_div(length, kGemvWidth) : ceil_div(lines, kGemvWarps * lines_at_once);
-    const auto parts = static_cast<int>(clamped<int64_t>(most / (int64_t{over_sums} * batches),
-                                                         ceil_div(loads, kLongestSpan), loads));
+    by_warps = batches > 1 && lines < kGemvWarps * lines_at_once;
+    const int over_lines = ceil_div(lines, warps_in_part() * lines_at_once);
+    const int over_length = ceil_div(length, kGemvWidth);
+    const int over_sums = along ? over_lines : over_length;
+    const int loads = along ? over_length : over_lines;
+    const int64_t most_parts = most * kGemvWarps / warps_in_part();
+    const auto parts = static_cast<int>(clamped<int64_t>(
+        most_parts / (int64_t{over_sums} * batches), ceil_div(loads, kLongestSpan), loads));
     const int loads_in_span = ceil_div(loads, parts);
     span = loads_in_span * (along ? kGemvWidth : lines_at_once);
-    blocks_over_lines = along ? over_sums : ceil_div(loads, loads_in_span);
-    blocks_over_length = along ? ceil_div(loads, loads_in_span) : over_sums;
+    parts_over_lines = along ? over_sums : ceil_div(loads, loads_in_span);
+    parts_over_length = along ? ceil_div(loads, loads_in_span) : over_sums;
   }
 };
 
@@ -122,27 +119,42 @@ struct Comparison {
   TG_HOST_DEVICE constexpr uint32_t columns() const { return n * batches; }
 };
 
-// The first blocks compare columns, and the next search for small rows. One more may follow, which
-// takes the fingerprint of `watched`.
-struct CompareParams {
-  uint32_t column_blocks;
-  uint32_t search_blocks;
-  ScanState* state;
-  ReplayGate gate;
+// What the scan kernel needs to finish the f32 checksums; see comparison.cuh.
+struct ComparisonTask {
+  static constexpr int kMostBlocks = 1023;
+
+  // The work is divided into items, each for one block. The first compare columns, and the next
+  // search for small rows. If `watched` has data, one more takes its fingerprint.
+  uint32_t column_items = 0;
+  uint32_t search_items = 0;
+  bool has_few_columns = false;  // Whether every block does all the work, and waits for no other.
   Comparison comparison;
-  Seed search_seed;
-  SharedDeviceState* shared;
   WatchedMatrix watched;
+  Seed seed;         // That of x.
+  Seed search_seed;  // Unlike that of remembered sums, it is new at every call.
+  // The part of the check's vectors that a clean call writes. Its length is a multiple of 4.
+  float* vectors = nullptr;
+  int64_t floats = 0;
+  bool swapped = false;  // Whether the caller calls the column-major product's A its B.
+
+  TG_HOST_DEVICE constexpr uint32_t items() const {
+    return column_items + search_items + (watched.data != nullptr ? 1 : 0);
+  }
 };
 
-// What the scan kernel needs for a check with remembered sums of A.
+// What the scan kernel needs to renew the remembered sums of A, and to judge a call by new ones.
 struct WeightTask {
   Comparison comparison;
   int k = 0;
   Sums remembered;
-  // These two jobs take new sums, into the check's own vectors.
-  GemvJob a;
-  GemvJob b;
+  // These jobs take new sums, into the check's own vectors. The last two are empty unless only the
+  // plan's accumulators have been summed so far.
+  GemvJob a, b, d, bias;
+};
+
+struct InputFingerprintParams {
+  Gemm gemm;
+  InputSumsState* state;
 };
 
 }  // namespace tg

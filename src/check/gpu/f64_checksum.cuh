@@ -6,6 +6,7 @@
 #pragma once
 
 #include "check/checksum.h"
+#include "check/gpu/f64_gemv.cuh"
 #include "check/gpu/non_finite.cuh"
 #include "check/gpu/small_rows.cuh"
 
@@ -18,6 +19,7 @@ class F64Checksum {
                          BlockTaskQueue& tasks)
       : params_(params), gemm_(gemm), p_(gemm.problem), swapped_(swapped), tasks_(tasks) {}
 
+  __device__ const Gemm& gemm() const { return gemm_; }
   __device__ int64_t lines() const { return p_.n * (p_.grouped == Axis::n ? 1 : p_.batch); }
 
   // Computes from the inputs what the sums of D should be.
@@ -49,22 +51,6 @@ class F64Checksum {
     copy(F64Layout::kSaved, F64Layout::kProduct);
   }
 
-  // Runs after compare_output(). It sets ScanState::small_rows if that needs a check.
-  __device__ __noinline__ void search_for_small_rows() {
-    const SmallRowSearch search(gemm_, params_.task.tolerance);
-    const auto measure = [&](const Position& at) {
-      const double size = number_at(search.d, search.data, at).size();
-      return ElementInColumn<double>{size * size,
-                                     vector(F64Layout::kStored, at.batch)[at.col].squares};
-    };
-    tasks_.by_threads(search.rows(), [&](int64_t index) {
-      if (is_small_row<double>(search, search.start(index, params_.task.seed.now()), measure) &&
-          can_afford_small_rows(*params_.shared)) {
-        params_.state->small_rows = 1;
-      }
-    });
-  }
-
   // Runs after sum_inputs(). A warp calls visit(position) with a few elements of each row whose
   // part of A, and of each column whose part of B, may hold a NaN.
   template <typename Visit>
@@ -85,10 +71,13 @@ class F64Checksum {
     });
   }
 
-  // Runs after sum_inputs() and the call. It adds the lines that fail to ScanState::suspects.
-  __device__ __noinline__ void compare_output() {
+  // Runs after sum_inputs() and the call. It adds the lines that fail to ScanState::suspects. With
+  // `searches`, it also sets ScanState::small_rows if D has some that need a check.
+  __device__ __noinline__ void compare_output(bool searches = false) {
     multiply_result(p_.d, gemm_.operands.d, F64Layout::kStored, {1});
-    tasks_.by_threads(lines(), [&](int64_t line) { compare(line); });
+    const int64_t rows = searches ? SmallRowSearch(gemm_, params_.task.tolerance).rows() : 0;
+    tasks_.by_threads(lines() + rows,
+                      [&](int64_t i) { i < lines() ? compare(i) : search_row(i - lines()); });
   }
 
   // Sets ScanState::changed unless A and B still give the sums that they gave earlier.
@@ -190,10 +179,8 @@ class F64Checksum {
 
   __device__ __noinline__ void sum_weighted_inputs() {
     multiply_a(true);
-    const bool bad_rows = tasks_.decide([&] {
-      return __ldcg(&params_.state->largest[swapped_ ? kMatrixB : kMatrixA]) >= kInfiniteMagnitude;
-    });
-    if (bad_rows) {
+    // Nothing below changes this answer, so every block gets the same.
+    if (__ldcg(&params_.state->largest[swapped_ ? kMatrixB : kMatrixA]) >= kInfiniteMagnitude) {
       // This multiplies A by zeros, and adds each row's sum to the row's weight. Zero times a NaN
       // or an Inf is a NaN, so the weights of the bad rows become NaN, and add_column() skips them.
       const Operand across = transposed(p_.a);
@@ -249,7 +236,63 @@ class F64Checksum {
                    out == F64Layout::kStored ? kMatrixD : kMatrices});
   }
 
-  __device__ __noinline__ void checksum_gemv(const Job& job) {
+  __device__ void checksum_gemv(const Job& job) {
+    suits_f64_gemv(job) ? sum_whole_matrix(job) : sum_any_matrix(job);
+  }
+
+  __device__ __noinline__ bool suits_f64_gemv(const Job& job) const {
+    const Operand& operand = job.operand;
+    const int64_t size = size_of(operand.type);
+    const int64_t length = p_.size(operand.column_major() ? job.terms : F64Layout::axis(job.out));
+    const int64_t offsets = (length | operand.leading_dimension() | operand.batch_stride) * size |
+                            (operand.indirect ? size : reinterpret_cast<intptr_t>(job.data));
+    return has_f64_gemv(operand.type) && offsets % 8 == 0 &&
+           (operand.column_major() || operand.col_stride == 1) && operand.fill == Fill::full &&
+           !operand.hermitian && is_complex(operand.type) == is_complex(p_.d.type) &&
+           p_.grouped == Axis::none && job.weights != kNoWeights && job.row_scales == nullptr &&
+           job.block_scales.data == nullptr && min(p_.m, min(p_.n, p_.k)) > 0 &&
+           (p_.m + p_.n + p_.k) * p_.batch <= INT32_MAX / 2;
+  }
+
+  __device__ __noinline__ void sum_whole_matrix(const Job& job) {
+    // It would not fit in the registers, and the stack has little room.
+    __shared__ uint64_t memory[sizeof(F64GemvJob) / sizeof(uint64_t)];
+    auto& shared = reinterpret_cast<F64GemvJob&>(memory);
+    if (threadIdx.x == 0) {
+      const Operand& operand = job.operand;
+      const bool along = operand.column_major();
+      const auto terms = static_cast<int>(p_.size(job.terms));
+      const auto sums = static_cast<int>(p_.size(F64Layout::axis(job.out)));
+      shared = {.data = job.data,
+                .weights = job.weights >= 0 ? vector(job.weights) : nullptr,
+                .out = vector(job.out),
+                .line_stride = operand.leading_dimension() * size_of(operand.type),
+                .batch_stride = operand.batch_stride * size_of(operand.type),
+                .factor = job.factor,
+                .length = along ? terms : sums,
+                .lines = along ? sums : terms,
+                .type = operand.type,
+                .along = along,
+                .indirect = operand.indirect,
+                .conjugate = operand.conjugate,
+                .skips_nan_weights = job.weights == F64Layout::kWeights};
+      shared.divide(p_.batch, gridDim.x * kScanWarps);
+    }
+    __syncthreads();
+    tasks_.step(shared.items, kScanWarps,
+                [&](const Share& share) { note_largest(job, f64_gemv(shared, share)); });
+  }
+
+  // A whole warp calls it.
+  __device__ void note_largest(const Job& job, uint32_t largest) const {
+    largest = warp_max(largest);
+    uint32_t* const to = params_.state->largest + job.matrix;
+    // Atomics on one address run one after the other, and most would change nothing.
+    if (job.matrix < kMatrices && threadIdx.x % 32 == 0 && largest > __ldcg(to))
+      atomicMax(to, largest);
+  }
+
+  __device__ __noinline__ void sum_any_matrix(const Job& job) {
     const Axis sums = F64Layout::axis(job.out);
     const bool along = job.operand.column_major();
     const int64_t spans = ceil_div<int64_t>(p_.size(job.terms), along ? kAlong : kAcross);
@@ -267,9 +310,7 @@ class F64Checksum {
         if (col < cols.end && terms.size() > 0)
           largest = max(largest, add_column(job, batch, terms, col, along));
       }
-      largest = warp_max(largest);
-      if (job.matrix < kMatrices && threadIdx.x % 32 == 0)
-        atomicMax(&params_.state->largest[job.matrix], largest);
+      note_largest(job, largest);
     });
   }
 
@@ -316,6 +357,19 @@ class F64Checksum {
     if (is_complex(p_.d.type)) atomicAdd(&out.im, sum.im);
     atomicAdd(&out.squares, squares * job.factor.size() * job.factor.size());
     return largest;
+  }
+
+  __device__ __noinline__ void search_row(int64_t index) const {
+    const SmallRowSearch search(gemm_, params_.task.tolerance);
+    const auto measure = [&](const Position& at) {
+      const double size = number_at(search.d, search.data, at).size();
+      return ElementInColumn<double>{size * size,
+                                     vector(F64Layout::kStored, at.batch)[at.col].squares};
+    };
+    if (is_small_row<double>(search, search.start(index, params_.task.seed.now()), measure) &&
+        can_afford_small_rows(*params_.shared)) {
+      params_.state->small_rows = 1;
+    }
   }
 
   __device__ void compare(int64_t line) const {

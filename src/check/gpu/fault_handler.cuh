@@ -1,7 +1,9 @@
 // The slow path of the scan kernel, for a call that may have a fault or that needs more than the
 // f32 checksums. It takes those of these steps that the call needs:
 //
-//   1. If remembered sums of A have not cleared the call, read A and compare again.
+//   1. Find the columns whose f32 checksums fail. If remembered sums of A have not cleared the
+//   call,
+//      read A first.
 //      Compare checksums in f64, if the f32 checksums do not apply or met a non-finite input.
 //      If D has small rows, compare checksums that are weighted by the rows' sizes.
 //   2. Count the NaNs and Infs in D, or look for an input's NaN that has not reached it.
@@ -21,6 +23,7 @@
 #include "check/gpu/confirm.cuh"
 #include "check/gpu/f64_checksum.cuh"
 #include "check/gpu/remembered_sums.cuh"
+#include "core/fingerprints.cuh"
 #include "core/non_finite_inputs.h"
 
 namespace tg {
@@ -71,10 +74,9 @@ class FaultHandler {
   __device__ __noinline__ Outcome run() {
     const bool in_f64 = task_.mode == CheckMode::f64_checksums;
     bool has_f64_sums = in_f64;
-    if (task_.weights != WeightMode::read) compare_with_new_sums();
+    if (params_.has_f32_checksums) compare_in_f32();
     if (in_f64) {
-      f64_.compare_output();
-      f64_.search_for_small_rows();
+      f64_.compare_output(true);
     } else if (can_use_f64_checksums() && decide_to_repeat_in_f64()) {
       f64_.sum_inputs();
       f64_.compare_output();
@@ -108,14 +110,16 @@ class FaultHandler {
         const bool skipped = (flags & kSkipped) != 0;
         if (skipped || always_samples(task_.mode)) confirm_sample(params_, tasks_, skipped);
       }
-      if (task_.f64_sums != nullptr && !verifies_by_sample(task_.mode) &&
-          reads_product(params_.gemm) && tasks_.decide([&] { return has_confirmed_fault(); }))
-        f64_.compare_inputs(has_f64_sums);
+      if (!verifies_by_sample(task_.mode) && reads_product(params_.gemm) &&
+          tasks_.decide([&] { return has_confirmed_fault(); })) {
+        if (task_.f64_sums != nullptr) f64_.compare_inputs(has_f64_sums);
+        if (task_.has_fingerprint) compare_fingerprints();
+      }
       if (has_f64_sums && !in_f64)
         tasks_.by_threads(1, [&](int64_t) { discard_if_inputs_may_have_changed(); });
       outcome = conclude();
     }
-    tasks_.by_threads(task_.floats, [&](int64_t i) { task_.vectors[i] = 0; });
+    if (task_.floats > 0) tasks_.by_threads(task_.floats, [&](int64_t i) { task_.vectors[i] = 0; });
     return outcome;
   }
 
@@ -133,11 +137,26 @@ class FaultHandler {
            buffer << kBufferShift;
   }
 
-  __device__ __noinline__ void compare_with_new_sums() {
-    if (task_.weights == WeightMode::short_check ||
-        (params_.weight_header != nullptr &&
-         tasks_.decide([&] { return state_.suspects.count + state_.suspects.skipped > 0; })))
-      RememberedSums(params_, tasks_).compare_with_new_sums();
+  __device__ __noinline__ void compare_in_f32() {
+    const Comparison& comparison = params_.comparison.comparison;
+    // Only this kernel's first steps set `failed_columns`, so all blocks take the same branch.
+    const bool has_own_sums =
+        task_.weights == WeightMode::read ||
+        (task_.weights == WeightMode::remembered &&
+         (params_.weight_header == nullptr || __ldcg(&state_.failed_columns) == 0));
+    if (has_own_sums) return find_suspects(params_, comparison, comparison.product, tasks_);
+    RememberedSums(params_, tasks_).compare_with_new_sums();
+  }
+
+  // Sets ScanState::changed if the fingerprint of the inputs is not what it was.
+  __device__ __noinline__ void compare_fingerprints() {
+    const Gemm& gemm = f64_.gemm();
+    tasks_.by_threads(kInputSamples, [&](int64_t sample) {
+      atomicSub(&state_.inputs.fingerprint, hash_of_input_sample(gemm, sample));
+    });
+    tasks_.by_threads(1, [&](int64_t) {
+      if (__ldcg(&state_.inputs.fingerprint) != 0) state_.changed = 1;
+    });
   }
 
   __device__ bool can_use_f64_checksums() const {

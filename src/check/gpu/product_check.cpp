@@ -7,6 +7,9 @@
 namespace tg {
 namespace {
 
+// For smaller inputs, a side stream costs more time than it saves, on the host and on the GPU.
+constexpr double kFewestBytesBeside = 16e6;
+
 int sample_count(const Problem& p) {
   // One warp recomputes each element, and a large GPU runs this many warps at once.
   constexpr int64_t kMost = 1024;
@@ -62,7 +65,7 @@ GpuProductCheck::GpuProductCheck(GpuCheckPool& pool, const GpuCheckPool::Slot& s
   task_.tolerance = checksum_tolerance(with_column_major_d(gemm.problem), arithmetic_);
   const bool has_f32_checksums = prepare_f32_checksums(plan, options);
   const bool wants_f64 = !checksum_ && has_checksums(gemm.problem);
-  const bool refreshes = checksum_ && checksum_->remembers() && !checksum_->is_all_after_call();
+  const bool refreshes = checksum_ && checksum_->refreshes_before_call();
   task_.always_before = refreshes || (wants_f64 && slot.captured());
   lease_scratch(options);
   const bool has_f64_memory = task_.f64_sums != nullptr;
@@ -99,6 +102,10 @@ bool GpuProductCheck::prepare_f32_checksums(const Plan& plan, const CheckOptions
       F32Checksum::Site{pool_.gpu(), launch_.stream, pool_.state(slot_), pool_.shared_state()},
       gemm_, task_.tolerance, sources);
   const Seed seed = choose_sums_of_a(options);
+  if (may_overlap(options) && checksum_->has_fused_sums() &&
+      plan.can_sum_inputs(gemm_.operands, checksum_->remembers())) {
+    checksum_->sum_inputs_in_plan();
+  }
   vectors_ = lease(pool_.vectors(), checksum_->floats() * int64_t{sizeof(float)});
   if (vectors_.data == nullptr) {
     if (!slot_.captured()) checksum_.reset();
@@ -106,9 +113,25 @@ bool GpuProductCheck::prepare_f32_checksums(const Plan& plan, const CheckOptions
   }
   slot_.vectors = vectors_.region;
   checksum_->place(reinterpret_cast<float*>(vectors_.data), seed, task_);
-  if (task_.weights != WeightMode::read) remembered_ = checksum_->remembered_check();
+  // A probe would take the side stream's blocks for a cotenant.
+  const SideStream* const side = pool_.side_stream(vectors_.region);
+  if (may_overlap(options) && side != nullptr && launch_.marks.slots == nullptr &&
+      checksum_->bytes_to_overlap() >= kFewestBytesBeside && pool_.gpu().is_current()) {
+    checksum_->sum_inputs_beside_call(*side);
+  }
+  checksum_task_ = checksum_->task();
   launch_.checksum = checksum_->fused();
+  task_.has_fingerprint = checksum_->overlaps() && (launch_.checksum.inputs.state != nullptr ||
+                                                    task_.weights != WeightMode::in_plan);
   return true;
+}
+
+// Only sums from before the call can prove that no element of an input changed during it. So a
+// problem's first calls have those, and so has every call once one has been in trouble. A graph's
+// nodes must not depend on either.
+bool GpuProductCheck::may_overlap(const CheckOptions& options) const {
+  return options.may_overlap &&
+         (slot_.captured() || (!options.also_sample && !pool_.has_had_trouble()));
 }
 
 Seed GpuProductCheck::choose_sums_of_a(const CheckOptions& options) {
@@ -159,15 +182,15 @@ void GpuProductCheck::lease_scratch(const CheckOptions& options) {
     task_.c_copy = allocated_ = pool_.gpu().allocate_async(c_bytes, launch_.stream);
 }
 
-Status GpuProductCheck::enqueue_before() const {
+Status GpuProductCheck::enqueue_before() {
   if (checksum_) TG_TRY(checksum_->sum_a_and_addends());
-  TG_TRY(pool_.scan_before_call(slot_, gemm_, launch_.stream, task_, remembered()));
+  TG_TRY(pool_.scan_before_call(slot_, gemm_, launch_.stream, task_, checksum_task()));
   return checksum_ ? checksum_->sum_b() : Status();
 }
 
 Status GpuProductCheck::enqueue_after() const {
-  if (checksum_) TG_TRY(checksum_->compare_output());
-  return pool_.scan_after_call(slot_, gemm_, arithmetic_, launch_.stream, task_, remembered());
+  if (checksum_) TG_TRY(checksum_->sum_output());
+  return pool_.scan_after_call(slot_, gemm_, arithmetic_, launch_.stream, task_, checksum_task());
 }
 
 void GpuProductCheck::before(LaunchContext& launch) {

@@ -7,12 +7,12 @@
 //   truegemm_checksum_gemv    (x A) B
 //   the call itself
 //   truegemm_checksum_gemv    x D, unless the call's kernel has fused this sum
-//   truegemm_compare          flags the columns whose sums differ
-//   truegemm_scan             recomputes those columns, and writes the verdict to host memory
+//   truegemm_scan             compares, recomputes the columns that differ, and writes the verdict
 //
-// With remembered sums of A (weight_table.h), a scan kernel that only makes sure of them takes the
-// place of the first. If the product also has few columns, the last scan kernel does the work of
-// the two before it, and in a graph it does everything (short_check.cuh).
+// The first two sums are taken while the call runs if that saves time: by the plan's own kernel, or
+// else in a SideStream. With remembered sums of A (weight_table.h), a scan kernel that only makes
+// sure of them takes the place of the first. If the product also has few columns, the last scan
+// kernel sums D as well, and in a graph it does everything (short_check.cuh).
 //
 // The kernels of a captured call depend only on the call, its plan and the settings, so that the
 // program can update its graph from a new capture. One that has no memory or no slot still gets
@@ -44,10 +44,11 @@ class GpuProductCheck final : public Check {
 
   // The steps of before() and after(), for a benchmark or a test that reads the slot itself. The
   // plan runs with launch(), between the other two.
-  Status enqueue_before() const;
+  Status enqueue_before();
   const LaunchContext& launch() const { return launch_; }
   Status enqueue_after() const;
   const GpuCheckPool::Slot& slot() const { return slot_; }
+  bool overlaps() const { return checksum_ && checksum_->overlaps(); }
   WeightMode weight_mode() const { return task_.weights; }
 
   // Returns roughly the time that verifying an operation adds, on the GPU and the host together.
@@ -60,7 +61,9 @@ class GpuProductCheck final : public Check {
   bool prepare_f32_checksums(const Plan& plan, const CheckOptions& options);
   // Lets the checksums use remembered sums if they can, and returns the seed of x.
   Seed choose_sums_of_a(const CheckOptions& options);
-  const RememberedCheck* remembered() const { return remembered_ ? &*remembered_ : nullptr; }
+  // Returns whether the inputs may be summed while the call runs.
+  bool may_overlap(const CheckOptions& options) const;
+  const ChecksumTask* checksum_task() const { return checksum_task_ ? &*checksum_task_ : nullptr; }
   CheckMemory::Lease lease(CheckMemory& memory, int64_t bytes) const;
   void lease_scratch(const CheckOptions& options);
 
@@ -73,7 +76,7 @@ class GpuProductCheck final : public Check {
   LaunchContext launch_;
   ScanTask task_;
   std::optional<F32Checksum> checksum_;
-  std::optional<RememberedCheck> remembered_;
+  std::optional<ChecksumTask> checksum_task_;
   CheckMemory::Lease vectors_;
   CheckMemory::Lease scratch_;
   void* allocated_ = nullptr;  // Holds a C that must be copied, and does not fit in the pool.

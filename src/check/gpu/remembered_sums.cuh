@@ -19,6 +19,26 @@ __device__ __noinline__ inline void checksum_gemv_in_scan(const GemvJob& job, ui
   __syncthreads();
 }
 
+// Compares the f32 checksums, with (x A) B in `products`, and searches for small rows. It leaves
+// what it finds in the ScanState.
+__device__ __noinline__ inline void find_suspects(const ScanParams& params,
+                                                  const Comparison& comparison,
+                                                  const Sums& products, BlockTaskQueue& tasks) {
+  ScanState& state = *params.state;
+  const int64_t columns = comparison.columns();
+  const uint32_t seed = params.comparison.search_seed.now();
+  tasks.by_threads(columns + comparison.search.rows(), [&](int64_t i) {
+    if (i < columns) {
+      const float excess = excess_of_column(comparison, products, i);
+      if (isnan(excess)) state.suspects.skipped = 1;
+      if (excess > 1) state.suspects.flag(i, excess);
+    } else if (is_small_row(comparison, comparison.search.start(i - columns, seed))) {
+      if (params.weight_header != nullptr) params.weight_header->may_have_small_rows = 1;
+      if (can_afford_small_rows(*params.shared)) state.small_rows = 1;
+    }
+  });
+}
+
 class RememberedSums {
  public:
   __device__ RememberedSums(const ScanParams& params, BlockTaskQueue& tasks)
@@ -44,25 +64,15 @@ class RememberedSums {
   __device__ __noinline__ void compare_with_new_sums() {
     tasks_.by_threads(1, [&](int64_t) {
       // This makes the host read A at the next calls, until A has stayed the same for a while.
-      if (state_.suspects.count > 0) state_.fingerprint = 0;
-      state_.suspects = {};
-      state_.small_rows = 0;
+      if (state_.failed_columns != 0 && state_.unfit_sums == 0) state_.fingerprint = 0;
       *weights_.a.largest = 0;
     });
     sum(weights_.a);
     remember(false);
     sum(weights_.b);
-    const Comparison& comparison = weights_.comparison;
-    const int64_t columns = comparison.columns();
-    tasks_.by_threads(columns + comparison.search.rows(), [&](int64_t i) {
-      if (i < columns) {
-        compare_column(comparison, weights_.b.out, i, state_);
-      } else if (is_small_row(comparison,
-                              comparison.search.start(i - columns, params_.task.seed.now()))) {
-        if (header_ != nullptr) header_->may_have_small_rows = 1;
-        if (can_afford_small_rows(*params_.shared)) state_.small_rows = 1;
-      }
-    });
+    if (weights_.d.blocks() > 0) sum(weights_.d);
+    if (weights_.bias.blocks() > 0) sum(weights_.bias);
+    find_suspects(params_, weights_.comparison, weights_.b.out, tasks_);
   }
 
  private:

@@ -1,9 +1,9 @@
 // The scan kernel, which begins and ends the check of a product on a GPU.
 //
 // Before the call it reads C, and takes the f64 checksums of the inputs if the mode uses them.
-// After the call it writes the verdict to host memory, and resets the slot's ScanState. For a clean
-// call it does little else, so that path is written for latency. fault_handler.cuh has the other
-// path.
+// After the call it compares the checksums, writes the verdict to host memory, and resets the
+// slot's ScanState. comparison.cuh and short_check.cuh have the paths of a clean call, which are
+// written for latency. fault_handler.cuh has the other path.
 //
 // `head` is the first 16 bytes of a ScanState or a ScanReport, which move in one load or store: x
 // is `scans`, and y, z and w are the largest magnitudes of A, B and D.
@@ -31,20 +31,20 @@ __device__ void renew_now_and_then(const ScanParams& params, uint32_t scans) {
 // last, because the host may give the slot to another stream as soon as it sees the count.
 __device__ void publish_head(const ScanParams& params, uint4 head, uint32_t fingerprint) {
   renew_now_and_then(params, head.x);
-  if (fingerprint != 0) static_cast<volatile ScanReport*>(params.report)->fingerprint = fingerprint;
+  if (fingerprint != 0 && !params.captured)
+    static_cast<volatile ScanReport*>(params.report)->fingerprint = fingerprint;
   ++head.x;
   *reinterpret_cast<uint4*>(params.state) = {params.captured ? head.x : 0, 0, 0, 0};
   __stwt(reinterpret_cast<uint4*>(params.report), head);
 }
 
-// One thread calls it for a call in which nothing was flagged. A fence here would double the time
-// of a clean scan. None is needed, because the slot's next scan comes only after a round trip
-// through the host.
-__device__ void publish_clean(const ScanParams& params) {
+// One thread calls it for a clean call. A fence here would double the time of a clean scan. None is
+// needed, because the slot's next scan comes only after a round trip through the host.
+__device__ __forceinline__ void publish_clean(const ScanParams& params, uint4 head,
+                                              uint32_t fingerprint) {
   ScanState& state = *params.state;
-  const uint4 head = __ldcg(reinterpret_cast<const uint4*>(&state));
-  const uint32_t fingerprint = __ldcg(&state.fingerprint);
-  state.blocks_done = state.fingerprint = 0;
+  state.votes = state.blocks_done = state.fingerprint = 0;
+  state.inputs = {};
   state.before = {};
   state.c = {};
   publish_head(params, head, fingerprint);
@@ -99,6 +99,7 @@ __device__ __noinline__ void run_before_call(const ScanParams& params) {
                                    __ldcg(task.largest_in_c) < kInfiniteMagnitude;
   if (reads_c(params.gemm) && !has_nothing_to_find) count_non_finite(params, share_of_warp());
   if (level != CheckLevel::verify) return;
+  if (task.weights == WeightMode::in_plan) return;
   if (task.weights != WeightMode::read) return refresh_if_out_of_date(params);
   if (task.mode != CheckMode::f64_checksums) return;
   BlockTaskQueue tasks(params.state->before, false);
@@ -106,28 +107,25 @@ __device__ __noinline__ void run_before_call(const ScanParams& params) {
       .sum_inputs();
 }
 
-__device__ __noinline__ void run_fault_handler(const ScanParams& params) {
+// Either every block of the kernel calls it, or only those that have joined the helpers.
+__device__ __noinline__ void run_fault_handler(const ScanParams& params, bool as_helper) {
   const FaultHandler::Outcome outcome = FaultHandler(params, false).run();
-  if (finishes_last(*params.state) && threadIdx.x == 0) publish_outcome(params, outcome);
+  const bool last = as_helper ? leaves_helpers_last(*params.state) : finishes_last(*params.state);
+  if (last && threadIdx.x == 0) publish_outcome(params, outcome);
 }
 
-// For a call in which nothing has been flagged so far. It zeroes the vectors of the f32 checksums,
-// and scans D if `reads_d` is set.
-__device__ __noinline__ void finish_unflagged(const ScanParams& params, bool reads_d) {
+// For a call that is only scanned, and whose D nothing else has read.
+__device__ __noinline__ void scan_d(const ScanParams& params) {
   ScanState& state = *params.state;
-  for (int64_t i = blockIdx.x * kScanThreads + threadIdx.x; i < params.task.floats / 4;
-       i += gridDim.x * kScanThreads) {
-    reinterpret_cast<float4*>(params.task.vectors)[i] = {};
-  }
-  if (reads_d) count_non_finite(params, share_of_warp());
+  count_non_finite(params, share_of_warp());
   if (!finishes_last(state)) return;
-  const bool finite = !reads_d || __ldcg(&state.largest[kMatrixD]) < kInfiniteMagnitude;
+  const bool finite = __ldcg(&state.largest[kMatrixD]) < kInfiniteMagnitude;
   __syncthreads();
   if (!finite) {
     const FaultHandler::Outcome outcome = FaultHandler(params, true).conclude();
     if (threadIdx.x == 0) publish_outcome(params, outcome);
   } else if (threadIdx.x == 0) {
-    publish_clean(params);
+    publish_clean(params, load_head(state), 0);
   }
 }
 
@@ -137,12 +135,12 @@ __device__ __noinline__ void only_scan(const ScanParams& params) {
     static_cast<volatile ScanReport*>(params.report)->only_scanned = 1;
     __threadfence_system();
   }
-  finish_unflagged(params, true);
+  scan_d(params);
 }
 
 }  // namespace
 
-extern "C" __global__ void __launch_bounds__(kScanThreads, 3)
+extern "C" __global__ void __launch_bounds__(kScanThreads, kScanBlocksPerSm)
     truegemm_scan(const __grid_constant__ ScanParams params) {
   ScanState& state = *params.state;
   const ScanTask& task = params.task;
@@ -154,30 +152,31 @@ extern "C" __global__ void __launch_bounds__(kScanThreads, 3)
     if (level == CheckLevel::off) return;
     if (level == CheckLevel::scan) return only_scan(params);
   }
-  if (params.short_check.mailboxes != nullptr) {
+  if (params.has_f32_checksums) {
     const auto publish = [&](uint4 head, uint32_t fingerprint) {
-      state.fingerprint = 0;
-      state.before = {};
-      publish_head(params, head, fingerprint);
+      publish_clean(params, head, fingerprint);
     };
-    if (blockIdx.x < gridDim.x - 1 ? post_and_wait(params) : collect_and_compare(params, publish))
-      run_fault_handler(params);
+    bool helps = false;
+    if (params.is_short) {
+      helps =
+          blockIdx.x < gridDim.x - 1 ? post_and_wait(params) : collect_and_compare(params, publish);
+    } else {
+      helps = params.comparison.has_few_columns ? compare_in_every_block(params, publish)
+                                                : compare_and_vote(params, publish);
+    }
+    if (helps) run_fault_handler(params, true);
     return;
   }
   if (blockIdx.x + threadIdx.x == 0) asm volatile("prefetch.global.L2 [%0];" ::"l"(&state));
   wait_for_previous_kernel();
   // The state is loaded up front, because nearly all of a clean scan's time is latency. All blocks
   // take the same branch below: nothing that an early block does changes the choice of a later one.
-  const uint4 head = __ldcg(reinterpret_cast<const uint4*>(&state));
-  const bool reads_d = scan_kernel_reads_d(task.mode);
-  const bool flagged = __ldcg(&state.flagged) != 0 || (!reads_d && head.w >= kInfiniteMagnitude);
-  if (flagged || task.mode == CheckMode::f64_checksums || always_samples(task.mode))
-    return run_fault_handler(params);
-  if (reads_d || task.floats > 0) return finish_unflagged(params, reads_d);
-  // With nothing to read or to zero, one thread can publish without waiting for the other blocks.
-  if (blockIdx.x + threadIdx.x != 0) return;
-  state.c = {};
-  publish_head(params, head, 0);
+  const uint4 head = load_head(state);
+  if (task.mode == CheckMode::scan) return scan_d(params);
+  if (task.mode != CheckMode::fused_scan || head.w >= kInfiniteMagnitude)
+    return run_fault_handler(params, false);
+  // With nothing to read, one thread can publish without waiting for the other blocks.
+  if (blockIdx.x + threadIdx.x == 0) publish_clean(params, head, 0);
 }
 
 }  // namespace tg

@@ -8,6 +8,8 @@ namespace tg {
 
 inline constexpr int kScanThreads = 256;
 inline constexpr int kScanWarps = kScanThreads / 32;
+// With more blocks on an SM, the fault handler would have too few registers.
+inline constexpr int kScanBlocksPerSm = 2;
 // The most bytes in a piece, which is the part of a line that one warp reads.
 inline constexpr int kScanWarpBytes = 4096;
 
@@ -85,9 +87,11 @@ TG_HOST_DEVICE constexpr bool always_samples(CheckMode mode) {
 
 // Where the f32 checksums get x A from.
 enum class WeightMode : uint8_t {
-  read,        // They read A.
-  remembered,  // They use remembered sums, and the scan kernel renews those when it has to.
-  short_check  // The same, and the scan kernel also does the rest; see short_check.cuh.
+  read,         // They read A.
+  remembered,   // They use remembered sums, and the scan kernel renews those when it has to.
+  short_check,  // The same, and the scan kernel also does the rest; see short_check.cuh.
+  // The plan's kernel multiplies B by remembered sums, and the scan kernel tests them afterwards.
+  in_plan,
 };
 
 // What the scan kernels before and after a call have to do.
@@ -95,7 +99,8 @@ struct ScanTask {
   CheckMode mode = CheckMode::scan;
   WeightMode weights = WeightMode::read;
   bool repair = false;
-  bool has_row_scales = false;  // Whether `product` includes the scales of A's rows.
+  bool has_row_scales = false;   // Whether `product` includes the scales of A's rows.
+  bool has_fingerprint = false;  // Whether ScanState::inputs has the fingerprint of the inputs.
   // Launch the kernel before the call, whatever the mode. It may have remembered sums to renew, or
   // a graph's nodes may have to stay the same.
   bool always_before = false;
@@ -112,9 +117,11 @@ struct ScanTask {
   ChecksumTolerance tolerance;
 };
 
-// What they also need if the check uses remembered sums.
-struct RememberedCheck {
-  WeightHeader* header;
+// What they also need for the f32 checksums.
+struct ChecksumTask {
+  ComparisonTask comparison;
+  // The rest are only for remembered sums.
+  WeightHeader* header = nullptr;
   WeightTask weights;
   ShortCheck short_check;
 };
@@ -129,6 +136,10 @@ struct ScanParams {
   uint32_t sequence;  // Numbers the context's checked calls, in the order of enqueuing.
   WeightHeader* weight_header;  // Null unless the check has a place for remembered sums.
   bool is_gated;                // Whether `task.gate` may be closed.
+  bool has_f32_checksums;
+  bool is_short;    // Whether `short_check` applies.
+  bool tests_sums;  // Whether `task.weights` is WeightMode::in_plan.
+  ComparisonTask comparison;
   ShortCheck short_check;
   WeightTask weights;
   ScanTask task;

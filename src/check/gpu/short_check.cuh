@@ -6,12 +6,11 @@
 //
 // Each block sums a part of one column of B or D, and posts the result in a mailbox of its own. The
 // last block collects them and compares. The others wait for its decision, so that they can help if
-// A has to be read after all. They wait only briefly, because a block that is still to come may
-// need their SM.
+// A has to be read after all (fault_helpers.cuh).
 #pragma once
 
+#include "check/gpu/comparison.cuh"
 #include "check/gpu/remembered_sums.cuh"
-#include "core/dependent_launch.cuh"
 
 namespace tg {
 
@@ -83,8 +82,8 @@ __device__ __forceinline__ Mailbox sum_own_part(const ShortCheck& check) {
     float2 weights[8];
     if (is_b) {
       LaneElements<float, true> sums, squares;
-      sums.load<false>(check.remembered.weighted + at, 8);
-      squares.load<false>(check.remembered.squares + at, 8);
+      sums.load<Caching::in_l1>(check.remembered.weighted + at, 8);
+      squares.load<Caching::in_l1>(check.remembered.squares + at, 8);
 #pragma unroll
       for (int e = 0; e < 8; ++e) weights[e] = {sums.at(e), squares.at(e)};
     } else {
@@ -108,7 +107,7 @@ __device__ __forceinline__ Mailbox sum_own_part(const ShortCheck& check) {
   const float3 all = add_over_block(total, largest);
   // fmaxf ignores a NaN, but in D the sum of the squares shows it.
   const uint32_t bits = __float_as_uint(!is_b && isnan(all.y) ? NAN : all.z);
-  return {all.x, all.y, is_bias ? 0 : bits | (is_b ? 0 : Mailbox::kOfD), Mailbox::kWaiting};
+  return {all.x, all.y, is_bias ? 0 : bits | (is_b ? 0 : Mailbox::kOfD), 1};
 }
 
 // Every thread of one block calls it. In place of the two sums, the result holds the fingerprint
@@ -116,45 +115,35 @@ __device__ __forceinline__ Mailbox sum_own_part(const ShortCheck& check) {
 __device__ __forceinline__ Mailbox test_remembered_sums(const ScanParams& params) {
   const ShortCheck& check = params.short_check;
   // Reading A too early can only hide a change from the fingerprint. The sums still show it.
-  const uint32_t element = fingerprint_element(check.a);
+  const uint32_t element = sample_of_a(check.a, threadIdx.x);
   wait_for_previous_kernel();
-  // Without a place for the sums, the tag is 0, which is never right.
-  const uint4 words = params.weight_header != nullptr
-                          ? __ldcg(reinterpret_cast<const uint4*>(params.weight_header))
-                          : uint4{};
-  const auto& header = reinterpret_cast<const WeightHeader&>(words);
+  const WeightHeader header = load_header(params);
   const uint32_t fingerprint = combine_fingerprint(element);
-  bool unfit = header.tag != tag_for(check.seed.at(header.renewals), fingerprint);
-  if (__builtin_expect(header.may_have_small_rows != 0 && threadIdx.x == 0, 0))
-    unfit = unfit || can_afford_small_rows(*params.shared);
-  return {__uint_as_float(unfit ? 0 : fingerprint), __uint_as_float(header.largest), 0,
-          Mailbox::kWaiting};
+  const bool unfit = is_out_of_date(header, check.seed, fingerprint) ||
+                     (threadIdx.x == 0 && wants_small_rows(params, header));
+  return {__uint_as_float(unfit ? 0 : fingerprint), __uint_as_float(header.largest), 0, 1};
 }
 
 // Every thread of a block that is not the last calls it. Returns whether the block must go on to
 // the fault handler.
 __device__ __forceinline__ bool post_and_wait(const ScanParams& params) {
-  // That is about 30 microseconds.
-  constexpr int kMostLooks = 100;
   const ShortCheck& check = params.short_check;
   const Mailbox own =
       blockIdx.x != check.testing_block() ? sum_own_part(check) : test_remembered_sums(params);
-  uint32_t seen = Mailbox::kEmpty;
+  bool helps = false;
   if (threadIdx.x == 0) {
     Mailbox* const mailbox = check.mailboxes + blockIdx.x;
-    auto* const status = reinterpret_cast<uint32_t*>(&mailbox->status);
     __stcg(reinterpret_cast<uint4*>(mailbox), reinterpret_cast<const uint4&>(own));
-    seen = Mailbox::kWaiting;
+    // The last block empties the mailbox if the call is clean.
+    bool is_full = true;
 #pragma unroll 1
-    for (int look = 0; look < kMostLooks && seen == Mailbox::kWaiting; ++look)
-      seen = *static_cast<volatile uint32_t*>(status);
-    if (seen == Mailbox::kWaiting) seen = atomicCAS(status, Mailbox::kWaiting, Mailbox::kLeft);
-    if (seen == Mailbox::kFailed) {
-      *mailbox = {};
-      __threadfence();
+    for (int look = 0; look < kMostLooks && is_full && !helps; ++look) {
+      is_full = *static_cast<volatile uint32_t*>(&mailbox->is_full) != 0;
+      helps = is_help_wanted(*params.state);
     }
+    helps = helps && join_helpers(*params.state);
   }
-  return __syncthreads_or(seen == Mailbox::kFailed) != 0;
+  return __syncthreads_or(helps) != 0;
 }
 
 // What the last block has collected.
@@ -166,20 +155,20 @@ struct ShortSums {
   // whether this thread's were all full.
   __device__ __forceinline__ bool collect(const Mailbox* mailboxes, bool waits) {
     // That takes a minute or more, and so happens only on a broken GPU.
-    constexpr int kMostLooks = 1 << 28;
+    constexpr int kMostRounds = 1 << 28;
     static_assert(ShortCheck::kMostMailboxes <= 2 * kScanThreads);
     uint4 words[2];
     bool are_full = false;
 #pragma unroll 1
     for (int look = 0; !are_full && (waits || look == 0); ++look) {
-      if (look == kMostLooks) __trap();
+      if (look == kMostRounds) __trap();
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         const uint32_t block = threadIdx.x + i * kScanThreads;
         words[i] = block < gridDim.x - 1 ? __ldcv(reinterpret_cast<const uint4*>(mailboxes + block))
-                                         : uint4{0, 0, 0, Mailbox::kWaiting};
+                                         : uint4{0, 0, 0, 1};
       }
-      are_full = words[0].w != Mailbox::kEmpty && words[1].w != Mailbox::kEmpty;
+      are_full = words[0].w != 0 && words[1].w != 0;
     }
     uint32_t in_b = 0;
     uint32_t in_d = 0;
@@ -209,16 +198,16 @@ struct ShortSums {
 };
 
 // Every thread of the last block calls it after a failure, with the sums of its column. It leaves
-// them where the fault handler expects them, and tells the waiting blocks to go on.
-__device__ __noinline__ inline void call_for_help(const ScanParams& params, float2 stored,
-                                                  float2 bias, bool is_suspect, uint4 head) {
+// them where the fault handler expects them.
+__device__ __noinline__ inline void hand_over(const ScanParams& params, float2 stored, float2 bias,
+                                              bool is_suspect, uint4 head) {
   const ShortCheck& check = params.short_check;
   const Comparison& comparison = params.weights.comparison;
   ScanState& state = *params.state;
   if (threadIdx.x < check.columns) {
     comparison.stored.weighted[threadIdx.x] = stored.x;
     comparison.stored.squares[threadIdx.x] = stored.y;
-    if (is_suspect) state.suspects.count = 1;
+    if (is_suspect) state.failed_columns = 1;
   }
   if (threadIdx.x == 0) {
     *reinterpret_cast<uint4*>(&state) = head;
@@ -227,14 +216,7 @@ __device__ __noinline__ inline void call_for_help(const ScanParams& params, floa
       *comparison.bias.squares = bias.y;
     }
   }
-  __threadfence();
-  __syncthreads();
-  for (uint32_t block = threadIdx.x; block < gridDim.x - 1; block += kScanThreads) {
-    auto* const status = reinterpret_cast<uint32_t*>(&check.mailboxes[block].status);
-    if (atomicExch(status, Mailbox::kFailed) != Mailbox::kLeft) continue;
-    check.mailboxes[block] = {};
-    atomicAdd(&state.blocks_done, 1);
-  }
+  call_for_help(state);
 }
 
 // Every thread of the last block calls it. If the call is clean, thread 0 calls publish(head,
@@ -244,7 +226,7 @@ template <typename Publish>
 __device__ __forceinline__ bool collect_and_compare(const ScanParams& params, Publish publish) {
   __shared__ ShortSums sums;
   const ShortCheck& check = params.short_check;
-  const Comparison& comparison = params.weights.comparison;
+  const Comparison& comparison = params.comparison.comparison;
   const uint32_t column = min(threadIdx.x, check.columns - 1);
   if (threadIdx.x < 2) sums.largest[threadIdx.x] = 0;
   __syncthreads();
@@ -278,13 +260,13 @@ __device__ __forceinline__ bool collect_and_compare(const ScanParams& params, Pu
   const uint4 head{scans, check.swapped ? in_b : in_a, check.swapped ? in_a : in_b,
                    magnitude_bits(__uint_as_float(sums.largest[1]))};
   if (__builtin_expect(!is_clean || fingerprint == 0, 0)) {
-    call_for_help(params, own.stored, own.bias, !passes && fingerprint != 0, head);
+    hand_over(params, own.stored, own.bias, !passes && fingerprint != 0, head);
     return true;
   }
   // Outside a graph, B was also summed before the call, to show whether it changed meanwhile.
   if (!params.captured && threadIdx.x < check.columns)
     comparison.product.weighted[column] = comparison.product.squares[column] = 0;
-  if (threadIdx.x == 0) publish(head, params.captured ? 0 : fingerprint);
+  if (threadIdx.x == 0) publish(head, fingerprint);
   return false;
 }
 

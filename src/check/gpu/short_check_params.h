@@ -7,13 +7,12 @@ namespace tg {
 
 // One block's sums of a part of one column. It is written and read with single 16-byte accesses.
 struct alignas(16) Mailbox {
-  enum Status : uint32_t { kEmpty, kWaiting, kLeft, kFailed };
   static constexpr uint32_t kOfD = 1U << 31;
 
   float sum;
   float squares;
   uint32_t largest;  // The bits of the largest magnitude as f32, plus kOfD for a part of D.
-  Status status;
+  uint32_t is_full;
 };
 
 // A matrix whose columns are aligned, and have a multiple of 8 adjacent elements.
@@ -29,7 +28,7 @@ struct ShortJob {
 
 struct ShortCheck {
   static constexpr int kMostColumns = 128;
-  static constexpr int kMostMailboxes = 392;
+  static constexpr int kMostMailboxes = 264;
 
   Mailbox* mailboxes = nullptr;  // One for each block but the last. Null if the check is not short.
   // Each column has `b_parts` blocks for B, and then `d_parts` for D. One for the bias follows them

@@ -46,10 +46,10 @@ __device__ __forceinline__ bool is_small_row(const SmallRowSearch& search,
 }
 
 // A check of small rows is paid for when this many times its duration has passed.
-inline constexpr int64_t kSmallRowsTimeFactor = 100;
+inline constexpr int64_t kSmallRowsTimeFactor = 250;
 
 __device__ inline bool can_afford_small_rows(SharedDeviceState& shared) {
-  constexpr long long kLongestDebtNs = 5'000'000'000;
+  constexpr long long kLongestDebtNs = 20'000'000 * kSmallRowsTimeFactor;
   // A program that pauses between bursts of work would otherwise pay for the checks with its
   // pauses, and have its bursts slowed by far more than the share.
   constexpr long long kLongestPauseNs = 200'000'000;

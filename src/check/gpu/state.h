@@ -11,6 +11,7 @@
 // that ordinal_of() gives to an element of D.
 #pragma once
 
+#include "core/checksum_weights.h"
 #include "core/evidence.h"
 #include "core/excerpt.h"
 
@@ -97,7 +98,7 @@ struct SmallRowSearch {
   }
 };
 
-// The lines of D whose checksum failed. The kernel that compares the checksums writes it.
+// The lines of D whose checksum failed.
 struct Suspects {
   static constexpr int kBuckets = 4;
 
@@ -146,13 +147,19 @@ struct alignas(16) ScanState {
   uint32_t scans;  // The number of finished scans.
   // Each matrix's largest magnitude_bits(), which also show a NaN or an Inf.
   uint32_t largest[kMatrices];
+  // The blocks' votes on the f32 checksums; see comparison.cuh.
+  unsigned long long votes;
+  uint32_t helpers;       // See fault_helpers.cuh.
   uint32_t blocks_done;   // The counter of finishes_last().
   uint32_t faults;        // The number of scans that found a fault.
   uint32_t replay_ticks;  // See ReplayGate.
   uint32_t fingerprint;   // Of A, if it may be a constant; see weight_table.h.
-  uint8_t flagged;        // Set by the f32 checksums if a line failed or was skipped.
-  uint8_t changed;        // Set if the inputs no longer give the sums that they gave earlier.
-  uint8_t small_rows;     // Set if some rows of D are so small that they need a check of their own.
+  InputSumsState inputs;
+  uint8_t flagged;         // Set by the scan of a tensor that holds a NaN.
+  uint8_t failed_columns;  // Set if the f32 checksum of some column has failed.
+  uint8_t unfit_sums;      // Set if the remembered sums were found to be out of date.
+  uint8_t changed;         // Set if the inputs no longer give the sums that they gave earlier.
+  uint8_t small_rows;  // Set if some rows of D are so small that they need a check of their own.
   TaskQueueState before, after;  // For the scan kernels before and after the call.
   unsigned long long fault_at;   // The ordinal of the element around which the capture is made.
   NonFiniteCounts c, d;

@@ -188,6 +188,10 @@ class CudaDevice final : public Device {
     return check(driver().record_event(event, stream), doing);
   }
 
+  Status order_after(Event event, Stream stream, const char* doing) const override {
+    return check(driver().stream_wait_event(stream, event, 0), doing);
+  }
+
   bool has_passed(Event event) const override { return driver().query_event(event) == 0; }
 
   Result<double> elapsed_ns(Event start, Event stop) const override {

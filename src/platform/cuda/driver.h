@@ -117,6 +117,7 @@ struct LaunchConfig {
   X(create_event, cuEventCreate, Event*, unsigned)                                                 \
   X(destroy_event, cuEventDestroy_v2, Event)                                                       \
   X(record_event, cuEventRecord, Event, Stream)                                                    \
+  X(stream_wait_event, cuStreamWaitEvent, Stream, Event, unsigned) \
   X(query_event, cuEventQuery, Event)                                                              \
   X(elapsed_ms, cuEventElapsedTime_v2, float*, Event, Event)                                       \
   X(encode_tensor_map, cuTensorMapEncodeTiled, void*, int, uint32_t, void*, const uint64_t*,       \
