@@ -48,6 +48,13 @@ def test_a_good_node(tmp_path):
     assert total(metrics, "doctor_trials") == int(line.split()[3])
 
 
+@pytest.mark.parametrize(("routine", "expected"), [("dgesv", 1), ("dgemmt", 0)])
+def test_a_fault_in_one_routine_is_bad_unless_that_is_gemmt(routine, expected):
+    env = {"FAULT": "element", "FAULT_ROUTINE": routine}
+    status, line = health(env=env, blas=PROGRAMS / "libfaulty_lapack.so")
+    assert status == expected, line
+
+
 def test_a_library_that_is_wrong_on_one_core():
     status, line = health(
         "--json", env={"FAULT": "block", "FAULT_IF": "core", "FAULT_CORE": LAST_CORE}

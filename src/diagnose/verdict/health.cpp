@@ -177,7 +177,9 @@ class HealthCheck {
     for (const Subject& library : libraries_) {
       if (library.setup.gpu >= 0) continue;
       Conclusion survey{library};
-      survey_routines(runner, each, survey);
+      // Few programs call gemmt, and the OpenBLAS of Ubuntu 24.04 rejects legal calls of it. That
+      // would drain every node of a fleet.
+      survey_routines(runner, each, survey, Routine::gemmt);
       results.add(library, survey.sweep);
       // A library may use all its threads only from 1024 up, which would take a slow one too long.
       for (const int64_t side : {256, 1024}) {

@@ -58,13 +58,15 @@ Step product_step(const RoutineCall& form, Sizes sizes) {
   return {.spec = {p, {1.5}, {(m + n + k) % 2 == 0 ? 0 : -0.5}}, .routine = form.routine};
 }
 
-std::vector<Experiment> experiments_of(const Pass& pass) {
+std::vector<Experiment> experiments_of(const Pass& pass, std::optional<Routine> left_out) {
   std::vector<Experiment> all;
   size_t turn = 0;
   for (const Type type : {Type::f64, Type::f32, Type::c128, Type::c64}) {
     for (size_t index = 0; index < kRoutines.size(); ++index) {
       const auto routine = static_cast<Routine>(index);
-      if (!info(routine).exists_in(type) || (pass.products_only && !is_product(routine))) continue;
+      if (routine == left_out || !info(routine).exists_in(type) ||
+          (pass.products_only && !is_product(routine)))
+        continue;
       const std::vector<RoutineCall> forms = forms_of(routine, type);
       for (const Sizes& sizes : pass.shapes) {
         for (int i = 0; i < std::min<int64_t>(pass.forms, std::ssize(forms)); ++i) {
@@ -174,7 +176,8 @@ std::vector<Step> gpu_steps_for(const Symbol& symbol, Type type, const Sizes& si
   return steps;
 }
 
-void survey_routines(TrialRunner& runner, double seconds, Conclusion& conclusion) {
+void survey_routines(TrialRunner& runner, double seconds, Conclusion& conclusion,
+                     std::optional<Routine> left_out) {
   const double deadline = seconds_now() + seconds;
   Tally tally;
   Setup setup = conclusion.subject.setup;
@@ -188,7 +191,7 @@ void survey_routines(TrialRunner& runner, double seconds, Conclusion& conclusion
   if (setup.backend == "cublas") run(experiments_on_gpu(Family::cublas_routine));
   for (const Pass& pass : setup.gpu < 0 ? passes() : std::vector<Pass>()) {
     setup.threads = pass.threaded ? static_cast<int>(usable_cores().size()) : 1;
-    run(experiments_of(pass));
+    run(experiments_of(pass, left_out));
   }
   tally.conclude(conclusion);
 }

@@ -18,6 +18,7 @@ std::vector<Step> gpu_steps_for(const Symbol& symbol, Type type, const Sizes& si
 
 // Adds cells to the conclusion's sweep: one for each routine's steps that were right, and one for
 // the first of its steps that failed.
-void survey_routines(TrialRunner& runner, double seconds, Conclusion& conclusion);
+void survey_routines(TrialRunner& runner, double seconds, Conclusion& conclusion,
+                     std::optional<Routine> left_out = std::nullopt);
 
 }  // namespace tg::diagnose
