@@ -51,6 +51,25 @@ def test_hard_matrices_raise_no_alarm(work, library):
     assert set(report["unchecked"]) == {"call_failed"}
 
 
+def test_the_sharper_bounds_of_large_problems_allow_for_terms_that_a_sum_loses(work):
+    source = """
+    n = 1000
+    a = copy((np.eye(n) + 5e-8 * (0.5 + np.random.default_rng(0).random((n, n)) / 2)).astype("f"))
+    lapack("f", "trtrs", "L", "N", "N", n, 1, a, n, np.full(n, -1, "f"), n)
+    """
+    run = run_source(work, source, env=NETLIB)
+    assert (run.report["checked"], run.report["findings"]) == (1, [])
+
+
+def test_the_sharper_bounds_catch_one_percent_in_an_inverse(work):
+    source = """
+    a = copy(matrix(1000, 1000, np.float32) / 128 + 2 * np.eye(1000, dtype="f"))
+    lapack("f", "trtri", "L", "N", 1000, a, 1000)
+    """
+    run = run_source(work, source, env=FAULTY | {"FAULT": "element"})
+    assert run.findings("kind", "routine") == [("wrong_result", "strtri")]
+
+
 def test_all_of_numpys_linalg_is_verified(work):
     source = """
     la = np.linalg
