@@ -1,15 +1,15 @@
 // The forms of a split product. Its accuracy on real data is tested in test_gpu_f32.py.
 #include "backends/hopper/hopper.h"
 #include "backends/hopper/split/planner.h"
-#include "gpu/on_gpu.h"
+#include "gpu/verifying.h"
 
 namespace tg::testing {
 namespace {
 
-class Split : public OnHopper {
+class Split : public Verifying {
  protected:
-  static Spec any_split_spec(Random& random, int largest_side) {
-    const Type type = random.pick({Type::f32, Type::f32, Type::c64});
+  static Spec any_split_spec(Random& random, int largest_side, Type type = Type::none) {
+    if (type == Type::none) type = random.pick({Type::f32, Type::f32, Type::c64});
     const auto side = [&] {
       return random.one_in(3) ? 128 * random.between(1, largest_side / 128) + random.between(-1, 1)
                               : random.between(1, largest_side);
@@ -92,6 +92,44 @@ TEST_F(Split, TheTiersShareOneResult) {
       trial.plant(p.b, operands.b, {batch, term, col}, random.pick({0x1p60, 0x1p60, 0x1p127}));
     expect_right(random, trial);
   });
+}
+
+// The later calls use remembered sums of A, if it is large enough.
+TEST_F(Split, ItsOwnChecksumsPassARightResultAndShowAWrongOne) {
+  int remembered = 0;
+  check_property({.seed = 23, .cases = thinned(60)}, [&](Random& random) {
+    Spec spec = any_split_spec(random, 640, Type::f32);
+    spec.indirect = spec.in_place = false;
+    spec.activation = Activation::none;
+    spec.bias = {};
+    spec.alpha = 2;
+    if (random.one_in(8)) spec.k = random.between(1, 15);
+    Trial trial(machine(), spec);
+    const Gemm& gemm = trial.gemm();
+    Limits given = limits(random.pick<size_t>({kMiB, 2 * kMiB, 32 * kMiB}));
+    given.solution = random.between(-1, 0);
+    const auto plan = must(hopper::prepare(gemm.problem, given));
+    // A pool stops overlapping once it has seen a fault.
+    const auto own_pool = must(GpuCheckPool::create(*machine().gpu(), {.device_bytes = 16 * kMiB}));
+    const CheckOptions options{.copy_limit = 64 * kMiB, .may_overlap = true};
+    for (int call = 0; call < 5; ++call) {
+      const Outcome outcome = verify(gemm, *plan, nullptr, options, *own_pool);
+      EXPECT_TRUE(outcome.overlapped && outcome.is_clean()) << call << plan->identity().details();
+      remembered += outcome.weights == WeightMode::in_plan ? 1 : 0;
+    }
+    // A new plan's first run is checked from the stored D too.
+    const Position at = any_position_in(random, spec);
+    const auto spoiled = [&](const Plan& faulty, const LaunchContext& launch) {
+      must(faulty.run(gemm.operands, launch));
+      put(gemm.problem.d, gemm.operands.d, at, get(gemm.problem.d, gemm.operands.d, at) + 16);
+    };
+    const Outcome outcome =
+        verify(gemm, *must(hopper::prepare(gemm.problem, given)), spoiled, options, *own_pool);
+    ASSERT_TRUE(outcome.overlapped && outcome.fault);
+    EXPECT_EQ(outcome.fault->kind, Kind::wrong_result);
+    EXPECT_EQ(outcome.fault->at.col, at.col);
+  });
+  EXPECT_TRUE(remembered > 0 || thinned(60) < 60);
 }
 
 }  // namespace

@@ -1,11 +1,12 @@
-// The kernels that prepare a panel's inputs: they split A and B into 16-bit planes, and work out
-// the bounds that the guard needs.
+// The kernels that prepare a panel's inputs: they split A and B into 16-bit planes, take their
+// checksums on the way, and work out the bounds that the guard needs.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 #include "backends/hopper/largest.cuh"
 #include "backends/hopper/split/source.cuh"
 #include "core/dependent_launch.cuh"
+#include "core/fingerprints.cuh"
 
 namespace tg::hopper::split {
 namespace {
@@ -23,10 +24,10 @@ struct Piece {
   int strip;
 
   // Consecutive pieces are neighbours in the caller's memory.
-  __device__ Piece(const SplitParams& params, int index) {
-    operand = index < params.pieces(0) ? 0 : 1;
-    index -= operand * params.pieces(0);
-    const Source& source = params.panel.sources[operand];
+  __device__ Piece(const Panel& panel, int index) {
+    operand = index < panel.pieces(0) ? 0 : 1;
+    index -= operand * panel.pieces(0);
+    const Source& source = panel.sources[operand];
     const int groups = source.strips() * (kSide / kSplitLines);
     const int segments = source.segments();
     batch = index / (groups * segments);
@@ -36,6 +37,15 @@ struct Piece {
     strip = batch * source.strips() + first_line / kSide;
   }
 };
+
+// Combines the values of the four threads that share a line.
+template <typename T, typename Combine>
+__device__ T over_line(T value, Combine combine) {
+  value = combine(value, __shfl_xor_sync(kWholeWarp, value, 1));
+  return combine(value, __shfl_xor_sync(kWholeWarp, value, 2));
+}
+
+constexpr auto kSum = [](auto x, auto y) { return x + y; };
 
 // Four threads share a line. Each holds 8 consecutive terms out of every 32.
 struct OwnTerms {
@@ -50,15 +60,15 @@ struct OwnTerms {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) values[i] = piece[line() * kPitch + term(i)];
   }
+
+  // Returns a NaN if there is one.
+  __device__ float largest_in_segment() const {
+    float largest = 0;
+#pragma unroll
+    for (const float value : values) largest = larger(largest, value);
+    return over_line(largest, larger);
+  }
 };
-
-template <typename T, typename Combine>
-__device__ T over_line(T value, Combine combine) {
-  value = combine(value, __shfl_xor_sync(kWholeWarp, value, 1));
-  return combine(value, __shfl_xor_sync(kWholeWarp, value, 2));
-}
-
-constexpr auto kSum = [](auto x, auto y) { return x + y; };
 
 // Returns the next 16-bit part of two elements, and leaves the rest in them. That is exact.
 template <Tier kTier>
@@ -101,14 +111,9 @@ __device__ __forceinline__ void store_parts(const Panel& panel, const Piece& pie
   }
 }
 
-// Divides the segment by its scale, and records what the guard needs. Returns its largest
-// magnitude.
-__device__ __forceinline__ float scale_segment(const Panel& panel, const Piece& piece,
-                                               OwnTerms& own) {
-  float largest = 0;
-#pragma unroll
-  for (const float value : own.values) largest = larger(largest, value);
-  largest = over_line(largest, larger);
+// Divides the segment by its scale, and records what the guard needs.
+__device__ __forceinline__ void scale_segment(const Panel& panel, const Piece& piece, OwnTerms& own,
+                                              float largest) {
   const float scale = scale_for(__float_as_uint(largest) & 0x7fffffff);
   int counts = 0;
 #pragma unroll
@@ -125,7 +130,6 @@ __device__ __forceinline__ float scale_segment(const Panel& panel, const Piece& 
     panel.split[piece.operand].counts[at] = {
         {static_cast<uint8_t>(counts), static_cast<uint8_t>(counts >> 8)}};
   }
-  return largest;
 }
 
 // Puts the weights of a piece's checksums in shared memory: x for each line of A, or x A and its
@@ -177,6 +181,13 @@ __device__ __forceinline__ void add_checksums_of_b(const SplitParams& params, co
   if (threadIdx.x % 4 == 1) atomicAdd(out.squares, squares);
 }
 
+__device__ void add_to_fingerprints(const SplitParams& params) {
+  constexpr uint32_t kWarps = kSplitThreads / 32;
+  for (uint32_t task = blockIdx.x * kWarps + threadIdx.x / 32; task < kFingerprintTasks;
+       task += gridDim.x * kWarps)
+    take_fingerprints(params.gemm, *params.fingerprints, task);
+}
+
 // Returns whether the guard will probably reject products with this line.
 __device__ bool is_doubtful(Tier tier, const LineBound& bound, int small, int most_in_segment,
                             int terms) {
@@ -191,12 +202,15 @@ extern "C" __global__ void __launch_bounds__(kSplitThreads, 4)
   __shared__ float values[kSplitLines * kPitch];
   __shared__ __align__(16) float weights[2 * kSegment];
   const Panel& panel = params.panel;
-  const Piece piece(params, params.first_piece + blockIdx.x);
+  const Piece piece(panel, params.first_piece + blockIdx.x);
   const SplitChecksum& checksum = params.checksums[piece.operand];
+  // Before the plain tier, it only takes the checksums.
+  const bool splits = panel.first_tier != Tier::plain;
   const bool sums = checksum.out.weighted != nullptr;
   wait_for_previous_kernel();
   let_next_kernel_start();
-  if (blockIdx.x == 0 && threadIdx.x == 0) *panel.summary = {};
+  if (splits && blockIdx.x + threadIdx.x == 0) *panel.summary = {};
+  if (params.fingerprints != nullptr) add_to_fingerprints(params);
   load_piece<kPitch>(panel.sources[piece.operand], piece.batch, piece.first_line, piece.segment,
                      values);
   if (sums) load_weights(params, piece, weights);
@@ -204,8 +218,11 @@ extern "C" __global__ void __launch_bounds__(kSplitThreads, 4)
   if (sums && piece.operand == 0) add_checksums_of_a(params, piece, values, weights);
   OwnTerms own(values);
   if (sums && piece.operand == 1) add_checksums_of_b(params, piece, own, weights);
-  const float largest = scale_segment(panel, piece, own);
-  store_parts<Tier::f16>(panel, piece, own);
+  const float largest = own.largest_in_segment();
+  if (splits) {
+    scale_segment(panel, piece, own, largest);
+    store_parts<Tier::f16>(panel, piece, own);
+  }
   // Atomics on one address are slow, so a warp first looks whether it has anything to add.
   if (sums && __any_sync(kWholeWarp, magnitude_bits(largest) > __ldcg(checksum.largest)))
     update_largest(checksum.largest, largest, kWholeWarp);
@@ -213,15 +230,14 @@ extern "C" __global__ void __launch_bounds__(kSplitThreads, 4)
 
 // It usually has nothing to do, so its grid is small.
 extern "C" __global__ void __launch_bounds__(kSplitThreads, 4)
-    truegemm_split_into_bf16(const __grid_constant__ SplitParams params) {
+    truegemm_split_into_bf16(const __grid_constant__ Panel panel) {
   __shared__ float values[kSplitLines * kPitch];
-  const Panel& panel = params.panel;
   let_next_kernel_start();
   wait_for_previous_kernel();
   const Duty duty = duty_of(Tier::bf16, panel);
   if (duty == Duty::nothing) return;
-  for (int index = blockIdx.x; index < params.end_piece; index += gridDim.x) {
-    const Piece piece(params, index);
+  for (int index = blockIdx.x; index < panel.pieces(0) + panel.pieces(1); index += gridDim.x) {
+    const Piece piece(panel, index);
     if (duty != Duty::all_tiles && panel.split[piece.operand].needed[piece.strip] == 0) continue;
     load_piece<kPitch>(panel.sources[piece.operand], piece.batch, piece.first_line, piece.segment,
                        values);

@@ -19,6 +19,10 @@ inline constexpr int kConsumerWarps = kSide / 16;
 // A *plane* holds one part of 64 terms of a strip, swizzled as wgmma reads it.
 inline constexpr int kPlaneBytes = kSide * kStepBytes;
 
+// A block of the split kernel handles a *piece*, which is one segment of half a strip.
+inline constexpr int kSplitThreads = 256;
+inline constexpr int kSplitLines = 64;
+
 // The origin of a panel in one of the caller's matrices. Offsets and strides count floats.
 struct Origin {
   const void* data = nullptr;  // With `indirect`, it is the panel's first pointer.
@@ -99,6 +103,9 @@ struct Panel {
   TG_HOST_DEVICE constexpr int strips(int operand) const {
     return batch * sources[operand].strips();
   }
+  TG_HOST_DEVICE constexpr int pieces(int operand) const {
+    return strips(operand) * (kSide / kSplitLines) * segments();
+  }
   TG_HOST_DEVICE constexpr int tiles() const { return strips(0) * sources[1].strips(); }
   TG_HOST_DEVICE constexpr int strip(int operand, const TileIndex& tile) const {
     return tile.batch * sources[operand].strips() + (operand == 0 ? tile.inner : tile.outer);
@@ -135,10 +142,6 @@ TG_HOST_DEVICE inline uint32_t warps_on_duty(Tier tier, Duty duty, const Panel& 
                                  : panel.rejected_by(static_cast<int>(tier) - 1, tile);
 }
 
-// A block of the split kernel handles one segment of half a strip at a time.
-inline constexpr int kSplitThreads = 256;
-inline constexpr int kSplitLines = 64;
-
 // The checksums that the split of one operand adds to. Those of A are x A, and those of B are
 // `weights` times B.
 struct SplitChecksum {
@@ -149,16 +152,12 @@ struct SplitChecksum {
 
 struct SplitParams {
   Panel panel;
-  // The pieces of A are numbered before those of B, and the launch handles this range of them.
-  int first_piece;
-  int end_piece;
+  int first_piece;  // The pieces of A are numbered before those of B.
   SplitChecksum checksums[2];
   Seed seed;
   uint32_t first_row;
-
-  TG_HOST_DEVICE constexpr int pieces(int operand) const {
-    return panel.strips(operand) * (kSide / kSplitLines) * panel.segments();
-  }
+  InputSumsState* fingerprints;  // If it is set, it receives the fingerprints of `gemm`'s inputs.
+  Gemm gemm;
 };
 
 // A block of the bounds kernel handles one strip.

@@ -70,6 +70,23 @@ Output output_of(const Gemm& gemm, const Corner& at, bool is_last, const LaunchC
                        static_cast<uint32_t>(at.row)}};
 }
 
+// Each panel of A is summed when it is first read. B is multiplied by those sums in the last panel
+// along m, when they are complete.
+void add_checksums(SplitParams& split, const Gemm& gemm, const Corner& at, bool has_last_rows,
+                   const FusedChecksum& checksum) {
+  const FusedInputSums& inputs = checksum.inputs;
+  const Sums of_a = inputs.of_a.from(at.batch, at.term);
+  if (at.col == 0 && !inputs.knows_sums_of_a)
+    split.checksums[0] = {.out = of_a, .largest = inputs.largest_in_a};
+  if (has_last_rows)
+    split.checksums[1] = {inputs.product.from(at.batch, at.col), of_a, inputs.largest_in_b};
+  split.seed = checksum.seed;
+  split.first_row = static_cast<uint32_t>(at.row);
+  if (at.batch + at.row + at.col + at.term > 0) return;
+  split.fingerprints = inputs.state;
+  split.gemm = gemm;
+}
+
 class SplitPlan final : public Plan {
  public:
   SplitPlan(const Problem& problem, const Limits& limits, const Design& design)
@@ -130,6 +147,9 @@ class SplitPlan final : public Plan {
     return Arithmetic::allowed_by(plain);
   }
   bool fuses_checks() const override { return !is_complex(problem_.a.type); }
+  bool can_sum_inputs(const Operands& /*operands*/, bool /*knows_sums_of_a*/) const override {
+    return problem_.strided();
+  }
   double predicted_ns() const override { return design_.predicted_ns; }
 
  private:
@@ -163,11 +183,17 @@ class SplitPlan final : public Plan {
     panel.batch = static_cast<int>(extent.batch);
     panel.first_tier = design.first_tier;
     params.output = output_of(gemm, at, at.term + extent.k == p.k, launch);
-    if (design.first_tier != Tier::plain) {
+    const bool splits = design.first_tier != Tier::plain;
+    if (splits) {
       params.schedule = design.schedule(extent);
       place_in_workspace(params, design, static_cast<char*>(launch.workspace));
-      TG_TRY(run_guarded_tiers(params, launch));
     }
+    SplitParams split{};
+    split.panel = panel;
+    const bool sums = launch.checksum.inputs.state != nullptr;
+    if (sums) add_checksums(split, gemm, at, at.row + extent.m == p.m, launch.checksum);
+    if (splits || sums) TG_TRY(read_inputs(split, launch));
+    if (splits) TG_TRY(run_guarded_tiers(params, launch));
     return start(plain_,
                  {.blocks = std::min(panel.tiles(), design.sm_count),
                   .threads = kPlainThreads,
@@ -194,12 +220,22 @@ class SplitPlan final : public Plan {
     place(params.partials, layout.partials);
   }
 
+  // Splits A and B into f16 parts, and takes their checksums. If those of B need those of A, each
+  // operand has a launch of its own.
+  Status read_inputs(SplitParams split, const LaunchContext& launch) const {
+    const int all = split.panel.pieces(0) + split.panel.pieces(1);
+    const bool in_turn =
+        split.checksums[0].out.weighted != nullptr && split.checksums[1].out.weighted != nullptr;
+    const int first = in_turn ? split.panel.pieces(0) : all;
+    TG_TRY(start(into_f16_, {.blocks = first, .threads = kSplitThreads}, launch, split));
+    if (!in_turn) return {};
+    split.first_piece = first;
+    split.fingerprints = nullptr;
+    return start(into_f16_, {.blocks = all - first, .threads = kSplitThreads}, launch, split);
+  }
+
   Status run_guarded_tiers(const ProductParams& params, const LaunchContext& launch) const {
     const Panel& panel = params.panel;
-    SplitParams split{};
-    split.panel = panel;
-    split.end_piece = split.pieces(0) + split.pieces(1);
-    TG_TRY(start(into_f16_, {.blocks = split.end_piece, .threads = kSplitThreads}, launch, split));
     const auto flags = reinterpret_cast<uint32_t*>(params.partials) - params.arrivals;
     TG_TRY(start(bounds_, {.blocks = panel.strips(0) + panel.strips(1), .threads = kBoundsThreads},
                  launch, BoundsParams{panel, params.arrivals, static_cast<int>(flags)}));
@@ -208,9 +244,9 @@ class SplitPlan final : public Plan {
                     .shared_bytes = kGemmSharedBytes};
     if (panel.first_tier == Tier::f16) TG_TRY(start(gemm_f16_, grid, launch, params));
     const int resident = kSplitBlocksPerSm * limits_.gpu->properties().sm_count;
-    TG_TRY(start(into_bf16_,
-                 {.blocks = std::min(split.end_piece, resident), .threads = kSplitThreads}, launch,
-                 split));
+    const int pieces = panel.pieces(0) + panel.pieces(1);
+    TG_TRY(start(into_bf16_, {.blocks = std::min(pieces, resident), .threads = kSplitThreads},
+                 launch, panel));
     return start(gemm_bf16_, grid, launch, params);
   }
 
