@@ -3,7 +3,16 @@
 import csv
 
 import pytest
-from test_stand_in_gpu import CUBLAS, ON_A100, driver_environment, gemm, on_gpu, pytestmark
+from test_stand_in_gpu import (
+    CUBLAS,
+    GEMV,
+    ON_A100,
+    SCAN,
+    driver_environment,
+    gemm,
+    on_gpu,
+    pytestmark,
+)
 
 __all__ = ["on_gpu", "pytestmark"]
 
@@ -91,3 +100,12 @@ def test_the_profile_advises_fast(on_gpu, work, monkeypatch, dtype, size, kind):
     advice = work.report()["profile"][0]["advice"]
     assert (advice and advice["kind"]) == kind
     assert not advice or "use --fast, which splits f32" in advice["remedy"]
+
+
+def test_the_split_takes_the_checksums_once_the_first_calls_are_past(on_gpu):
+    run, steps = on_gpu([LARGE] * 40 + ["synchronize"], "--fast")
+    calls = [step.kernels for step in steps[:-1]]
+    assert calls[0] == [GEMV, GEMV, *SPLIT, GEMV, SCAN]
+    # B's checksums need those of A, so each operand is split by a launch of its own.
+    assert calls.count([SPLIT[0], *SPLIT, SCAN]) > 20
+    assert (run.report["routed_calls"], run.report["checked_by"]) == (40, {"verified": 40})
