@@ -3,7 +3,7 @@
 
 set(TRUEGEMM_PORTABLE_KERNELS
     check/gpu/scan check/gpu/f32_checksum check/gpu/stopwatch check/gpu/tensor_scan
-    check/gpu/routines/kernel
+    check/gpu/routines/kernel check/operators/scan
     backends/general/general backends/reference/reference measure/kernels select/adapt/probe)
 set(TRUEGEMM_HOPPER_KERNELS
     backends/hopper/gemm backends/hopper/fixup backends/hopper/repack backends/hopper/narrow/gemm

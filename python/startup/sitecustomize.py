@@ -38,9 +38,7 @@ def _name_every_model() -> None:
     ctypes.CDLL(os.path.join(_HERE, "../../libtruegemm.so.1"))
     _load("truegemm._layers", "_layers.py").layers().names_every_model = True
     if _HAS_OPS:
-        operators = _load("truegemm._ops", "_ops/__init__.py")
-        if operators.is_asked_for():
-            operators.follow()
+        _load("truegemm._ops", "_ops/__init__.py").follow()
 
 
 def _show_numpys_errors() -> None:

@@ -11,11 +11,12 @@ operations.
 from __future__ import annotations
 
 import ctypes
+import json
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -120,7 +121,8 @@ class _NanSearch:
 
 class _Running(threading.local):
     def __init__(self) -> None:
-        self.forward: list[tuple[torch.nn.Module, str]] = []  # Outermost first.
+        # Outermost first, each with its name and with what --ops has noted of this call.
+        self.forward: list[tuple[torch.nn.Module, str, dict[int, Any]]] = []
         # The layer whose backward pass is running. With activation checkpointing, a forward pass
         # can run inside it.
         self.backward: str | None = None
@@ -129,8 +131,8 @@ class _Running(threading.local):
 class Layers:
     def __init__(self) -> None:
         self.names_every_model = False
-        # --ops sets this to hear of each outermost module's output. It then searches the tensors on
-        # the CPU itself.
+        # --ops sets this to hear of each outermost module's output. It then searches the tensors
+        # itself, and knows the layer of each operator in the backward pass.
         self.on_model_output: Callable[[str, list[torch.Tensor]], None] | None = None
         self._names: WeakKeyDictionary[torch.nn.Module, str] = WeakKeyDictionary()
         self._running = _Running()
@@ -142,27 +144,52 @@ class Layers:
 
     def add(self, model: torch.nn.Module, name: str) -> None:
         self._names.update({module: path for path, module in model.named_modules(prefix=name)})
+        self._tell_weights(model)
+
+    def _tell_weights(self, model: torch.nn.Module) -> None:
+        """By their sizes, the runtime knows the weights among the operands of a product."""
+        weights = {}
+        for module in model.modules():
+            matrices = [
+                list(each.shape)
+                for each in module._parameters.values()
+                if type(each) is torch.nn.Parameter and each.dim() == 2
+            ]
+            if len(matrices) == 1 and not module._modules:
+                weights[self._names[module]] = matrices[0]
+        message = _encoded(json.dumps({"weights": weights}, ensure_ascii=False))
+        ctypes.PyDLL(_RUNTIME).truegemm_operators_v1(message, ctypes.byref(ctypes.c_char_p()))
 
     def current(self) -> str | None:
         running = self._running
         return running.forward[-1][1] if running.forward else running.backward
 
-    def name_of(self, tensor: torch.Tensor) -> str | None:
-        """Returns the name of the parameter whose memory the tensor has, if there is one."""
-        storage = tensor.untyped_storage()
+    def notes_of_call(self, depth: int) -> dict[int, Any]:
+        """Returns a dict that lasts as long as the module's call which is that far out."""
+        stack = self._running.forward
+        return stack[-1 - depth][2] if depth < len(stack) else {}
+
+    def parameters(self) -> Iterator[tuple[str, torch.Tensor]]:
         for module, path in list(self._names.items()):
             for name, own in module._parameters.items():
-                is_dense = type(own) is torch.nn.Parameter and own.layout == torch.strided
-                if is_dense and own.untyped_storage() is storage:
-                    return f"{path}.{name}"
-        return None
+                if own is not None:
+                    yield f"{path}.{name}", own
+
+    @contextmanager
+    def in_backward(self, name: str | None) -> Iterator[None]:
+        """Names the layer of the products that an operator makes in the backward pass."""
+        self._set_backward(name)
+        try:
+            yield
+        finally:
+            self._set_backward(None)
+
+    def _set_backward(self, name: str | None) -> None:
+        self._running.backward = name
+        self._set_current_layer()
 
     def _set_current_layer(self) -> None:
         self._set_layer(_encoded(self.current()))
-
-    def _scan(self, layer: str, tensors: Iterable[torch.Tensor]) -> None:
-        follows_cpu = self.on_model_output is not None
-        self._search.scan(layer, (each for each in tensors if not (follows_cpu and each.is_cpu)))
 
     def _enter(self, module: torch.nn.Module, inputs: object) -> None:
         if torch.compiler.is_compiling():
@@ -177,25 +204,29 @@ class Layers:
             prefix = (f"{outer}." if outer else "") + type(module).__name__
             for path, inner in module.named_modules(prefix=prefix):
                 self._names.setdefault(inner, path)
-        self._assign_nodes(inputs, outer)
-        stack.append((module, self._names[module]))
+            self._tell_weights(module)
+        if self.on_model_output is None:
+            self._assign_nodes(inputs, outer)
+        stack.append((module, self._names[module], {}))
         self._set_current_layer()
 
     def _leave(self, module: torch.nn.Module, inputs: object, outputs: object) -> None:
         if torch.compiler.is_compiling():
             return
         stack = self._running.forward
-        if not any(entered is module for entered, _ in stack):
+        if not any(entry[0] is module for entry in reversed(stack)):
             return
         while stack.pop()[0] is not module:
             continue
         self._set_current_layer()
+        if self.on_model_output is not None:
+            if not stack:
+                self.on_model_output(self._names[module], list(_tensors_in(outputs)))
+            return
         tensors = list(_tensors_in(outputs))
         self._may_scale_loss |= any(tensor.dtype == torch.float16 for tensor in tensors)
         self._assign_nodes(tensors, self._names[module])
-        self._scan(self._names[module], tensors)
-        if self.on_model_output is not None and not stack and self._running.backward is None:
-            self.on_model_output(self._names[module], tensors)
+        self._search.scan(self._names[module], tensors)
 
     def _assign_nodes(self, value: object, layer: str | None) -> None:
         """Assigns to `layer` the unassigned autograd nodes behind `value`, which its code made."""
@@ -218,17 +249,15 @@ class Layers:
             node.register_hook(partial(self._leave_node, name, leaving))
 
     def _enter_node(self, name: str, _: object) -> None:
-        self._running.backward = name
-        self._set_current_layer()
+        self._set_backward(name)
 
     def _leave_node(
         self, name: str, leaving: list[int], gradients: tuple[torch.Tensor | None, ...], _: object
     ) -> None:
-        self._running.backward = None
-        self._set_current_layer()
+        self._set_backward(None)
         # In float16 a loss scaler makes NaN gradients on purpose.
         if not self._may_scale_loss:
-            self._scan(name, _tensors_in([gradients[index] for index in leaving]))
+            self._search.scan(name, _tensors_in([gradients[index] for index in leaving]))
 
 
 @cache

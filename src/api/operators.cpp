@@ -1,13 +1,17 @@
 // The private entrance through which python/truegemm/_ops reports on PyTorch's operators.
 //
 // A message is a JSON object with any of these fields:
-//   follows  Whether this thread's operators are followed from now on.
-//   counts   Amounts to add, by the names of their counters.
-//   finding  A finding as a run's folder has it. `tensors` then lists those to capture, each with
-//            its name, type, shape and address. They are contiguous.
+//   is_active  Whether any operators are followed from now on.
+//   follows    Whether this thread's are.
+//   weights    The rows and the columns of some layers' weights, by the layers' names.
+//   counts     Amounts to add, by the names of their counters.
+//   finding    A finding as a run's folder has it. `tensors` then lists those to capture, each with
+//              its name, type, shape and address. They are contiguous.
 #include "api/guarded.h"
 #include "record/json.h"
 #include "record/json_value.h"
+#include "runtime/followed_operators.h"
+#include "runtime/layer_roles.h"
 #include "runtime/runtime.h"
 
 namespace tg {
@@ -37,7 +41,10 @@ Capture capture_in(const Json& tensors) {
 }
 
 Status receive(const Json& message, Runtime& runtime) {
-  if (message.contains("follows")) FindingPublisher::follow_operators(message.at("follows"));
+  if (message.contains("is_active")) set_operators_active(message.at("is_active"));
+  if (message.contains("follows")) set_thread_followed(message.at("follows"));
+  const Json weights = message.value("weights", Json::object());
+  for (const auto& [layer, sizes] : weights.items()) note_weight(layer, sizes.at(0), sizes.at(1));
   const Json counts = message.value("counts", Json::object());
   for (size_t i = 0; i < kCounterNames.size(); ++i)
     runtime.counts().add(static_cast<Counter>(i),
@@ -63,7 +70,7 @@ extern "C" {
     tg::Runtime& runtime = tg::Runtime::get();
     const tg::Settings& own = runtime.settings();
     static const std::string& json = *new std::string(
-        tg::json_text({{"ops", own.ops && !own.no_check},
+        tg::json_text({{"checks", !own.no_check},
                        {"budget", 1e-6 * static_cast<double>(own.budget.parts_per_million)},
                        {"capture_bytes", own.capture_mb * tg::kMiB}}));
     *settings = json.c_str();

@@ -195,6 +195,11 @@ struct OperatorAccount {
   std::vector<std::string> details;
 };
 
+// What a product's matrices are to the program's model: "weight", "activation" or "gradient".
+struct MatrixRoles {
+  std::string a, b, d;
+};
+
 // A fault, and the call that had it.
 struct Finding {
   Fault fault;
@@ -236,6 +241,7 @@ struct Finding {
   std::optional<Trend> trend;
   // It is set if the call is an operator, and `names.reason` then says why it went wrong.
   std::optional<OperatorAccount> of_operator;
+  MatrixRoles roles;  // Each is empty if it is not known.
 
   bool begins_incident() const { return incident == call || incident == 0; }
   // Returns whether the program got a NaN or an Inf from the call, which may then spread.

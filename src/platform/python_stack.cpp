@@ -154,7 +154,7 @@ class Python {
     const std::string path = read(file);
     const bool installed =
         std::ranges::any_of(std::array{"-packages/", "/lib/python3", "<frozen ", "<shim>",
-                                       "<eval_with_key>", "/torchinductor_"},
+                                       "<eval_with_key>", "/torchinductor_", "/truegemm/_ops/"},
                             [&](const char* part) { return path.find(part) != std::string::npos; });
     entry.store(address + (installed ? 1 : 0), std::memory_order_relaxed);
     return installed;

@@ -128,6 +128,15 @@ std::string error_text(const Finding& finding) {
                       span_text(fault.rows, "row"), span_text(fault.cols, "column"));
 }
 
+std::string roles_text(const MatrixRoles& roles) {
+  if (roles.d.empty()) return "";
+  const auto one = [](const std::string& role) {
+    return printable((role.starts_with('a') ? "an " : "a ") + role);
+  };
+  if (roles.a.empty()) return text("\nD is {}.", one(roles.d));
+  return text("\nA is {}, B is {}, and D is {}.", one(roles.a), one(roles.b), one(roles.d));
+}
+
 std::string frame_text(const Frame& frame) {
   return printable(frame.cell.empty() ? text("{}:{}", frame.file, frame.line)
                                       : text("cell {}, line {}", frame.cell, frame.line));
@@ -192,6 +201,7 @@ std::string description_text(const Finding& finding, const ProcessId* process, c
                      finding.library_details.empty() ? "" : text(" ({})", finding.library_details),
                      finding.operator_name.empty() ? "" : ", called by " + finding.operator_name)),
       is_non_finite(finding.fault.kind) ? non_finite_text(finding) : error_text(finding));
+  lines += roles_text(finding.roles);
   if (finding.sampled_after && is_non_finite(finding.fault.kind)) {
     lines += text("\nCalls were sampled, so the first bad one is in ({}..{}].",
                   *finding.sampled_after, finding.call);
@@ -214,7 +224,8 @@ std::vector<std::string> advice_for(const Finding& finding) {
   if (fault.origin == Origin::overflow || fault.origin == Origin::none) return {};
   std::vector<std::string> advice = {
       "This is only the first visible symptom: the bad value was made before this call."};
-  if (!framework.operands.empty() && finding.shape.kind == OperationKind::product &&
+  if (!framework.operands.empty() && finding.roles.a.empty() &&
+      finding.shape.kind == OperationKind::product &&
       finding.routine.find("gemv") == std::string::npos &&
       (fault.origin == Origin::a || fault.origin == Origin::b))
     advice.emplace_back(framework.operands);

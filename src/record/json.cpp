@@ -73,6 +73,9 @@ Json incidents_json(const Report& report) {
   return all;
 }
 
+constexpr std::array<std::pair<const char*, std::string MatrixRoles::*>, 3> kRoles = {
+    {{"A", &MatrixRoles::a}, {"B", &MatrixRoles::b}, {"D", &MatrixRoles::d}}};
+
 Json operators_json(const Report& report) {
   return {{"scanned", report.total(Counter::operators_scanned)},
           {"verified", report.total(Counter::operators_verified)},
@@ -127,6 +130,9 @@ Json to_json(const Finding& finding, const std::filesystem::path& folder = {}) {
                  {"cause", account->cause},
                  {"cure", account->cure},
                  {"details", account->details}});
+  }
+  for (const auto& [matrix, role] : kRoles) {
+    if (!(finding.roles.*role).empty()) json["roles"][matrix] = finding.roles.*role;
   }
   if (finding.incident != 0) json["incident"] = finding.incident;
   if (const std::optional<Trend>& trend = finding.trend) {
@@ -280,6 +286,8 @@ Finding finding_in(const Json& json) {
     finding.of_operator = {json.at("phase"), json.at("step"), json.at("role"),
                            json.at("cause"), json.at("cure"), json.at("details")};
   }
+  const Json roles = json.value("roles", Json::object());
+  for (const auto& [matrix, role] : kRoles) finding.roles.*role = roles.value(matrix, "");
   if (json.contains("trend")) finding.trend = trend_in(json.at("trend"));
   finding.label = json.value("label", "");
   finding.layer = json.value("layer", "");

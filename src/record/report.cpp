@@ -85,7 +85,7 @@ std::string unseen_text(const Report& report) {
              percent, seconds_text(1e-9 * static_cast<double>(report.total(Counter::run_ns))));
   }
   const bool on_gpu = report.total(Counter::gpu_processes) > 0;
-  const bool follows_pytorch = report.total(Counter::operators_scanned) > 0 && !on_gpu;
+  const bool follows_pytorch = report.total(Counter::operators_scanned) > 0;
   for (const BlindSpot& spot : kBlindSpots) {
     if (follows_pytorch && spot.name == "unseen_pytorch") continue;
     if (report.total(spot.name) > 0 && share.value_or(0) < kNearlyAll)

@@ -93,6 +93,7 @@ struct CallRecord {
   // These two are only for a GPU call. A call on the host is still on the stack at its verdict.
   PythonStack python;
   Overrun overrun;
+  bool is_in_graph = false;
   bool is_bias_gradient =
       false;  // The operation is not the call's product, but this further output.
 };

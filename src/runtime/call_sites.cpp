@@ -71,7 +71,10 @@ void CallSites::add_sources(Finding& finding) const {
 }
 
 bool CallSites::is_in_pytorch(const void* caller) {
-  const Framework* const framework = framework_in({place(caller).address.object});
+  const std::string& library = place(caller).address.object;
+  // cuDNN computes some of PyTorch's convolutions through cuBLAS.
+  if (library.find("/libcudnn") != std::string::npos) return true;
+  const Framework* const framework = framework_in({library});
   return framework != nullptr && framework->name == "pytorch";
 }
 

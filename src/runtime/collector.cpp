@@ -27,6 +27,7 @@ void Collector::remove_pool(const GpuCheckPool& pool) {
 }
 
 void Collector::expect(const PendingVerdict& verdict, CallRecord record) {
+  record.is_in_graph = verdict.slot.captured();
   const std::lock_guard lock(inbox_mutex_);
   inbox_.push_back(
       {verdict.pool, verdict.slot, verdict.abandoned, std::move(record), expected_++, {}, {}});

@@ -12,13 +12,11 @@
 #include "platform/process.h"
 #include "record/run_folder.h"
 #include "runtime/finding_builder.h"
+#include "runtime/followed_operators.h"
+#include "runtime/layer_roles.h"
 
 namespace tg {
 namespace {
-
-// They outlast the Runtime, as PyTorch's hooks do in the child of a fork.
-std::atomic<int> followed_threads = 0;
-thread_local bool is_followed = false;
 
 void mark_job_as_failed(const Settings& settings) {
   if (settings.out.empty()) return;
@@ -66,14 +64,8 @@ void FindingPublisher::place_nan(std::string last_clean, std::string first_bad) 
                    printing_);
 }
 
-void FindingPublisher::follow_operators(bool follows) {
-  followed_threads += int{follows} - int{std::exchange(is_followed, follows)};
-}
-
 bool FindingPublisher::is_left_to_operators(const CallRecord& record, const Finding& finding) {
-  // A thread without Python is one of PyTorch's own, and works for an operator of another.
-  return followed_threads > 0 && (is_followed || finding.stack.empty()) &&
-         is_non_finite(finding.fault.kind) && record.gpu == nullptr &&
+  return is_non_finite(finding.fault.kind) && is_followed(record, finding) &&
          call_sites_.is_in_pytorch(record.caller);
 }
 
@@ -131,6 +123,7 @@ void FindingPublisher::take_fault(const CallRecord& record, const Verdict& verdi
                                   const Capture* capture, uint64_t repeats) {
   Finding finding = finding_of(record, verdict);
   call_sites_.describe(record, finding);
+  finding.roles = roles_in(finding);
   if (is_left_to_operators(record, finding)) {
     recorder_.counts().add(Counter::left_to_operators);
     return;

@@ -38,9 +38,7 @@ class FindingPublisher {
   // Records the two layers between which a NaN first appeared.
   void place_nan(std::string last_clean, std::string first_bad);
 
-  // While a thread's operators are followed, a NaN or an Inf in their products is no finding. It
-  // may be harmless, and otherwise the operator that made it comes to take_operator_finding().
-  static void follow_operators(bool follows);
+  // Takes a finding of --ops. See followed_operators.h.
   void take_operator_finding(Finding finding, const Capture* capture);
 
   // These are the functions of the C API with the same names.

@@ -1,7 +1,8 @@
 """Ordinary ways of making a NaN in PyTorch, and of making one that does no harm.
 
 `python nan_bugs.py ops` prints what truegemm says of each, and `python nan_bugs.py anomaly` which
-lines PyTorch's detect_anomaly names. The true line of a bug ends with the comment CAUSE.
+lines PyTorch's detect_anomaly names. The true line of a bug ends with the comment CAUSE. A second
+argument names the device, as in operator_devices.py.
 """
 
 import inspect
@@ -10,13 +11,16 @@ import re
 import sys
 import traceback
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import operator_devices
 import torch
 import torch.nn.functional as F
 from torch import nn
 
 BUGS, HARMLESS = {}, {}
+DEVICE = operator_devices.use(sys.argv[2] if len(sys.argv) > 2 else "cpu")
 
 
 def bug(cause, phase="forward"):
@@ -29,6 +33,12 @@ def harmless(function):
 
 def mlp(outputs=4):
     return nn.Sequential(nn.Linear(16, 32), nn.ReLU(), nn.Linear(32, outputs))
+
+
+def spoil(tensor):
+    """This stands in for what the memory held."""
+    with torch._C._DisableTorchDispatch():
+        tensor.fill_(torch.nan)
 
 
 def train(net, loss_of, steps=3, optimiser=None):
@@ -106,7 +116,7 @@ def f16_overflow_in_inference():
             x = x + self.down(wide * 10) * 30  # CAUSE
             return F.layer_norm(x, [16])
 
-    with torch.inference_mode(), torch.autocast("cpu", torch.float16):
+    with torch.inference_mode(), torch.autocast(DEVICE, torch.float16):
         Block()(torch.randn(8, 16))
 
 
@@ -222,7 +232,7 @@ def a_missing_value_in_the_data():
     def loss(x, step):
         rows = np.ones((8, 16), "f")
         rows[2, 5] = np.nan if step == 2 else 0
-        x = torch.from_numpy(rows)  # CAUSE
+        x = torch.from_numpy(rows).to(DEVICE)  # CAUSE
         return net(x).sum()
 
     train(net, loss)
@@ -231,7 +241,7 @@ def a_missing_value_in_the_data():
 @bug("unset_memory")
 def a_parameter_that_was_never_initialised():
     bias = torch.empty(4)  # CAUSE
-    bias.numpy()[:] = np.nan  # This stands in for what the memory held.
+    spoil(bias)
     net = mlp()
     net[2].bias = nn.Parameter(bias)
     train(net, lambda x, step: net(x).sum())
@@ -291,30 +301,69 @@ def inside_a_checkpoint():
 def a_result_that_goes_to_numpy():
     x = torch.randn(8)
     y = x.log()  # CAUSE
-    (y * 2).numpy()
-
-
-@bug("log_of_zero")
-def it_ends_in_an_error_of_sampling():
-    counts = torch.zeros(3, 5)
-    logits = counts.log()  # CAUSE
-    try:
-        torch.multinomial(logits.softmax(1), 1)
-    except RuntimeError:
-        return
+    (y * 2).cpu().numpy()
 
 
 @bug("infinite_gradient", "backward")
 def a_true_bug_under_a_loss_scaler():
-    net, scaler = mlp(), torch.amp.GradScaler("cpu")
+    net, scaler = mlp(), torch.amp.GradScaler(DEVICE)
     optimiser = torch.optim.SGD(net.parameters(), 0.01)
     for _ in range(3):
-        with torch.autocast("cpu", torch.float16):
+        with torch.autocast(DEVICE, torch.float16):
             y = net(torch.randn(8, 16)).float()
         loss = (y - y).abs().sqrt().sum()  # CAUSE
         scaler.scale(loss).backward()
         scaler.step(optimiser)
         scaler.update()
+
+
+@bug("log_of_negative")
+def on_another_thread():
+    net = mlp()
+
+    def loss(x):
+        return net(x).log().sum()  # CAUSE
+
+    with ThreadPoolExecutor(1) as pool:
+        train(net, lambda x, step: pool.submit(loss, x).result())
+
+
+@bug("infinite_gradient", "backward")
+def a_forward_pass_on_another_thread():
+    net = mlp()
+
+    def loss(x):
+        return (net(x) * 0).abs().sqrt().sum()  # CAUSE
+
+    with ThreadPoolExecutor(1) as pool:
+        train(net, lambda x, step: pool.submit(loss, x).result())
+
+
+@bug("overflow")
+def a_product_that_grows_at_every_layer():
+    x, weight = torch.randn(8, 16), torch.randn(16, 16)
+    for _ in range(90):
+        x = x @ weight  # CAUSE
+    x.sum().item()
+
+
+@bug("zero_over_zero")
+def one_element_of_a_tensor_too_large_to_capture():
+    counts = torch.ones(3000, 2000).T
+    counts[1234, 567] = 0
+    shares = counts.clone() / counts  # CAUSE
+    shares.sum().item()
+
+
+# On a GPU, this one ends the context.
+@bug("log_of_zero")
+def it_ends_in_an_error_of_sampling():
+    counts = torch.zeros(3, 5)
+    logits = counts.log()  # CAUSE
+    try:
+        torch.multinomial(logits.softmax(1), 1).tolist()
+    except RuntimeError:
+        return
 
 
 @harmless
@@ -329,7 +378,7 @@ def masked_logits_as_an_output():
     with torch.no_grad():
         logits = mlp()(torch.randn(8, 16))
         logits[:, 0] = -torch.inf
-        logits.log_softmax(1).tolist(), logits.softmax(1).log().numpy(), logits.argmax(1)
+        logits.log_softmax(1).tolist(), logits.softmax(1).log().cpu().numpy(), logits.argmax(1)
 
 
 @harmless
@@ -338,7 +387,7 @@ def memory_that_is_filled_in_parts():
 
     def loss(x, step):
         buffer = torch.empty(10, 16)
-        buffer.numpy()[:] = np.nan
+        spoil(buffer)
         for i, row in enumerate(x):
             buffer[i] = row
         buffer.mul_(2)
@@ -383,11 +432,11 @@ def a_models_nan_that_its_caller_drops():
 
 @harmless
 def a_loss_scalers_overflows():
-    net, scaler = mlp(), torch.amp.GradScaler("cpu", init_scale=2.0**22, growth_interval=2)
+    net, scaler = mlp(), torch.amp.GradScaler(DEVICE, init_scale=2.0**22, growth_interval=2)
     optimiser = torch.optim.SGD(net.parameters(), 0.01)
     for _ in range(20):
         optimiser.zero_grad()
-        with torch.autocast("cpu", torch.float16):
+        with torch.autocast(DEVICE, torch.float16):
             loss = net(torch.randn(8, 16)).square().mean()
         scaler.scale(loss).backward()
         scaler.unscale_(optimiser)
@@ -429,16 +478,16 @@ if __name__ == "__main__":
     import torch.utils.checkpoint
 
     if sys.argv[1] == "anomaly":
-        named = [name for name, (f, *_) in BUGS.items() if with_detect_anomaly(f) == true_line(f)]
         alarms = [name for name, f in HARMLESS.items() if with_detect_anomaly(f)]
+        named = [name for name, (f, *_) in BUGS.items() if with_detect_anomaly(f) == true_line(f)]
         print(f"true lines: {len(named)} of {len(BUGS)}: {named}")
         print(f"false alarms: {len(alarms)} of {len(HARMLESS)}: {alarms}")
     else:
         results = {
-            name: {"expected": [[true_line(f), cause, phase]], "found": with_truegemm(f)[:1]}
-            for name, (f, cause, phase) in BUGS.items()
+            name: {"expected": [], "found": with_truegemm(f)} for name, f in HARMLESS.items()
         }
         results |= {
-            name: {"expected": [], "found": with_truegemm(f)} for name, f in HARMLESS.items()
+            name: {"expected": [[true_line(f), cause, phase]], "found": with_truegemm(f)[:1]}
+            for name, (f, cause, phase) in BUGS.items()
         }
         print(json.dumps(results))

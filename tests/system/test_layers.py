@@ -26,6 +26,10 @@ def test_a_nan_that_arises_outside_a_product_is_placed(tmp_path, named_by):
         (f"{net}.head (backward)",),
         (f"{net}.blocks.0 (backward)",),
     ]
+    forward, backward = (roles for (roles,) in findings_in(tmp_path, "roles")[:2])
+    assert forward == {"A": "weight", "B": "activation", "D": "activation"}
+    assert backward == {"D": "gradient"}  # It is that of the weight.
+    assert "A is a weight, B is an activation, and D is an activation." in done.stderr
 
 
 @needs_pytorch

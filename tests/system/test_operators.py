@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import TRUEGEMM, execute, needs_pytorch
+from operator_programs import job_with_a_bad_rank
 from package import python
 
 import truegemm
@@ -30,23 +31,36 @@ LOG_OF_ZERO = """\
 """
 
 
-def results_of(program, *arguments):
+# With "late", the CPU takes the path that a GPU takes.
+on_both_paths = pytest.mark.parametrize("device", ["cpu", "late"])
+
+
+def output_of(program, *arguments):
     source = f"""
         import runpy, sys
         sys.argv[1:] = {list(map(str, arguments))}
+        sys.path.insert(0, {str(HERE)!r})
         runpy.run_path({str(HERE / program)!r}, run_name="__main__")
     """
-    return json.loads(python(source).stdout)
+    done = python(source)
+    assert "no longer followed" not in done.stderr
+    return done.stdout
 
 
-def test_every_bug_gets_its_true_line_and_nothing_harmless_is_reported():
-    results = results_of("nan_bugs.py", "ops")
+def test_a_scan_finds_what_pytorch_finds_and_no_bound_hides_a_value():
+    assert output_of("operator_scans.py", "late") == "passed\n"
+
+
+@on_both_paths
+def test_every_bug_gets_its_true_line_and_nothing_harmless_is_reported(device):
+    results = json.loads(output_of("nan_bugs.py", "ops", device))
     assert sum(bool(each["expected"]) for each in results.values()) >= 15
     assert {name: each for name, each in results.items() if each["found"] != each["expected"]} == {}
 
 
-def test_a_wrong_tile_is_caught_in_attention_convolutions_and_16_bit_products():
-    results = results_of("operator_faults.py", TRIALS)
+@on_both_paths
+def test_a_wrong_tile_is_caught_in_attention_convolutions_and_16_bit_products(device):
+    results = json.loads(output_of("operator_faults.py", TRIALS, device))
     assert results
     assert {
         name: (caught, alarms)
@@ -171,26 +185,39 @@ def test_compiled_code_stays_compiled_and_its_kernel_is_named(work):
     assert "program.py:6" in fused
 
 
-def test_a_job_names_the_rank_whose_own_gradient_was_bad(work):
-    source = f"""\
-        import os, torch
-        rank, store = int(os.environ["RANK"]), "file://{work.folder}/store"
-        torch.distributed.init_process_group("gloo", store, rank=rank, world_size=3)
-        net = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8))
-        optimiser = torch.optim.SGD(net.parameters(), 0.01)
-        for step in range(3):
-            scale = 0.0 if (rank, step) == (1, 1) else 1.0
-            (net(torch.ones(4, 8)) * scale).square().sum().sqrt().backward()
-            optimiser.step()
-        torch.distributed.destroy_process_group()
+def test_under_a_budget_every_bug_is_still_reported_and_nothing_harmless():
+    results = json.loads(output_of("nan_bugs.py", "ops", "budget"))
+    assert [
+        name for name, own in results.items() if bool(own["found"]) != bool(own["expected"])
+    ] == []
+    lines = [
+        own["found"][0][0] == own["expected"][0][0] for own in results.values() if own["found"]
+    ]
+    assert sum(lines) >= 24
+
+
+def test_under_a_budget_the_tame_operators_are_left_out(work):
+    source = """\
+        import torch
+        net = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.LayerNorm(8))
+        for step in range(1000):
+            x = torch.randn(4, 8)
+            if step == 300:
+                x = x + torch.zeros(8).log().exp()
+            if step == 998:
+                x = x * 3 + torch.zeros(8).log()
+            net(x).sum().backward()
+            net.zero_grad()
     """
-    _, program = work.script(source)
-    job = 'for rank in 0 1 2; do RANK=$rank WORLD_SIZE=3 "$0" "$1" & done; wait'
-    command = ["sh", "-c", job, sys.executable, program]
-    report = work.run(command, "--ops", env={"GLOO_SOCKET_IFNAME": "lo"}).report
-    assert (report["nan_source"]["rank"], report["nan_source"]["certain"]) == (1, True)
-    first = report["findings"][report["incidents"][0]["first"]]
-    assert [first[name] for name in ("rank", "phase", "line")] == [1, "backward", 8]
+    report = work.run(work.script(source), "--ops", "--budget", "1%").report
+    first = report["findings"][0]
+    assert [first[name] for name in ("operator", "line", "step")] == ["aten::log", 8, 998]
+    assert any("only the likeliest origin" in each for each in first["details"])
+    assert 2000 < report["operators"]["scanned"] < 7000
+
+
+def test_a_job_names_the_rank_whose_own_gradient_was_bad(work):
+    assert job_with_a_bad_rank(work, sys.executable, "cpu") == (1, True, 1, "backward", 8)
 
 
 @pytest.mark.parametrize("hook", ["_current_autograd_node", "_current_graph_task_id"])

@@ -91,6 +91,9 @@ def test_the_runtime_exports_its_api_alone():
         "truegemm_intercept_v1",
         "truegemm_drain_for_preload_v1",
         "truegemm_operators_v1",
+        "truegemm_operator_scanner_v1",
+        "truegemm_operator_scan_v1",
+        "truegemm_operator_poll_v1",
         "truegemm_own_products_v1",
     }
 

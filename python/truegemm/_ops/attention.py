@@ -3,59 +3,130 @@
 With S the scaled and masked scores, P = softmax(S) and O = P V. In the backward pass dV = P^T dO,
 and with dS = P (dO V^T - rowsum(dO O)), dQ = scale dS K and dK = scale dS^T Q. A row of O or of dQ
 needs one row of P, and a row of dK or of dV one column, so the sample is 1/64 of the work.
+
+That is cheap on a CPU. A GPU is far slower in f64 than in its fused kernels, so there
+attention_screen.py first picks the one head that is worth it.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from .comparison import CannotJudge, Mismatch, compare, roundoff, roundoff_of_sums, sampled_lines
+from .comparison import (
+    RANDOM,
+    TILE,
+    CannotJudge,
+    Comparison,
+    compare,
+    flat_indices,
+    roundoff,
+    roundoff_of_sums,
+    sampled_lines,
+)
 from .operator import Call
 
 _ALL = slice(None)
 # PyTorch's vectorised exponential is off by up to 20 units in the last place, and its argument's
 # reduction by some more.
 _UNITS_OF_EXP = 256
+_MOST_SCORES = 1 << 23  # No more are in memory at once.
+_SMALLEST_F16 = 2.0**-24
+_GRADIENTS = ("grad_query", "grad_key", "grad_value")
+# These have a head for each of the keys'. The other tensors have one for each of the queries'.
+OF_KEYS = ("key", "value", "grad_key", "grad_value")
 
 
-class _Attention:
-    """One member of the batch, with a key and a value for each of the query's heads."""
+@dataclass
+class Attention:
+    """A call of any of PyTorch's kernels, or some of its heads."""
 
-    def __init__(self, call: Call, member: int) -> None:
+    # Their first axes are the batch and the heads. The mask's may have a size of 1.
+    tensors: dict[str, Tensor]
+    shapes: dict[str, torch.Size]  # As they are in the whole call.
+    scale: float
+    diagonal: int | None  # If it is causal, query i sees the keys up to i + diagonal.
+    phase: int  # It chooses the sample.
+    # If it is a part of the call, these are its indices there, each in a tensor of one element.
+    member: Tensor | None = None
+    key_head: Tensor | None = None
+
+    @property
+    def group(self) -> int:
+        return int(self.shapes["query"][1] // self.shapes["key"][1])
+
+    @staticmethod
+    def of(call: Call) -> Attention:
         given = call.arguments
-        if given.get("dropout_p", 0) != 0:
+        tensors = {name: given[name] for name in ("query", "key", "value")}
+        query, key, value = tensors.values()
+        mask = given.get("attn_mask", given.get("attn_bias"))
+        is_usual = query.dim() == 4 and len(query) == len(key) and key.shape[:3] == value.shape[:3]
+        # cuDNN and the other kernels give different meanings to the axes of such a mask.
+        if given.get("dropout_p", 0) != 0 or not is_usual or (mask is not None and mask.dim() == 3):
             raise CannotJudge
-        self.dtype = given["query"].dtype
-        self.roundoff = roundoff_of_sums(self.dtype)
-        self.q = given["query"][member].double()
-        self.group = self.q.shape[0] // given["key"].shape[1]
+        if mask is not None:
+            mask = mask[(None,) * (4 - mask.dim())]
+            tensors["mask"] = mask[tuple(slice(None if step else 1) for step in mask.stride())]
+        if "out" in given:
+            tensors["grad_out"] = given.get("grad_out", given.get("grad_out_"))
+            tensors["out"] = given["out"]
+            tensors["logsumexp"] = given["logsumexp"].flatten(2)[..., : query.shape[2]]
+            tensors |= zip(_GRADIENTS, call.result, strict=False)
+        else:
+            tensors["out"] = call.result[0]
+        if any(each is None for each in tensors.values()):
+            raise CannotJudge
+        # The GPU's flash kernel aligns the last query with the last key.
+        is_from_end = "flash" in call.operator.stem and query.is_cuda
+        diagonal = (key.shape[2] - query.shape[2]) * is_from_end if given.get("is_causal") else None
+        scale = query.shape[-1] ** -0.5 if given.get("scale") is None else given["scale"]
+        shapes = {name: each.shape for name, each in tensors.items()}
+        return Attention(tensors, shapes, scale, diagonal, RANDOM.randrange(TILE))
+
+    def lines(self, name: str) -> Tensor:
+        tensor = self.tensors[name]
+        return sampled_lines(tensor.shape[2], tensor.device, self.phase)
+
+
+class _Member:
+    """One member of the batch in f64, with a key and a value for each of the query's heads."""
+
+    def __init__(self, whole: Attention, index: int) -> None:
+        self.whole, self._index = whole, index
+        self.given = {name: each[min(index, len(each) - 1)] for name, each in whole.tensors.items()}
+        query = self.given["query"]
+        self.dtype, self.roundoff, self.q = query.dtype, roundoff_of_sums(query), query.double()
         self.k, self.v = (
-            given[name][member].double().repeat_interleave(self.group, 0)
+            self.given[name].double()[:, None].expand(-1, whole.group, -1, -1).flatten(0, 1)
             for name in ("key", "value")
         )
-        self.scale = self.q.shape[-1] ** -0.5 if given.get("scale") is None else given["scale"]
-        self._is_causal = given.get("is_causal", False)
-        self._mask = given.get("attn_mask")
-        if self._mask is not None:
-            self._mask = self._mask.expand(*given["query"].shape[:-1], self.k.shape[1])[member]
+
+    def chunks(self, name: str, others: Tensor) -> Iterator[Tensor]:
+        """Splits the sampled lines, each of which has a score for every line of `others`."""
+        yield from self.whole.lines(name).split(max(1, _MOST_SCORES // others[..., 0].numel()))
 
     def weights(
-        self, queries: Any, keys: Any, log_sums: torch.Tensor | None = None
-    ) -> tuple[torch.Tensor, torch.Tensor]:
+        self, queries: Any, keys: Any, log_sums: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Returns a part of P, and a bound on its error in the operator."""
-        q, k = self.q[:, queries], self.k[:, keys].mT
-        scores = self.scale * (q @ k)
-        size = abs(self.scale) * (q.abs() @ k.abs())
+        q, k, whole = self.q[:, queries], self.k[:, keys].mT, self.whole
+        scores = whole.scale * (q @ k)
+        size = abs(whole.scale) * (q.abs() @ k.abs())
         error = (q.shape[-1] + 8) * self.roundoff * size + _UNITS_OF_EXP * self.roundoff
-        if self._mask is not None:
-            mask = self._mask[:, queries, keys].double()
+        if (mask := self.given.get("mask")) is not None:
+            mask = mask.expand(-1, self.q.shape[1], self.k.shape[1])[:, queries, keys].double()
             scores += mask
             error += 2 * self.roundoff * mask.abs().nan_to_num(posinf=0)
-        if self._is_causal:
-            rows, columns = (torch.arange(each.shape[1], device="cpu") for each in (self.q, self.k))
-            scores.masked_fill_(rows[queries, None] < columns[keys], -torch.inf)
+        if whole.diagonal is not None:
+            rows, columns = (
+                torch.arange(own.shape[1], device=q.device) for own in (self.q, self.k)
+            )
+            scores.masked_fill_(rows[queries, None] + whole.diagonal < columns[keys], -torch.inf)
         is_normalised = log_sums is None
         shift = (
             scores.logsumexp(-1, keepdim=True) if log_sums is None else log_sums[:, queries, None]
@@ -66,66 +137,77 @@ class _Attention:
         if is_normalised:
             bound += weights * (bound.sum(-1, keepdim=True) + k.shape[-1] * self.roundoff)
         if self.dtype == torch.float16:
-            bound += torch.finfo(torch.float16).tiny * torch.finfo(torch.float16).eps
+            bound += _SMALLEST_F16
         return weights, bound
 
-    def rounding(self, terms: int, terms_per_block: int) -> float:
-        """A factor is rounded to the inputs' type, and so may the sum be after each block."""
-        return (4 + terms / terms_per_block) * roundoff(self.dtype) + terms * self.roundoff
+    def score_gradients(self, queries: Any, keys: Any) -> tuple[Tensor, ...]:
+        """Returns parts of P and of dS, each with a bound on its error."""
+        weights, error = self.weights(queries, keys, self.given["logsumexp"].double())
+        gradient, values = self.given["grad_out"][:, queries].double(), self.v[:, keys].mT
+        products = gradient * self.given["out"][:, queries]
+        total = products.sum(-1, keepdim=True)
+        difference = gradient @ values - total
+        size = gradient.abs() @ values.abs() + products.abs().sum(-1, keepdim=True)
+        of_difference = (values.shape[1] + 4) * self.roundoff * size
+        of_difference += roundoff(self.dtype) * total.abs()
+        of_scores = error * difference.abs() + (weights + error) * of_difference
+        if self.dtype == torch.float16:
+            # A kernel may scale dS before it rounds it.
+            of_scores += _SMALLEST_F16 / min(1, abs(self.whole.scale) or 1)
+        return weights, error, weights * difference, of_scores
 
-    def by_key_head(self, gradient: torch.Tensor) -> torch.Tensor:
-        return gradient.unflatten(0, (-1, self.group)).sum(1)
+    def bound(
+        self, left: Tensor, of_left: Tensor, right: Tensor, terms_per_block: int, heads: int = 1
+    ) -> tuple[Tensor, Tensor]:
+        """Returns left @ right, and a bound on its error in a sum over so many heads.
+
+        The left factor is rounded to the inputs' type up to three times. So is the sum: on a CPU
+        after each block of terms, and on a GPU only after each head.
+        """
+        exact, terms, unit = left @ right, heads * left.shape[-1], roundoff(self.dtype)
+        roundings = 3 if left.is_cuda else 4 + terms / terms_per_block
+        of_terms = (of_left + (roundings * unit + terms * self.roundoff) * left.abs()) @ right.abs()
+        return exact, of_terms + left.is_cuda * (heads + 2) * unit * exact.abs()
+
+    def compare(self, name: str, lines: Tensor, exact: Tensor, bound: Tensor) -> Comparison:
+        whole, got = self.whole, self.given[name][:, lines]
+        if name in OF_KEYS:
+            exact, bound = (each.unflatten(0, (-1, whole.group)).sum(1) for each in (exact, bound))
+        heads = torch.arange(len(got), device=got.device)
+        if whole.key_head is not None:
+            heads = heads + len(got) * whole.key_head
+        member = heads.new_full([1], self._index) if whole.member is None else whole.member
+        places = flat_indices(whole.shapes[name], member, heads, lines)
+        shown = "output" if name == "out" else name
+        return compare(shown, whole.shapes[name], places, got, exact, bound)
 
 
-def check_attention(call: Call) -> Mismatch | None:
-    output = call.result[0]
-    for member in range(output.shape[0]):
-        one = _Attention(call, member)
-        rows, keys = sampled_lines(output.shape[2]), one.k.shape[1]
+def _check_output(one: _Member) -> Iterator[Comparison]:
+    for rows in one.chunks("query", one.k):
         weights, error = one.weights(rows, _ALL)
-        bound = (error + one.rounding(keys, keys) * weights) @ one.v.abs()
-        if found := compare("output", output, (member, _ALL, rows), weights @ one.v, bound):
-            return found
-    return None
+        yield one.compare("out", rows, *one.bound(weights, error, one.v, one.k.shape[1]))
 
 
-def _score_gradients(
-    one: _Attention, given: dict[str, torch.Tensor], queries: Any, keys: Any
-) -> tuple[torch.Tensor, ...]:
-    """Returns parts of P and of dS, each with a bound on its error."""
-    weights, error = one.weights(queries, keys, given["logsumexp"])
-    gradient, values = given["grad_out"][:, queries], one.v[:, keys].mT
-    products = gradient * given["out"][:, queries]
-    total = products.sum(-1, keepdim=True)
-    difference = gradient @ values - total
-    size = gradient.abs() @ values.abs() + products.abs().sum(-1, keepdim=True)
-    of_difference = (values.shape[1] + 4) * one.roundoff * size + roundoff(one.dtype) * total.abs()
-    of_scores = error * difference.abs() + (weights + error) * of_difference
-    if one.dtype == torch.float16:
-        of_scores += torch.finfo(torch.float16).tiny * torch.finfo(torch.float16).eps
-    return weights, error, weights * difference, of_scores
-
-
-def check_attention_backward(call: Call) -> Mismatch | None:
-    dq, dk, dv = call.result
-    for member in range(dq.shape[0]):
-        one = _Attention(call, member)
-        given = {k: call.arguments[k][member].double() for k in ("grad_out", "out", "logsumexp")}
-        rows, columns = sampled_lines(dq.shape[2]), sampled_lines(dk.shape[2])
-        _, _, scores, error = _score_gradients(one, given, rows, _ALL)
-        bound = (error + one.rounding(dk.shape[2], 256) * scores.abs()) @ one.k.abs()
-        checks = [("grad_query", dq, rows, one.scale * scores @ one.k, abs(one.scale) * bound)]
-
-        weights, of_weights, scores, error = _score_gradients(one, given, _ALL, columns)
-        rounding = one.rounding(one.group * dq.shape[2], 32)
-        for name, output, left, of_left, right in (
-            ("grad_key", dk, scores, error, one.scale * one.q),
-            ("grad_value", dv, weights, of_weights, given["grad_out"]),
+def _check_gradients(one: _Member) -> Iterator[Comparison]:
+    scale = one.whole.scale
+    for rows in one.chunks("query", one.k):
+        _, _, scores, error = one.score_gradients(rows, _ALL)
+        yield one.compare("grad_query", rows, *one.bound(scores, error, scale * one.k, 256))
+    for columns in one.chunks("key", one.q):
+        weights, of_weights, scores, error = one.score_gradients(_ALL, columns)
+        for name, left, of_left, right in (
+            ("grad_key", scores, error, scale * one.q),
+            ("grad_value", weights, of_weights, one.given["grad_out"].double()),
         ):
-            bound = (of_left + rounding * left.abs()).mT @ right.abs()
-            exact = left.mT @ right
-            checks.append((name, output, columns, one.by_key_head(exact), one.by_key_head(bound)))
-        for name, output, lines, exact, bound in checks:
-            if found := compare(name, output, (member, _ALL, lines), exact, bound):
-                return found
-    return None
+            judged = one.bound(left.mT, of_left.mT, right, 32, one.whole.group)
+            yield one.compare(name, columns, *judged)
+
+
+def recompute(attention: Attention) -> list[Comparison]:
+    check = _check_gradients if "grad_out" in attention.tensors else _check_output
+    members = (_Member(attention, i) for i in range(len(attention.tensors["query"])))
+    return [comparison for member in members for comparison in check(member)]
+
+
+def check_attention(call: Call) -> list[Comparison]:
+    return recompute(Attention.of(call))

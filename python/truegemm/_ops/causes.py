@@ -30,6 +30,22 @@ _OF_SOURCE = {
         "no operator had written this memory, so it was never set, or other code wrote it",
         "Initialise the tensor, or make it with torch.zeros.",
     ),
+    "intruder": Cause(
+        "input",
+        "the operator that wrote this tensor left it finite, so something else has changed it",
+        "Look for a kernel that writes it outside PyTorch's operators, or one that writes out of "
+        "bounds.",
+    ),
+    "left_out": Cause(
+        "unknown",
+        "an operator before this one made it, by an overflow or from a mask's Inf",
+        "--budget left that operator out. Run without it to find the line.",
+    ),
+    "graph": Cause(
+        "unknown",
+        "it came out of a CUDA graph, whose operators are not followed",
+        "To find which one made it, run without the graph.",
+    ),
     "collective": Cause(
         "collective",
         "it came from another rank, or the sum over the ranks overflowed",
@@ -139,7 +155,7 @@ def _of_domain(origin: Origin) -> Cause | None:
 
 def _of_reduction(origin: Origin) -> Cause | None:
     stem = origin.call.operator.stem
-    if stem == "ctc_loss":
+    if stem in ("ctc_loss", "cudnn_ctc_loss"):
         reason = "a target is too long for its input, so that no alignment exists"
         return Cause("no_alignment", reason, "Drop such samples, or pass zero_infinity=True.")
     if origin.kind != NAN:
@@ -165,8 +181,9 @@ def _largest_in_f64(origin: Origin) -> float | None:
             outputs = list(tensors_in(call.run_again(torch.float64)))
     except (RuntimeError, TypeError):
         return None
-    wide = next((each for each in outputs if tuple(each.shape) == origin.shape), None)
-    if wide is None or not math.isfinite(abs(wide.reshape(-1)[origin.index].item())):
+    wide = next((each for each in outputs if each.shape == call.result.shape), None)
+    index = 0 if origin.is_excerpt else origin.index
+    if wide is None or not math.isfinite(abs(wide.reshape(-1)[index].item())):
         return None
     # 0 would read as a failure.
     return max(float(wide[wide.isfinite()].abs().max()), math.ulp(0))
@@ -175,6 +192,8 @@ def _largest_in_f64(origin: Origin) -> float | None:
 def _of_range(origin: Origin) -> Cause:
     largest, limit = _largest_in_f64(origin), torch.finfo(origin.dtype).max
     stem, name = origin.call.operator.stem, TYPE_NAMES[origin.dtype]
+    if origin.call.operator.definition:
+        return Cause("unknown", "the kernel's inputs were finite", "")
     if origin.call.operator.function is None:
         reason = "one of the operators that were fused into this kernel made it"
         return Cause("unknown", reason, "To find which, run with TORCHDYNAMO_DISABLE=1.")

@@ -1,32 +1,54 @@
-"""Compares a part of an operator's output with the same part computed in f64."""
+"""What a check of an operator returns, and how it compares a part of the output with that in f64.
+
+A check never reads a number from a tensor, because on a GPU that would make the host wait. It
+returns small tensors, which the Verifier reads once they are there.
+"""
 
 from __future__ import annotations
 
 import random
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from .tensors import TYPE_NAMES
 
 # One line in this many is recomputed, so that a tile of this size cannot be missed.
 TILE = 64
-# It is our own, because the program's random numbers must not change.
+# These are our own, because the program's random numbers must not change.
 RANDOM = random.Random()
+
+
+@cache
+def _generator_on(device: torch.device) -> torch.Generator:
+    return torch.Generator(device).manual_seed(RANDOM.getrandbits(63))
 
 
 class CannotJudge(Exception):
     pass
 
 
-class Mismatch(NamedTuple):
+class Comparison(NamedTuple):
     name: str
-    output: torch.Tensor
-    place: int  # The flat index in `output` of the element that is furthest wrong.
-    got: float
-    expected: float
-    bound: float
-    elements: int
+    dtype: torch.dtype
+    shape: tuple[int, ...]  # That of the whole output.
+    # For the element that is furthest wrong: its error over its bound, its flat index, its value,
+    # the exact one and the bound. The last is the number of elements beyond their bounds.
+    numbers: Tensor
+
+
+class Suspect(NamedTuple):
+    """The result of a cheap test, with a copy of the part of the call that did worst in it."""
+
+    score: Tensor  # It has one element, which is over 1 if that part should be recomputed.
+    tensors: dict[str, Tensor]
+    confirm: Callable[[], list[Comparison]]
+
+
+Outcome = Sequence[Comparison | Suspect]
 
 
 def roundoff(dtype: torch.dtype) -> float:
@@ -35,38 +57,69 @@ def roundoff(dtype: torch.dtype) -> float:
     return float(torch.finfo(dtype).eps) / 2
 
 
-def roundoff_of_sums(dtype: torch.dtype) -> float:
-    """PyTorch sums 16-bit values in f32. It may round f32 inputs, if the program allows that."""
-    if dtype == torch.float32:
-        library = torch.backends.mkldnn
-        parts = [library, getattr(library, "conv", None), getattr(library, "matmul", None)]
-        modes = {getattr(each, "fp32_precision", "none") for each in parts}
-        if modes - {"none", "ieee"}:
-            raise CannotJudge
-    # The f64 result has errors of its own.
-    return 2 * roundoff(dtype) if dtype == torch.float64 else roundoff(torch.float32)
+def precisions_of(*settings: object) -> set[str]:
+    """Returns the types to which these parts of torch.backends may round f32 inputs."""
+    return {getattr(each, "fp32_precision", "none") for each in settings} - {"none", "ieee"}
 
 
-def sampled_lines(count: int) -> torch.Tensor:
-    """The last line is always there, so that a tile across two matrices is not missed."""
-    lines = {*range(RANDOM.randrange(min(TILE, count)), count, TILE), count - 1}
-    return torch.tensor(sorted(lines), device="cpu")
+def roundoff_of_sums(tensor: Tensor) -> float:
+    """PyTorch sums 16-bit values in f32."""
+    if tensor.dtype == torch.float64:
+        return 2 * roundoff(torch.float64)  # The f64 result has errors of its own.
+    if tensor.is_cuda:
+        # Tensor cores round toward zero. Attention makes an f32 product of three in TF32.
+        return (16 if tensor.dtype == torch.float32 else 4) * roundoff(torch.float32)
+    library = torch.backends.mkldnn
+    parts = (library, getattr(library, "conv", None), getattr(library, "matmul", None))
+    if tensor.dtype == torch.float32 and precisions_of(*parts):
+        raise CannotJudge
+    return roundoff(torch.float32)
+
+
+def random_signs(count: int, like: Tensor) -> Tensor:
+    signs = torch.empty(count, dtype=like.dtype, device=like.device)
+    return signs.random_(2, generator=_generator_on(like.device)).mul_(2).sub_(1)
+
+
+def sampled_lines(count: int, device: torch.device, phase: int) -> Tensor:
+    """The first and the last are always there, so that a tile across two matrices is not missed."""
+    start = phase % min(TILE, count)
+    lines = torch.arange(start - TILE * (start > 0), count - 1 + TILE, TILE, device=device)
+    return lines.clamp_(0, count - 1)
+
+
+def worst_of(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the largest score and its flat index, each in a tensor of one element.
+
+    A score is NaN if an output is not finite, which the tracer explains.
+    """
+    score, index = scores.reshape(-1).nan_to_num(0).max(0, keepdim=True)
+    return score, index
+
+
+def flat_indices(output: Tensor | Sequence[int], *chosen: Tensor | None) -> Tensor:
+    """Returns the flat indices of the part with these indices on the first axes. None is all."""
+    shape = output.shape if isinstance(output, Tensor) else output
+    device = next(each.device for each in chosen if each is not None)
+    flat = torch.zeros((), dtype=torch.int64, device=device)
+    for axis, size in enumerate(shape):
+        own = chosen[axis] if axis < len(chosen) else None
+        flat = flat[..., None] * size + (torch.arange(size, device=device) if own is None else own)
+    return flat
 
 
 def compare(
-    name: str, output: torch.Tensor, part: Any, exact: torch.Tensor, bound: torch.Tensor
-) -> Mismatch | None:
-    """Compares output[part]. Where the bound or the exact value is not finite, it passes."""
-    limits = torch.finfo(output.dtype)
-    got = output[part].double()
+    name: str, shape: Sequence[int], places: Tensor, got: Tensor, exact: Tensor, bound: Tensor
+) -> Comparison:
+    """`places` has each element's flat index in the output. What is not finite passes."""
+    limits, dtype = torch.finfo(got.dtype), got.dtype
+    got = got.double()
     # A kernel may flush subnormal numbers to 0, except in f16, which it computes in f32.
-    bound = bound + (limits.tiny * limits.eps if output.dtype == torch.float16 else 1e-30)
+    bound = bound + (limits.tiny * limits.eps if dtype == torch.float16 else 1e-30)
     # An output that is not finite may be an overflow on the way, which the tracer explains.
     is_judged = (exact.abs() + bound < limits.max) & got.isfinite()
-    excess = torch.where(is_judged, (got - exact).abs() / bound, 0).reshape(-1)
-    worst = int(excess.argmax())
-    if excess[worst] <= 1:
-        return None
-    indices = torch.arange(output.numel(), device="cpu").reshape(output.shape)[part]
-    index, *values = (each.reshape(-1)[worst].item() for each in (indices, got, exact, bound))
-    return Mismatch(name, output, index, values[0], values[1], values[2], int((excess > 1).sum()))
+    excess = torch.where(is_judged, (got - exact).abs() / bound, 0)
+    worst, index = worst_of(excess)
+    values = (each.reshape(-1)[index] for each in (places, got, exact, bound.expand_as(exact)))
+    numbers = (worst, *values, (excess > 1).sum().view(1))
+    return Comparison(name, dtype, tuple(shape), torch.cat([each.double() for each in numbers]))

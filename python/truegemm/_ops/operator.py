@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
+from .growth import GROWTH, Growth
 from .sites import Line
-from .tensors import is_followed, tensors_in
 
 # Their outputs hold whatever was in the memory.
 _ALLOCATING = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty"}
 _ALLOCATING |= {"new_empty_strided"}
+_NOT_COMPUTING = ("lift_fresh", "amp_foreach_non_finite")
+_CALLING_BLAS = ("mm", "mv", "dot", "conv", "linalg", "solve", "rnn", "lstm", "attention", "linear")
 # They change a tensor's layout or its storage, and compute nothing.
 _IDLE = {"set", "resize", "resize_as", "unsafe_view", "record_stream", "reshape_alias"}
 # They write their first argument without reading it.
 _FILLING = {"copy", "fill", "zero", "normal", "uniform", "bernoulli", "exponential", "random"}
 # They update these two arguments, although their schemas may not say so.
 _RUNNING_STATISTICS = ("running_mean", "running_var")
+# Like a foreach operator, they work on each member of their lists apart.
+_FUSED_OPTIMISERS = ("fused_adam", "fused_adamw", "fused_sgd", "fused_adagrad")
+_TENSOR_LISTS = ("List[Tensor]", "List[Optional[Tensor]]", "Optional[List[Tensor]]")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Operator:
     name: str  # For example "aten::_foreach_div_".
     stem: str  # For example "div".
@@ -30,13 +34,20 @@ class Operator:
     arguments: tuple[str, ...] = ()
     written: frozenset[str] = frozenset()
     unread: frozenset[str] = frozenset()
+    lists: frozenset[str] = frozenset()  # The arguments that are lists of tensors.
+    followed_results: int | None = None  # Later ones are scratch, which may hold anything.
+    growth: Growth | None = None
+    has_beta: bool = False  # If that is 0, it does not read `self`.
     is_idle: bool = False
     is_allocating: bool = False
     is_collective: bool = False
+    is_special: bool = False  # Its outputs are not simply scanned.
+    may_call_blas: bool = False
     is_pointwise: bool = False
     is_foreach: bool = False
     is_repeatable: bool = False  # Calling it again changes nothing, and draws no random numbers.
     lines: tuple[Line, ...] = ()  # The user's lines that were fused into a compiled kernel.
+    definition: str = ""  # The file and the line of a Triton kernel.
 
     @staticmethod
     def of(function: Any) -> Operator:
@@ -51,7 +62,11 @@ class Operator:
         unread = {each.name for each in marked if each.kwarg_only}
         if (stem in _FILLING and written) or stem.endswith("_like") or stem.startswith("new_"):
             unread |= set(names[:1])
+        is_attention = "attention" in stem and space == "aten"
+        if is_attention:
+            unread |= {"logsumexp"}  # A GPU pads it with Inf.
         is_foreach = own.startswith("_foreach_")
+        lists = (each for each in schema.arguments if str(each.type) in _TENSOR_LISTS)
         tags = function.tags
         return Operator(
             schema.name,
@@ -60,14 +75,20 @@ class Operator:
             names,
             frozenset(written),
             frozenset(unread),
+            frozenset(each.name for each in lists),
+            followed_results=1 if is_attention and "backward" not in stem else None,
+            growth=GROWTH.get(stem) if space == "aten" and not is_foreach else None,
+            has_beta="beta" in names and stem.endswith(("mm", "mv")),
             is_idle=stem != "lift_fresh"
             and (function.is_view or stem in _IDLE or torch.Tag.inplace_view in tags),
             is_allocating=stem in _ALLOCATING,
             is_collective="c10d" in space,
+            is_special="c10d" in space or stem in _ALLOCATING or stem.startswith(_NOT_COMPUTING),
+            may_call_blas=space != "aten" or any(part in stem for part in _CALLING_BLAS),
             is_pointwise=torch.Tag.pointwise in tags
             or stem in ("to_copy", "copy", "where", "masked_fill")
             or (is_foreach and stem not in ("norm", "max")),
-            is_foreach=is_foreach,
+            is_foreach=is_foreach or stem in _FUSED_OPTIMISERS,
             is_repeatable=space == "aten"
             and not written
             and torch.Tag.nondeterministic_seeded not in tags,
@@ -79,36 +100,6 @@ class Call:
     operator: Operator
     arguments: dict[str, Any]  # By name, in the schema's order.
     result: Any = field(default=None, repr=False)
-
-    def _tensors(self, names: Any) -> list[torch.Tensor]:
-        values = [self.arguments.get(name) for name in names]
-        return [each for each in tensors_in(values) if is_followed(each)]
-
-    def inputs(self) -> list[torch.Tensor]:
-        unread = self.operator.unread
-        if self.arguments.get("beta") == 0 and self.operator.stem.endswith("mm"):
-            unread |= {"self"}
-        return self._tensors(name for name in self.arguments if name not in unread)
-
-    def overwritten(self) -> list[torch.Tensor]:
-        return self._tensors(self.operator.written)
-
-    def outputs(self) -> list[torch.Tensor]:
-        returned = [each for each in tensors_in(self.result) if is_followed(each)]
-        return list({id(each): each for each in returned + self.overwritten()}.values())
-
-    def parts(self) -> Iterator[Call]:
-        """Splits a foreach call into the calls on each of its tensors."""
-        if not self.operator.is_foreach:
-            yield self
-            return
-        count = max(len(each) for each in self.arguments.values() if isinstance(each, list))
-        for i in range(count):
-            arguments = {
-                name: value[i] if isinstance(value, list) and len(value) == count else value
-                for name, value in self.arguments.items()
-            }
-            yield replace(self, arguments=arguments, result=self.result[i] if self.result else None)
 
     def run_again(self, dtype: torch.dtype | None = None) -> Any:
         """With `dtype`, the real floating-point arguments are converted to it first."""

@@ -31,26 +31,43 @@ def _valid(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
+def address_of(gpu: torch.device) -> str:
+    """Returns its address on the PCI bus, as the runtime's own findings have it."""
+    own = torch.cuda.get_device_properties(gpu)
+    return f"{own.pci_domain_id:04X}:{own.pci_bus_id:02X}:{own.pci_device_id:02X}.0"
+
+
+def _on_host(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor must be complete, so that its copy need not wait for the program's stream."""
+    if tensor.is_cpu:
+        return tensor
+    with torch.cuda.stream(torch.cuda.Stream(tensor.device, priority=-1)):
+        return tensor.cpu()
+
+
 class Runtime:
     def __init__(self) -> None:
-        self._library = ctypes.CDLL("libtruegemm.so.1")
-        self._library.truegemm_last_error.restype = ctypes.c_char_p
+        self.library = ctypes.CDLL("libtruegemm.so.1")
+        self.library.truegemm_last_error.restype = ctypes.c_char_p
         self.settings: dict[str, Any] = json.loads(self.send())
+
+    def last_error(self) -> str:
+        return str(self.library.truegemm_last_error().decode(errors="replace"))
 
     def send(self, **message: Any) -> bytes:
         settings = ctypes.c_char_p()
         text = _valid(json.dumps(message, ensure_ascii=False)).encode()
-        if self._library.truegemm_operators_v1(text, ctypes.byref(settings)) != 0:
-            raise RuntimeError(self._library.truegemm_last_error().decode(errors="replace"))
+        if self.library.truegemm_operators_v1(text, ctypes.byref(settings)) != 0:
+            raise RuntimeError(self.last_error())
         return settings.value or b""
 
     @contextmanager
     def own_products(self) -> Iterator[None]:
-        self._library.truegemm_own_products_v1(1)
+        self.library.truegemm_own_products_v1(1)
         try:
             yield
         finally:
-            self._library.truegemm_own_products_v1(0)
+            self.library.truegemm_own_products_v1(0)
 
     def report(
         self,
@@ -86,12 +103,10 @@ class Runtime:
             **fields,
         }
         kept = {
-            name: each.resolve_conj().resolve_neg().contiguous()
+            name: _on_host(each).resolve_conj().resolve_neg().contiguous()
             for name, each in tensors.items()
-            if each.dtype in TYPE_NAMES
+            if sum(each.nbytes for each in tensors.values()) <= self.settings["capture_bytes"]
         }
-        if sum(each.nbytes for each in kept.values()) > self.settings["capture_bytes"]:
-            kept = {}
         described = [
             {
                 "name": name,

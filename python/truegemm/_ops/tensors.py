@@ -1,4 +1,4 @@
-"""Finds the NaNs and the Infs in a tensor."""
+"""Small facts about tensors."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import torch
 
-# The three kinds of value that are not finite.
-NAN, PLUS_INF, MINUS_INF = "nan", "inf", "-inf"
+# The three kinds of value that are not finite, in the order of a scan's report.
+KINDS = NAN, PLUS_INF, MINUS_INF = "nan", "inf", "-inf"
 
 TYPE_NAMES = {
     torch.float64: "f64",
@@ -18,7 +18,7 @@ TYPE_NAMES = {
     torch.complex64: "c64",
     torch.complex128: "c128",
 }
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
+PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
 def tensors_in(value: object) -> Iterator[torch.Tensor]:
@@ -29,38 +29,11 @@ def tensors_in(value: object) -> Iterator[torch.Tensor]:
             yield from tensors_in(item)
 
 
-def is_plain(tensor: torch.Tensor) -> bool:
-    """Returns whether it is a dense tensor in host memory."""
-    return (
-        type(tensor) in _PLAIN
-        and tensor.is_cpu
-        and tensor.layout == torch.strided
-        and not tensor.is_nested
-        and not tensor._is_zerotensor()
-    )
-
-
-def is_followed(tensor: torch.Tensor) -> bool:
-    return tensor.dtype in TYPE_NAMES and is_plain(tensor) and tensor.numel() > 0
-
-
-def where_is(kind: str, tensor: torch.Tensor) -> torch.Tensor:
-    if tensor.is_complex():
-        return where_is(kind, tensor.real) | where_is(kind, tensor.imag)
-    return tensor.isnan() if kind == NAN else tensor == float(kind)
-
-
-def kinds_in(tensor: torch.Tensor) -> list[str]:
-    """Nearly every tensor is finite, and takes one pass."""
+def is_surely_finite(tensor: torch.Tensor) -> bool:
+    """For a large tensor on the host, which PyTorch's threads read faster than a scan does."""
     # A sum is the fastest pass, but one in f16 would often overflow.
     summaries = tensor.aminmax() if tensor.dtype == torch.float16 else (tensor.sum(),)
-    if all(math.isfinite(abs(each.item())) for each in summaries):
-        return []
-    return [kind for kind in (NAN, PLUS_INF, MINUS_INF) if where_is(kind, tensor).any()]
-
-
-def first_true(marks: torch.Tensor) -> int:
-    return int(marks.reshape(-1).max(0).indices)
+    return all(math.isfinite(abs(each.item())) for each in summaries)
 
 
 def position_of(index: int, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -69,10 +42,6 @@ def position_of(index: int, shape: tuple[int, ...]) -> tuple[int, ...]:
         index, own = divmod(index, size)
         position.insert(0, own)
     return tuple(position)
-
-
-def covers_its_storage(tensor: torch.Tensor) -> bool:
-    return bool(tensor.nbytes >= tensor.untyped_storage().nbytes())
 
 
 def summary_of(tensor: torch.Tensor) -> str:

@@ -73,10 +73,9 @@ std::string command_to_trace(const Report& report, const Finding& finding) {
   const bool can_trace =
       finding.framework == "pytorch" || (finding.framework == "numpy" && !on_gpu);
   if (!can_trace || origin == Origin::none || origin == Origin::overflow ||
-      report.command.empty() || report.total(Counter::with_ops) > 0 ||
-      (on_gpu && !report.layer_nans.empty()))
+      report.command.empty() || report.total(Counter::with_ops) > 0)
     return "";
-  return text("truegemm run {} -- {}", on_gpu ? "--layers" : "--ops", shell_line(report.command));
+  return text("truegemm run --ops -- {}", shell_line(report.command));
 }
 
 std::string others_text(size_t incidents, size_t shown) {

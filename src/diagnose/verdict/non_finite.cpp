@@ -189,7 +189,7 @@ void blame_inputs(const Finding& finding, const std::string& bad_inputs, Conclus
   const Framework& framework = framework_named(finding.framework);
   if (!framework.operands.empty() && finding.shape.kind == OperationKind::product)
     conclusion.notes.emplace_back(framework.operands);
-  if (finding.device.empty() && (framework.name == "pytorch" || framework.name == "numpy"))
+  if (framework.name == "pytorch" || (framework.name == "numpy" && finding.device.empty()))
     conclusion.notes.emplace_back("to find that operation, run the program again with --ops");
 }
 
