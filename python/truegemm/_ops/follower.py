@@ -183,6 +183,9 @@ class Follower:
         self._observer.then(self._tracer.after_failure, record)
         self._observer.advance(polls=True)
 
+    def describe(self, function: Any) -> Operator | None:
+        return self._safely(Operator.of, function)
+
     def run(self, operator: Operator, args: Any, kwargs: dict[str, Any], caller: Nodes) -> Any:
         """Runs an operator that has come through PyTorch's dispatcher."""
         if operator.stem == "local_scalar_dense":

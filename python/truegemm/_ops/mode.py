@@ -57,9 +57,10 @@ class OperatorMode(TorchDispatchMode):  # type: ignore[misc]
         kwargs = kwargs or {}
         operator = _operators.get(id(func))
         if operator is None:
-            if not isinstance(func, torch._ops.OpOverload):
+            is_plain = isinstance(func, torch._ops.OpOverload)
+            if not is_plain or (operator := self.follower.describe(func)) is None:
                 return func(*args, **kwargs)
-            operator = _operators[id(func)] = Operator.of(func)
+            _operators[id(func)] = operator
         # Most operators only make views. A parameter takes its gradient through one.
         if operator.is_idle and not (operator.stem == "detach" and is_accumulating()):
             return func(*args, **kwargs)

@@ -29,7 +29,7 @@ _TENSOR_LISTS = ("List[Tensor]", "List[Optional[Tensor]]", "Optional[List[Tensor
 @dataclass(frozen=True, eq=False)
 class Operator:
     name: str  # For example "aten::_foreach_div_".
-    stem: str  # For example "div".
+    stem: str  # For example "div". The rules for an operator go by this.
     function: Any = None  # It is None for a compiled kernel.
     arguments: tuple[str, ...] = ()
     written: frozenset[str] = frozenset()
@@ -54,6 +54,8 @@ class Operator:
         schema = function._schema
         space, _, own = schema.name.partition("::")
         stem = own.strip("_").removeprefix("foreach_").removeprefix("native_")
+        if space != "aten" and "c10d" not in space:
+            stem = schema.name  # An extension's "div" need not be like PyTorch's.
         names = tuple(each.name for each in schema.arguments)
         marked = [each for each in schema.arguments if each.alias_info and each.alias_info.is_write]
         written = {each.name for each in marked}

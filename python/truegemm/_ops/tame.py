@@ -20,16 +20,8 @@ _ALSO_TAME = {"lerp", "addcmul", "convolution", "dropout", "batch_norm", "cudnn_
 # A softmax makes a NaN of a masked row. The gradient of the loss starts as ones_like() of it.
 _TAME = (set(GROWTH) | _ALSO_TAME) - {"softmax", "mean", "ones_like"}
 # With these a program may drop a NaN on purpose.
-SELECTING = {
-    "where",
-    "masked_fill",
-    "masked_select",
-    "nan_to_num",
-    "index",
-    "index_select",
-    "gather",
-}
-SELECTING |= {"index_put"}
+SELECTING = {"where", "masked_fill", "masked_select", "nan_to_num"}
+SELECTING |= {"index", "index_put", "index_select", "gather"}
 _TAME_GRADIENTS = ("norm_backward", "attention_backward", "convolution_backward")
 
 
