@@ -41,6 +41,15 @@ TEST(Estimator, ProbesAtTheFirstLaunchAndAtEachInterval) {
   EXPECT_EQ(play(estimator, "brbbbbrbbbb"), "P....P....P");
 }
 
+TEST(Estimator, AProbeCanBeHurriedUnlessOneIsPending) {
+  Estimator estimator({132, 100, 1});
+  EXPECT_EQ(play(estimator, "b"), "P");
+  estimator.hurry();
+  EXPECT_EQ(play(estimator, "brb"), "...");
+  estimator.hurry();
+  EXPECT_EQ(play(estimator, "brb"), "P..");
+}
+
 TEST(Estimator, ATinyLaunchLeavesTheProbeToTheNext) {
   Estimator estimator({132, 4, 1});
   EXPECT_EQ(play(estimator, "ttbrbtb"), "..P...P");

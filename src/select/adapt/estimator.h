@@ -35,6 +35,8 @@ class Estimator {
   // Counts a launch, and returns whether it should probe. A `tiny` launch never does. Call
   // recorded() once the probe has been enqueued.
   bool launch(bool tiny);
+  // Makes a probe due before its interval has ended.
+  void hurry() { due_ = due_ || !pending_; }
   void recorded();
   // Takes the reading of the pending probe, which is 0 if the probe failed.
   void read(int sms);

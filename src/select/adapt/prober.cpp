@@ -8,6 +8,7 @@ namespace {
 constexpr const char* kDoing = "probing the free SMs";
 constexpr double kProbeNs = 6000;
 constexpr double kShareForProbes = 0.005;
+constexpr double kLongestUnprobedNs = 1e6;
 // This is an H200's peak in bf16. A slower GPU or type therefore probes less often than it could.
 constexpr double kMostFlopsPerNs = 1e6;
 
@@ -60,6 +61,9 @@ Status SmProber::before(const Problem& problem, bool tiny, const Plan& plan,
   const bool plan_probes = plan.marks_sms() && !(with_pairs && pairs_[last_reading_] == 0);
   const double cost_ns = plan_probes ? 0 : (with_pairs ? 2 : 1) * kProbeNs;
   allowance_ns_ = std::min(allowance_ns_ + kShareForProbes * least_ns(gpu_, problem), 2 * kProbeNs);
+  // A plan for a cotenant that has gone loses time, and a few long launches are already too many.
+  unprobed_ns_ += least_ns(gpu_, problem);
+  if (!tiny && unprobed_ns_ >= kLongestUnprobedNs && hint().sms != 0) estimator_.hurry();
   // The estimator is not told of a launch that cannot afford a probe, since it would count a miss.
   if ((!tiny && allowance_ns_ < cost_ns) || !estimator_.launch(tiny)) return {};
 
@@ -71,6 +75,7 @@ Status SmProber::before(const Problem& problem, bool tiny, const Plan& plan,
   epoch_ = next_epoch(epoch_);
   if (clears_slots(epoch_)) slots_ = {};
   allowance_ns_ -= cost_ns;
+  unprobed_ns_ = 0;
   if (!plan_probes) return launch_separate_probe(with_pairs, launch.stream);
   launch.marks = {on_device_->single, epoch_};
   return {};

@@ -48,7 +48,8 @@ class SmProber {
   uint32_t polls_ = 0;
   int last_reading_ = 0;
   // The GPU time that separate probes may still take. Each launch adds a share of its own time.
-  double allowance_ns_;  // NOLINT(modernize-use-default-member-init): prober.cpp has the cost.
+  double allowance_ns_;     // NOLINT(modernize-use-default-member-init): prober.cpp has the cost.
+  double unprobed_ns_ = 0;  // The least time of the launches since the last probe.
   // For each number of free SMs, how many clusters of two fitted on them; 0 if that is unknown.
   std::array<int, SmMarks::kSlots + 1> pairs_{};
 };
