@@ -8,6 +8,8 @@
 // it is one worker with one lane. scan.cu and scanner.cpp define them.
 #pragma once
 
+#include <algorithm>
+
 #include "check/operators/scan.h"
 #include "core/evidence.h"
 
@@ -31,7 +33,7 @@ class Scan {
       const uint64_t bits = uint64_t{earlier_bound(t)} << 32;
       double own = 0;
       memcpy(&own, &bits, sizeof own);
-      if (own < 1) own = 1;
+      own = std::max(own, 1.0);  // A NaN stays one.
       combined = request.multiplies ? combined * own : combined + own;
     }
     double bound = kRounding * request.gain;
@@ -110,7 +112,7 @@ class Scan {
         if (tensor.is_output != outputs || tensor.type == Type::none) continue;
         const int64_t pieces = tensor.pieces();
         const uint32_t own = worker < pieces ? read_share(t, worker, workers) : 0;
-        if (own > largest) largest = own;
+        largest = std::max(largest, own);
         // The next tensor starts with the worker after this one's last. Any worker would do, so
         // the remainder is taken in 32 bits, which is much faster on a GPU.
         worker -= static_cast<uint32_t>(pieces) % static_cast<uint32_t>(workers);
@@ -134,13 +136,13 @@ class Scan {
         const uint32_t own =
             Team::largest_in(tensor.data + first * tensor.element_bytes,
                              static_cast<int>(end - first) * tensor.element_bytes, tensor.type);
-        if (own > largest) largest = own;
+        largest = std::max(largest, own);
         if (!Team::any(own >= kInfiniteMagnitude)) continue;
       }
       for (int64_t i = first + Team::lane(); i < end; i += Team::kLanes) {
         const double value = Team::load(tensor.type, tensor.data, offset_of(tensor, i));
         const uint32_t own = magnitude_bits(value);
-        if (own > largest) largest = own;
+        largest = std::max(largest, own);
         if (own < kInfiniteMagnitude) continue;
         const bool is_kind[kKinds] = {!(value > 0 || value < 0), value > 0, value < 0};
         for (int kind = 0; kind < kKinds; ++kind) {
@@ -190,13 +192,13 @@ class Scan {
     for (int t = begin; t < end; ++t) {
       const int own = holds(t, 0) ? 2 : static_cast<int>(holds(t, 1) || holds(t, 2));
       int& worst = tensors_[t].is_output ? after : before;
-      if (own > worst) worst = own;
+      worst = std::max(worst, own);
       if (!tensors_[t].is_output || tensors_[t].earlier == 0) continue;
       const uint32_t overwritten = earlier_bound(t);
       const int was = overwritten > kInfiniteMagnitude
                           ? 2
                           : static_cast<int>(overwritten == kInfiniteMagnitude);
-      if (was > before) before = was;
+      before = std::max(before, was);
     }
     return after > before || task_.request.copying == Copying::always;
   }
