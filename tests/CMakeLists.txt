@@ -23,6 +23,23 @@ foreach(suite unit gpu)
 endforeach()
 target_link_libraries(unit_tests PRIVATE stand_in_cublas parsers)
 
+# ThreadSanitizer runs only the unit tests whose names say that they use threads. A program of just
+# those spares it nearly half of the build.
+if(TRUEGEMM_SANITIZED)
+  add_executable(thread_tests EXCLUDE_FROM_ALL support/property.cpp support/trial.cpp
+                              ../src/bench/case.cpp ../src/bench/type_names.cpp)
+  get_target_property(unit_sources unit_tests SOURCES)
+  foreach(source IN LISTS unit_sources)
+    file(STRINGS ${source} thread_tests REGEX "^TEST.*Thread")
+    if(thread_tests)
+      target_sources(thread_tests PRIVATE ${source})
+    endif()
+  endforeach()
+  target_include_directories(thread_tests PRIVATE .)
+  target_link_libraries(thread_tests PRIVATE truegemm_internal GTest::gtest_main rapidcheck)
+  truegemm_precompile(thread_tests <gtest/gtest.h>)
+endif()
+
 if(TRUEGEMM_NVCC)
   get_filename_component(nvcc_dir ${TRUEGEMM_NVCC} DIRECTORY)
   target_include_directories(unit_tests SYSTEM PRIVATE ${nvcc_dir}/../include)

@@ -163,7 +163,8 @@ def test_failing_unit_tests_fail_it_after_the_other_suites_have_run(project):
 
 def test_a_pytorch_test_may_not_be_skipped_in_its_own_environment(project):
     version = "{}.{}".format(*sys.version_info)
-    project.write(f"build/pytorch/lib/python{version}/site-packages/torch/__init__.py", "")
+    # With its last package in place, the script does not install the environment.
+    project.write(f"build/pytorch/lib/python{version}/site-packages/transformers/__init__.py", "")
     project.program("build/pytorch/bin/python", f'exec {sys.executable} "$@"')
     project.system_tests(SKIPPING.replace("mark.gpu", "mark.pytorch") + PASSING)
     done = project.run("test-pytorch")
