@@ -102,6 +102,19 @@ TEST_F(RoutineChecks, RightResultsAreVerifiedInEveryForm) {
   }
 }
 
+// The sum of their squares is too coarse to show a fault in a small one.
+TEST_F(RoutineChecks, OneOfManySingularValuesThatIsOffByOnePercentIsCaught) {
+  const RoutineCall form{.routine = Routine::gesdd, .type = Type::f32, .job = 'N'};
+  const diagnose::Step step = diagnose::step_for(form, {500, 500, 1});
+  FinishedCall finished(must(diagnose::RoutineCaller::of(*openblas_, step.routine_call())),
+                        FE_TONEAREST);
+  EXPECT_FALSE(finished.judge(copying(1)).fault);
+  int caught = 0;
+  for (int trial = 1; trial <= 20; ++trial)
+    caught += is_wrong(finished.judge(copying(trial), 0.01)) ? 1 : 0;
+  EXPECT_EQ(caught, 20);
+}
+
 TEST_F(RoutineChecks, DirectedRoundingRaisesNoAlarm) {
   for (const int rounding : {FE_UPWARD, FE_TOWARDZERO}) {
     const auto judge = [&](FinishedCall& finished) {

@@ -56,4 +56,20 @@ void claim_sum_of_squares(const CallFactors& arrays, Claims& claims) {
   claims.invariants.push_back(squares);
 }
 
+void claim_singular_values(const CallFactors& arrays, Claims& claims) {
+  claim_sum_of_squares(arrays, claims);
+  const TensorView values = arrays.call.output(&RoutineCall::values);
+  // Its `got` is the most by which a value is below the next.
+  Invariant order{"the singular values descend to no less than 0", values.name};
+  long double next = 0;
+  for (int64_t i = values.rows - 1; i >= 0; --i) {
+    const long double value = number_at(values.layout, values.data, {0, i, 0}).re;
+    order.got.re = std::max(order.got.re, next - value);
+    order.largest = std::max(order.largest, value);
+    next = value;
+  }
+  order.absolute_slack = info(values.layout.type).smallest_normal;
+  claims.invariants.push_back(order);
+}
+
 }  // namespace tg

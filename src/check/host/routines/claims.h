@@ -65,4 +65,8 @@ Factor selection(int64_t height, const std::vector<int64_t>& rows);
 // those of A's elements. If A is lost, it marks the claims as incomplete instead.
 void claim_sum_of_squares(const CallFactors& arrays, Claims& claims);
 
+// Says the same of singular values, and that they descend to no less than 0. The squares hardly
+// show a fault in a small value, but among many values it breaks their order.
+void claim_singular_values(const CallFactors& arrays, Claims& claims);
+
 }  // namespace tg

@@ -111,7 +111,7 @@ Claims least_squares_claims(const CallFactors& arrays) {
                          .algorithms = Algorithms::orthogonal,
                          .relative_slack = full_rank ? 0 : truncated_share(call)}};
   }
-  if (!call.output(&RoutineCall::values).empty()) claim_sum_of_squares(arrays, claims);
+  if (!call.output(&RoutineCall::values).empty()) claim_singular_values(arrays, claims);
   return claims;
 }
 

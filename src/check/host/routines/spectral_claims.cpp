@@ -202,7 +202,7 @@ Claims singular_claims(const CallFactors& arrays) {
     claims.equations.push_back(eigenpairs("A' A V = V S S", {a.with('C'), a}, v, {values, values}));
   // Squaring A doubles its relative errors, which leaves no room to sharpen the bound.
   for (Equation& equation : claims.equations) equation.sharpens = false;
-  claim_sum_of_squares(arrays, claims);
+  claim_singular_values(arrays, claims);
   return claims;
 }
 
