@@ -1,9 +1,7 @@
 // The slow path of the scan kernel, for a call that may have a fault or that needs more than the
 // f32 checksums. It takes those of these steps that the call needs:
 //
-//   1. Find the columns whose f32 checksums fail. If remembered sums of A have not cleared the
-//   call,
-//      read A first.
+//   1. Find the columns whose f32 checksums fail, after reading A if its sums were remembered.
 //      Compare checksums in f64, if the f32 checksums do not apply or met a non-finite input.
 //      If D has small rows, compare checksums that are weighted by the rows' sizes.
 //   2. Count the NaNs and Infs in D, or look for an input's NaN that has not reached it.
