@@ -52,7 +52,8 @@ class Scanner {
   }
 
   TG_DEVICE static void include(uint32_t& largest, const Number& value) {
-    largest = std::max(largest, std::max(magnitude_bits(value.re), magnitude_bits(value.im)));
+    const uint32_t own = std::max(magnitude_bits(value.re), magnitude_bits(value.im));
+    largest = std::max(largest, own);
   }
 
   // Reads a slice again. Returns the largest magnitude_bits() of its finite elements.
