@@ -30,7 +30,8 @@ double saved_on_inputs_ns(const Plan& plan, const Problem& p, const Limits& limi
   return (p.bytes() - p.bytes_of(p.d, Axis::m, Axis::n)) / kMemoryBytesPerNs / 2;
 }
 
-// The best that we have measured for cuBLAS. Its check needs a slower kernel than a fused one does.
+// The best that we have measured for cuBLAS on a decode product. Checking its result takes longer
+// than checking one whose kernel has fused the sums.
 double decode_vendor_ns(const Problem& p, const Limits& limits) {
   constexpr double kFixedNs = 3300;
   constexpr double kBytesPerNs = 4500;

@@ -54,8 +54,6 @@ class Weights : public Verifying {
     WeightMode weights_ = WeightMode::read;
   };
 
-  static bool is_clean(const Outcome& outcome) { return outcome.is_clean(); }
-
   static Spec any_layer(Random& random, int most_tokens) {
     Spec spec = any_real_spec(random);
     spec.m = round_up(random.between(256, 900), random.pick({1, 8, 8}));
@@ -77,7 +75,7 @@ class Weights : public Verifying {
 
   // Calls until the check has taken A for a constant.
   static void settle(const Gemm& gemm, const Plan& plan) {
-    for (int call = 0; call < 70; ++call) EXPECT_TRUE(is_clean(verify(gemm, plan)));
+    for (int call = 0; call < 70; ++call) EXPECT_TRUE(verify(gemm, plan).is_clean());
   }
 
   static Problem layer(int tokens, Type type = Type::bf16) {
@@ -119,7 +117,7 @@ TEST_F(Weights, ChangedWeightsRaiseNoAlarmAndFaultsAreCaughtInEveryLayout) {
       bool remembers = false;
       for (int call = 0; call < 70 && !remembers; ++call) {
         const Outcome outcome = right_call();
-        EXPECT_TRUE(is_clean(outcome));
+        EXPECT_TRUE(outcome.is_clean());
         remembers = outcome.weights != WeightMode::read && call >= 3;
       }
       EXPECT_TRUE(remembers);
@@ -129,7 +127,7 @@ TEST_F(Weights, ChangedWeightsRaiseNoAlarmAndFaultsAreCaughtInEveryLayout) {
         EXPECT_EQ(std::tuple(fault->kind, fault->at.row, fault->at.col),
                   std::tuple(Kind::wrong_result, at.row, at.col));
       }
-      for (int call = 0; call < 4; ++call) EXPECT_TRUE(is_clean(right_call()));
+      for (int call = 0; call < 4; ++call) EXPECT_TRUE(right_call().is_clean());
       put(p.a, operands.a, {0, any_position_in(random, spec).row, spec.k - 1}, 16 << round);
     }
   });
@@ -149,12 +147,11 @@ TEST_F(Weights, AreNotReadAgain) {
     for (int trial = 0; trial < 10; ++trial) {
       settle(gemm, *plan);
       put(p.a, gemm.operands.a, at, 1000);
-      const bool passed =
-          is_clean(verify(gemm, *plan, [&](const Plan& own, const LaunchContext& launch) {
-            put(p.a, gemm.operands.a, at, weight);
-            must(own.run(gemm.operands, launch));
-            put(p.a, gemm.operands.a, at, 1000);
-          }));
+      const bool passed = verify(gemm, *plan, [&](const Plan& own, const LaunchContext& launch) {
+                            put(p.a, gemm.operands.a, at, weight);
+                            must(own.run(gemm.operands, launch));
+                            put(p.a, gemm.operands.a, at, 1000);
+                          }).is_clean();
       unnoticed += passed ? 1 : 0;
       put(p.a, gemm.operands.a, at, weight);
     }
@@ -173,7 +170,7 @@ TEST_F(Weights, ASmallFaultAfterHundredsOfCleanCallsIsCaughtEveryTime) {
     Replayed right_graph(gemm, *plan);
     Replayed wrong_graph(gemm, *plan, address_of(p.d, gemm.operands.d, at), wrong.get());
     for (int call = 0; call < thinned(700); ++call)
-      ASSERT_TRUE(is_clean(right_graph()) && is_clean(verify(gemm, *plan)));
+      ASSERT_TRUE(right_graph().is_clean() && verify(gemm, *plan).is_clean());
     const double value = get(p.d, gemm.operands.d, at) + size * std::sqrt(p.k);
     put(matrix(type, 1, false), wrong.get(), {}, value);
     const Runner spoil = [&](const Plan& right, const LaunchContext& launch) {
@@ -253,7 +250,7 @@ TEST_F(Weights, AFaultInASmallRowIsCaught) {
   Replayed right_graph(gemm, *plan, nullptr, nullptr, *fresh);
   Replayed wrong_graph(gemm, *plan, address_of(p.d, gemm.operands.d, {0, 9, 3}), wrong.get(),
                        *fresh);
-  for (int call = 0; call < 3; ++call) EXPECT_TRUE(is_clean(right_graph()));
+  for (int call = 0; call < 3; ++call) EXPECT_TRUE(right_graph().is_clean());
   EXPECT_TRUE(wrong_graph().fault);
 }
 
@@ -267,11 +264,11 @@ TEST_F(Weights, AShortCheckEndsBesideACotenant) {
   put(matrix(p.d.type, 1, false), wrong.get(), {}, 4096);
   Replayed right_graph(gemm, *plan);
   Replayed wrong_graph(gemm, *plan, address_of(p.d, gemm.operands.d, {0, 9, 3}), wrong.get());
-  EXPECT_TRUE(is_clean(right_graph()) && wrong_graph().fault);
+  EXPECT_TRUE(right_graph().is_clean() && wrong_graph().fault);
   const int sms = machine().gpu()->properties().sm_count;
   must(must(measure::Cotenant::create(machine(), {sms - 2}))->during([&] {
     for (int call = 0; call < 5; ++call)
-      EXPECT_TRUE(is_clean(right_graph()) && wrong_graph().fault);
+      EXPECT_TRUE(right_graph().is_clean() && wrong_graph().fault);
     return Status();
   }));
 }

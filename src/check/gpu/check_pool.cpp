@@ -177,7 +177,7 @@ std::optional<GpuCheckPool::Slot> GpuCheckPool::acquire(Stream stream, uint32_t 
 void GpuCheckPool::release(const Slot& slot) {
   ScanReport& report = report_of(slot);
   if (slot.watched != 0) weights_.observe(slot.watched, read(report.fingerprint));
-  if (read(report.changed) != 0) has_had_trouble_ = true;
+  if (read(report.changed) != 0) saw_wrong_result_or_race_ = true;
   if (slot.captured()) {
     report = {.scans = report.scans,
               .faults = report.faults,
@@ -245,15 +245,10 @@ Status GpuCheckPool::abandon(const Slot& slot, Stream stream, const ScanTask& ta
 }
 
 Status GpuCheckPool::enqueue(ScanParams& params, const Slot& slot, Stream stream) const {
-  params.state = states_ + slot.index;
-  params.report = reinterpret_cast<ScanReport*>(reports_.device) + slot.index;
+  set_memory(params, slot);
   params.captured = slot.captured();
   params.sequence = slot.sequence;
   params.is_gated = !params.task.gate.is_open();
-  params.control = reinterpret_cast<const HostControl*>(control_.device);
-  params.shared = shared_;
-  params.capture_buffers = capture_buffers_.device;
-  params.capture_bytes = capture_bytes_;
 
   // After a fused scan this kernel nearly always has nothing to do, and a small grid finishes
   // soonest. But a small grid is slow to count the NaNs of a large D, so it grows after a first
@@ -294,13 +289,19 @@ Status GpuCheckPool::enqueue(ScanParams& params, const Slot& slot, Stream stream
                       stream, params);
 }
 
+void GpuCheckPool::set_memory(ScanParams& params, const Slot& slot) const {
+  params.state = state(slot);
+  params.report = reinterpret_cast<ScanReport*>(reports_.device) + slot.index;
+  params.control = reinterpret_cast<const HostControl*>(control_.device);
+  params.shared = shared_;
+  params.capture_buffers = capture_buffers_.device;
+  params.capture_bytes = capture_bytes_;
+}
+
 ScanParams GpuCheckPool::memory_of(const Slot& slot) const {
-  return {.state = state(slot),
-          .report = reinterpret_cast<ScanReport*>(reports_.device) + slot.index,
-          .control = reinterpret_cast<const HostControl*>(control_.device),
-          .shared = shared_,
-          .capture_buffers = capture_buffers_.device,
-          .capture_bytes = capture_bytes_};
+  ScanParams params{};
+  set_memory(params, slot);
+  return params;
 }
 
 GpuCheckPool::Progress GpuCheckPool::progress(const Slot& slot) const {
@@ -335,7 +336,7 @@ std::optional<GpuCheckPool::BufferedCapture> GpuCheckPool::buffered_capture(
 void GpuCheckPool::acknowledge(const Slot& slot, const Progress& progress) {
   has_had_fault_ = true;
   ScanReport& report = report_of(slot);
-  if (report.evidence.fault.kind == Kind::wrong_result) has_had_trouble_ = true;
+  if (report.evidence.fault.kind == Kind::wrong_result) saw_wrong_result_or_race_ = true;
   if (const int buffer = std::exchange(report.buffer, 0); buffer != 0)
     ++std::atomic_ref(reinterpret_cast<HostControl*>(control_.host)->buffers_freed[buffer - 1]);
   std::atomic_ref(report.faults_read) = slot.earlier.faults + progress.faults;

@@ -102,7 +102,7 @@ class GpuCheckPool {
   // Returns the side stream that goes with a region of vectors(), or null if that has none.
   const SideStream* side_stream(int region) const;
   // Returns whether some call had a wrong result, or inputs that changed while it ran.
-  bool has_had_trouble() const { return has_had_trouble_; }
+  bool saw_wrong_result_or_race() const { return saw_wrong_result_or_race_; }
 
   FirstCalls& first_calls() { return first_calls_; }
 
@@ -137,6 +137,7 @@ class GpuCheckPool {
   // Returns the number of slots.
   Result<int> reserve_device_memory(int64_t bytes);
   ScanReport& report_of(const Slot& slot) const;
+  void set_memory(ScanParams& params, const Slot& slot) const;
   Status enqueue(ScanParams& params, const Slot& slot, Stream stream) const;
 
   Kernel kernel_ = nullptr;
@@ -152,7 +153,7 @@ class GpuCheckPool {
   MappedMemory capture_buffers_;
   int64_t capture_bytes_ = 0;
   std::atomic<bool> has_had_fault_ = false;
-  std::atomic<bool> has_had_trouble_ = false;
+  std::atomic<bool> saw_wrong_result_or_race_ = false;
   std::vector<SideStream> side_streams_;
   FirstCalls first_calls_;
 

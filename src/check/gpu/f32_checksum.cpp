@@ -14,7 +14,7 @@ constexpr double kSumThreshold = 4;
 // The rms error of rounding is 0.42 unit roundoffs, so this is 6 standard deviations.
 constexpr double kRoundingThreshold = 2.5;
 
-// That many blocks of the kernel run at once on an SM. With more, the last wave is ragged.
+// That many blocks of the kernel run at once on an SM. With more, the last wave is partly empty.
 constexpr int kBlocksPerSm = 3;
 
 bool is_aligned(const void* address) { return reinterpret_cast<uintptr_t>(address) % 16 == 0; }

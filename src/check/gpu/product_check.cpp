@@ -126,12 +126,12 @@ bool GpuProductCheck::prepare_f32_checksums(const Plan& plan, const CheckOptions
   return true;
 }
 
-// Only sums from before the call can prove that no element of an input changed during it. So a
-// problem's first calls have those, and so has every call once one has been in trouble. A graph's
-// nodes must not depend on either.
+// Only sums from before the call can prove that no element of an input changed during it. So the
+// inputs are summed first in a problem's first calls, and in all calls after a wrong result or a
+// changed input. A captured call is exempt, because every capture must get the same nodes.
 bool GpuProductCheck::may_overlap(const CheckOptions& options) const {
   return options.may_overlap &&
-         (slot_.captured() || (!options.also_sample && !pool_.has_had_trouble()));
+         (slot_.captured() || (!options.also_sample && !pool_.saw_wrong_result_or_race()));
 }
 
 Seed GpuProductCheck::choose_sums_of_a(const CheckOptions& options) {

@@ -61,7 +61,8 @@ Status SmProber::before(const Problem& problem, bool tiny, const Plan& plan,
   const bool plan_probes = plan.marks_sms() && !(with_pairs && pairs_[last_reading_] == 0);
   const double cost_ns = plan_probes ? 0 : (with_pairs ? 2 : 1) * kProbeNs;
   allowance_ns_ = std::min(allowance_ns_ + kShareForProbes * least_ns(gpu_, problem), 2 * kProbeNs);
-  // A plan for a cotenant that has gone loses time, and a few long launches are already too many.
+  // A plan for the free SMs is slow once the cotenant has gone. With long products, the usual
+  // interval between probes would take too long to show that.
   unprobed_ns_ += least_ns(gpu_, problem);
   if (!tiny && unprobed_ns_ >= kLongestUnprobedNs && hint().sms != 0) estimator_.hurry();
   // The estimator is not told of a launch that cannot afford a probe, since it would count a miss.
