@@ -2,8 +2,8 @@
 # through the driver, so nothing links against CUDA, and the build needs only nvcc from the toolkit.
 
 set(TRUEGEMM_PORTABLE_KERNELS
-    check/gpu/scan check/gpu/f32_checksum check/gpu/f64_kernels check/gpu/stopwatch
-    check/gpu/tensor_scan check/gpu/routines/kernel check/operators/scan
+    check/gpu/scan check/gpu/f32_checksum check/gpu/f64_kernels check/gpu/sliced_checksum
+    check/gpu/stopwatch check/gpu/tensor_scan check/gpu/routines/kernel check/operators/scan
     backends/general/general backends/reference/reference measure/kernels select/adapt/probe)
 set(TRUEGEMM_HOPPER_KERNELS
     backends/hopper/gemm backends/hopper/fixup backends/hopper/repack backends/hopper/narrow/gemm

@@ -2,6 +2,8 @@
 // kernel in their stream has ended.
 #pragma once
 
+#include <cstdint>
+
 namespace tg {
 
 // A kernel must call this before it touches global memory.
@@ -15,6 +17,13 @@ __device__ inline void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
+}
+
+// Does both of the above, and returns the thread's index in the grid.
+__device__ inline uint32_t follow_previous_grid() {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  return blockIdx.x * blockDim.x + threadIdx.x;
 }
 
 }  // namespace tg

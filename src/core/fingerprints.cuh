@@ -54,7 +54,10 @@ __device__ inline uint32_t hash_of_input_sample(const Gemm& gemm, uint32_t sampl
   const int64_t index = operand.index(__umulhi(member, static_cast<uint32_t>(p.batch)),
                                       __umulhi(operand.column_major() ? along : line, rows),
                                       __umulhi(operand.column_major() ? line : along, cols));
-  return hash_of_sample(bits_at(of_a ? operands.a : operands.b, size_of(operand.type), index),
+  // Of a wider element it takes the second word, which is the upper half of an f64.
+  const int size = size_of(operand.type);
+  return hash_of_sample(bits_at(of_a ? operands.a : operands.b, min(size, 4),
+                                size > 4 ? index * (size / 4) + 1 : index),
                         sample);
 }
 

@@ -11,49 +11,6 @@ namespace {
 
 class Weights : public Verifying {
  protected:
-  // A checked call in a graph. The graph copies `wrong` over an element of D, if one is given.
-  class Replayed {
-   public:
-    Replayed(const Gemm& gemm, const Plan& plan, void* element = nullptr,
-             const void* wrong = nullptr, GpuCheckPool& own_pool = pool())
-        : pool_(own_pool) {
-      const Device& gpu = *machine().gpu();
-      Stream stream = machine().stream();
-      graph_ = must(gpu.capture(stream, [&]() -> Status {
-        GpuProductCheck check(pool_, pool_.acquire(stream).value(), gemm, plan, launch_context(),
-                              {.seed = 1, .copy_limit = 64 * kMiB, .may_overlap = true});
-        slot_ = check.slot();
-        weights_ = check.weight_mode();
-        TG_TRY(check.enqueue_before());
-        TG_TRY(plan.run(gemm.operands, check.launch()));
-        if (element != nullptr)
-          TG_TRY(gpu.copy_async(element, wrong, size_of(gemm.problem.d.type), stream));
-        return check.enqueue_after();
-      }));
-    }
-    ~Replayed() { pool_.release(slot_); }
-    Replayed(const Replayed&) = delete;
-    Replayed& operator=(const Replayed&) = delete;
-
-    Outcome operator()() {
-      const GpuCheckPool::Progress before = pool_.progress(slot_);
-      must(machine().gpu()->replay(graph_, machine().stream()));
-      must(machine().gpu()->synchronize(machine().stream(), "replaying"));
-      Outcome outcome{pool_.progress(slot_), std::nullopt, weights_};
-      EXPECT_EQ(outcome.progress.scans, before.scans + 1);
-      if (outcome.progress.faults == before.faults) return outcome;
-      outcome.fault = pool_.fault(slot_);
-      pool_.acknowledge(slot_, outcome.progress);
-      return outcome;
-    }
-
-   private:
-    GpuCheckPool& pool_;
-    Graph graph_;
-    GpuCheckPool::Slot slot_{};
-    WeightMode weights_ = WeightMode::read;
-  };
-
   static Spec any_layer(Random& random, int most_tokens) {
     Spec spec = any_real_spec(random);
     spec.m = round_up(random.between(256, 900), random.pick({1, 8, 8}));

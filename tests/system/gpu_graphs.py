@@ -152,6 +152,26 @@ def decoding():
     torch.cuda.synchronize()
 
 
+def long_products():
+    """No product's checksums fit in the checks' default memory. The first also runs in a graph."""
+    calls = []
+    for rows, terms, dtype in [
+        (1 << 21, 64, torch.bfloat16),
+        (64, 1 << 21, torch.float32),
+        (1 << 20, 16, torch.float64),
+    ]:
+        x = torch.randn(rows, terms, device="cuda", dtype=dtype)
+        calls.append((x, torch.randn(terms, 64, device="cuda", dtype=dtype)))
+    for x, w in calls * 40:
+        x @ w
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        torch.mm(*calls[0])
+    for _ in range(5):
+        graph.replay()
+    torch.cuda.synchronize()
+
+
 def jax_training():
     """Each step has its batch at a new address, so XLA captures the calls again."""
     os.environ["XLA_FLAGS"] = "--xla_gpu_enable_triton_gemm=false --xla_gpu_autotune_level=0"

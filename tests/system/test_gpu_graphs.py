@@ -41,6 +41,13 @@ def test_weights_that_change_in_place_raise_no_alarm(work, options):
     assert run.report["checked_by"]["verified"] >= 601
 
 
+@pytest.mark.parametrize("options", [[], ["--fast"]], ids=["plain", "fast"])
+def test_very_long_products_are_verified_whole(work, options):
+    run = work.run(program("long_products"), *options)
+    assert run.report["findings"] == []
+    assert run.report["checked_by"] == {"verified": 121}
+
+
 def test_destroyed_graphs_give_everything_back(work):
     run = work.run(program("many_destroyed"))
     assert run.report["checked"] == 45_002

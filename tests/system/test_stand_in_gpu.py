@@ -18,6 +18,8 @@ pytestmark = pytest.mark.skipif(
 GEMV = "truegemm_checksum_gemv"
 SCAN = "truegemm_scan"
 F64_START, F64_GEMV, F64_COMPARE = (f"truegemm_f64_{step}" for step in ("start", "gemv", "compare"))
+FINGERPRINT = "truegemm_fingerprint"
+COMPARE_SLICE, ZERO_SUMS = "truegemm_compare_slice", "truegemm_zero_sums"
 STAMP = "truegemm_stamp"
 SM_PROBE = "truegemm_mark_sms"
 REPACK = "truegemm_hopper_repack"
@@ -191,6 +193,34 @@ def test_a_large_products_inputs_are_summed_beside_it_after_its_first_calls(on_g
     ]
     assert steps[-1].waits == []
     assert run.report["checked_by"] == {"verified": 3}
+
+
+F32_SLICE = [GEMV, GEMV, GEMV, COMPARE_SLICE, ZERO_SUMS]
+F64_TERMS = [F64_START, F64_GEMV, F64_GEMV]
+F64_SLICE = [*F64_TERMS, F64_GEMV, F64_COMPARE]
+
+
+@pytest.mark.parametrize(
+    ("call", "slices"),
+    [
+        (gemm(m=8, n=32768, k=8), F32_SLICE * 8),
+        (gemm(m=8, n=8, k=65536), [GEMV, GEMV, ZERO_SUMS] * 7 + F32_SLICE),
+        (gemm("f64", m=32768, n=8, k=8), F64_SLICE * 8),
+        (gemm("f64", m=8, n=8, k=32768), F64_TERMS * 7 + F64_SLICE),
+    ],
+    ids=["columns", "terms", "f64-rows", "f64-terms"],
+)
+def test_checksums_that_do_not_fit_are_taken_in_slices(on_gpu, call, slices):
+    run, (step, _) = on_gpu([call, "synchronize"], env={"TRUEGEMM_GPU_CHECK_MB": 11})
+    assert step.launches == [FINGERPRINT, CUBLAS, *slices, SCAN]
+    assert "no room" not in run.stderr
+
+
+def test_a_run_says_when_checksums_neither_fit_nor_can_be_sliced(on_gpu):
+    overwrites_c = gemm(m=8, n=32768, k=8, beta=1)
+    run, (step, *_) = on_gpu([overwrites_c] * 2, env={"TRUEGEMM_GPU_CHECK_MB": 11})
+    assert step.launches == [SCAN, CUBLAS, SCAN]
+    assert run.stderr.count("only a sample of it; raise TRUEGEMM_GPU_CHECK_MB") == 1
 
 
 def test_b_is_summed_together_with_a_d_that_is_as_large(on_gpu):

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "backends/hopper/geometry.h"
-#include "core/element.h"
+#include "core/subproblem.h"
 
 namespace tg::hopper {
 namespace {
@@ -58,24 +58,8 @@ std::optional<Panels> plan_panels(const Problem& p, size_t room, size_t b_room) 
 }
 
 Gemm panel_of(const Gemm& gemm, const Position& first, const Panels& panels) {
-  Gemm part = gemm;
-  auto& [p, operands] = part;
-  const auto shift = [&](auto*& data, const Operand& operand, int64_t row, int64_t col) {
-    if (data != nullptr) data = advanced(data, operand.type, operand.index(first.batch, row, col));
-  };
-  shift(operands.a, p.a, first.row, 0);
-  shift(operands.b, p.b, 0, first.col);
-  shift(operands.c, p.c, first.row, first.col);
-  shift(operands.d, p.d, first.row, first.col);
-  shift(operands.bias, p.bias, first.row, first.col);
-  shift(operands.scale_a, p.scale_a, first.row, first.col);
-  shift(operands.scale_b, p.scale_b, first.row, first.col);
-  p.m = std::min(panels.m, p.m - first.row);
-  p.n = std::min(panels.n, p.n - first.col);
-  p.batch = std::min(panels.batch, p.batch - first.batch);
-  // A later member of the batch may be less aligned than the first.
-  measure_alignment(part);
-  return part;
+  return subproblem(gemm, {first.batch, first.row, first.col, 0},
+                    {panels.batch, panels.m, panels.n, gemm.problem.k});
 }
 
 Operand packed(const Operand& operand, int64_t rows, int64_t cols) {

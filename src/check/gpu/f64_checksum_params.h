@@ -93,6 +93,7 @@ struct F64Comparison {
   const F64Sum* stored;
   ChecksumTolerance tolerance;
   double k;
+  int64_t first_line = 0;  // For a slice, the index of its first line in the whole product.
 
   TG_HOST_DEVICE static F64Comparison of(const Problem& p, const ScanTask& task) {
     return {task.f64_sums + F64Layout::offset(p, F64Layout::kProduct),

@@ -28,13 +28,14 @@ __device__ inline bool compare_line(const F64Comparison& comparison, int64_t lin
                          tolerance.rounding_floor;
   const double residual = (Number{stored.re, stored.im} - expected).size();
   if (!(residual <= allowed && is_finite(allowed))) {
-    suspects.flag(line, isnan(residual / allowed) ? INFINITY : residual / allowed + 1);
+    suspects.flag(comparison.first_line + line,
+                  isnan(residual / allowed) ? INFINITY : residual / allowed + 1);
     return false;
   }
   const bool too_large =
       terms > 0 && sqrt(stored.squares) >
                        largest_norm(sqrt(terms), sqrt(comparison.k + 2), tolerance.rounding_floor);
-  if (too_large) suspects.flag(line, stored.squares / terms);
+  if (too_large) suspects.flag(comparison.first_line + line, stored.squares / terms);
   return !too_large;
 }
 

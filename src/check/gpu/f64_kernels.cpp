@@ -43,33 +43,25 @@ F64Kernels::F64Kernels(const ChecksumSite& site, const Gemm& gemm, const ScanTas
       swapped_(!gemm.problem.d.column_major()),
       task_(task) {}
 
-template <typename Params>
-Status F64Kernels::launch(std::string_view kernel, int64_t threads, const Params& params) const {
-  return site_.gpu.launch(site_.gpu.kernel(kernel),
-                          {.blocks = ceil_div<int64_t>(threads, kScanThreads),
-                           .threads = kScanThreads,
-                           .dependent_launch = true},
-                          site_.stream, params);
-}
-
 Status F64Kernels::multiply(const F64Product& product, int weights, int matrix,
                             const Number& factor) const {
   const uint32_t warps = kF64GemvBlocksPerSm * kScanWarps * site_.gpu.properties().sm_count;
   F64GemvParams params{.job = product.job(gemm_.problem, task_.f64_sums, weights, factor),
                        .largest = matrix < kMatrices ? site_.state->largest + matrix : nullptr};
   params.job.divide(static_cast<uint32_t>(gemm_.problem.batch), warps);
-  return launch("truegemm_f64_gemv", int64_t{32} * std::min(params.job.items, warps), params);
+  return site_.launch("truegemm_f64_gemv", int64_t{32} * std::min(params.job.items, warps), params);
 }
 
-Status F64Kernels::sum_inputs() const {
+Status F64Kernels::sum_inputs(bool adds_terms) const {
   const auto& [p, operands] = gemm_;
   const F64StartParams start{
       .vectors = task_.f64_sums,
       .rows = static_cast<uint32_t>(p.m),
       .weights = static_cast<uint32_t>(F64Layout::offset(p, F64Layout::kOfA)),
-      .sums = static_cast<uint32_t>(F64Layout::offset(p, F64Layout::kSaved)),
+      .sums = static_cast<uint32_t>(
+          F64Layout::offset(p, adds_terms ? F64Layout::kProduct : F64Layout::kSaved)),
       .seed = task_.seed.first};
-  TG_TRY(launch("truegemm_f64_start", start.sums, start));
+  TG_TRY(site_.launch("truegemm_f64_start", start.sums, start));
   TG_TRY(multiply(of_a(gemm_), F64Layout::kWeights, swapped_ ? kMatrixB : kMatrixA));
   TG_TRY(multiply(of_b(gemm_), F64Layout::kOfA, swapped_ ? kMatrixA : kMatrixB));
   if (!adds_c(operands)) return {};
@@ -78,16 +70,28 @@ Status F64Kernels::sum_inputs() const {
 }
 
 Status F64Kernels::compare_output() const {
+  return compare(F64Comparison::of(gemm_.problem, task_), SmallRowSearch(gemm_, task_.tolerance));
+}
+
+// Small rows are not looked for, because there is no memory to check them.
+Status F64Kernels::compare_slice(int64_t first_line, int64_t all_terms) const {
+  F64Comparison comparison = F64Comparison::of(gemm_.problem, task_);
+  comparison.k = static_cast<double>(all_terms);
+  comparison.first_line = first_line;
+  return compare(comparison, {});
+}
+
+Status F64Kernels::compare(const F64Comparison& comparison, const SmallRowSearch& search) const {
   const auto& [p, operands] = gemm_;
   TG_TRY(multiply(of_d(gemm_), F64Layout::kWeights, kMatrixD));
-  const F64CompareParams params{.comparison = F64Comparison::of(p, task_),
+  const F64CompareParams params{.comparison = comparison,
                                 .alpha = {operands.alpha.value, operands.alpha.imaginary},
                                 .lines = static_cast<uint32_t>(p.n * p.batch),
                                 .seed = task_.seed.first,
-                                .search = SmallRowSearch(gemm_, task_.tolerance),
+                                .search = search,
                                 .state = site_.state,
                                 .shared = site_.shared};
-  return launch("truegemm_f64_compare", params.lines + params.search.rows(), params);
+  return site_.launch("truegemm_f64_compare", params.lines + params.search.rows(), params);
 }
 
 }  // namespace tg

@@ -19,16 +19,17 @@ class F64Kernels {
   // `task` must have its seed, its tolerance and its `f64_sums`.
   F64Kernels(const ChecksumSite& site, const Gemm& gemm, const ScanTask& task);
 
-  // The scan kernel follows each of these.
-  Status sum_inputs() const;
+  // With `adds_terms`, it adds to the (x A) B that an earlier slice of the terms has left.
+  Status sum_inputs(bool adds_terms = false) const;
+  // One of these two follows the call. The second is for SlicedChecksum.
   Status compare_output() const;
+  Status compare_slice(int64_t first_line, int64_t all_terms) const;
 
  private:
   // `matrix` is the entry of ScanState::largest to update, or kMatrices for none.
   Status multiply(const F64Product& product, int weights, int matrix,
                   const Number& factor = {1}) const;
-  template <typename Params>
-  Status launch(std::string_view kernel, int64_t threads, const Params& params) const;
+  Status compare(const F64Comparison& comparison, const SmallRowSearch& search) const;
 
   ChecksumSite site_;
   Gemm gemm_;     // It has D column-major.

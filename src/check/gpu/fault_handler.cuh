@@ -74,7 +74,7 @@ class FaultHandler {
     bool has_f64_sums = in_f64;
     if (params_.has_f32_checksums) compare_in_f32();
     if (in_f64) {
-      if (!task_.has_f64_kernels) f64_.compare_output(true);
+      if (!task_.compared_elsewhere) f64_.compare_output(true);
     } else if (can_use_f64_checksums() && decide_to_repeat_in_f64()) {
       f64_.sum_inputs();
       f64_.compare_output();

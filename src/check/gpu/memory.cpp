@@ -61,7 +61,8 @@ char* CheckMemory::for_graph(const StreamKey& stream_key, int64_t bytes,
     end = below->bytes.begin;
   const int64_t begin = end - bytes;
   // The streams' regions all lie below the lowest region of a graph.
-  if (below == graph_regions_.end() && (begin < bytes_ / 4 || free_until(begin, nullptr) < end))
+  if (below == graph_regions_.end() &&
+      (bytes_ - begin > bytes_for_graphs() || free_until(begin, nullptr) < end))
     return nullptr;
   graph_regions_.insert(below, {stream_key, {begin, end}, graph});
   return data_ + begin;

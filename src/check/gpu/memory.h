@@ -34,6 +34,8 @@ class CheckMemory {
   };
 
   void assign(char* data, int64_t bytes);
+  int64_t bytes() const { return bytes_; }
+  int64_t bytes_for_graphs() const { return bytes_ - bytes_ / 4; }
 
   // `graph` is needed for a key that has a capture.
   Lease lease(const StreamKey& stream_key, int64_t bytes, const GraphLifetime& graph = {});
@@ -71,8 +73,7 @@ class CheckMemory {
   int64_t bytes_ = 0;
   std::mutex mutex_;
   std::array<Region, kStreams> regions_;
-  // Graphs take memory from the top down, and at most three quarters of it. The highest region
-  // comes first.
+  // Graphs take memory from the top down. The highest region comes first.
   std::vector<GraphRegion> graph_regions_;
 };
 

@@ -89,9 +89,17 @@ GpuProductCheck::GpuProductCheck(GpuCheckPool& pool, const GpuCheckPool::Slot& s
                                                        : CheckMode::f32_checksums;
   } else if (wants_f64 && has_f64_memory) {
     task_.mode = CheckMode::f64_checksums;
-    task_.has_f64_kernels = !slot.captured() && task_.gate.is_open() && F64Kernels::suit(gemm);
-    if (task_.has_f64_kernels) f64_kernels_.emplace(site(), gemm, task_);
+    task_.compared_elsewhere = !slot.captured() && task_.gate.is_open() && F64Kernels::suit(gemm);
+    if (task_.compared_elsewhere) f64_kernels_.emplace(site(), gemm, task_);
+  } else if (wants_f64 && prepare_slices(options)) {
+    task_.mode = CheckMode::sliced_checksums;
+    task_.compared_elsewhere = task_.has_fingerprint = true;
   } else {
+    if (has_checksums(gemm.problem) && !slot.idle) {
+      say_once(
+          "the checks have no room for the checksums of some product, and so recompute only a "
+          "sample of it; raise TRUEGEMM_GPU_CHECK_MB");
+    }
     task_.mode = fused_ ? CheckMode::fused_scan_and_sample : CheckMode::scan_and_sample;
   }
 }
@@ -131,9 +139,11 @@ bool GpuProductCheck::prepare_f32_checksums(const Plan& plan, const CheckOptions
   const bool defers =
       may_overlap(options) && !slot_.captured() && input_bytes >= kFewestBytesToDefer;
   if (defers) checksum_->sum_b_after_call();
-  vectors_ = lease(pool_.vectors(), checksum_->floats() * int64_t{sizeof(float)});
+  const int64_t bytes = checksum_->floats() * int64_t{sizeof(float)};
+  vectors_ = lease(pool_.vectors(), bytes);
   if (vectors_.data == nullptr) {
-    if (!slot_.captured()) checksum_.reset();
+    // A captured call keeps its kernels, unless no capture of it could ever have the memory.
+    if (!slot_.captured() || bytes > pool_.vectors().bytes_for_graphs()) checksum_.reset();
     return false;
   }
   slot_.vectors = vectors_.region;
@@ -148,6 +158,26 @@ bool GpuProductCheck::prepare_f32_checksums(const Plan& plan, const CheckOptions
   launch_.checksum = checksum_->fused();
   task_.has_fingerprint = checksum_->has_fingerprint();
   return true;
+}
+
+bool GpuProductCheck::prepare_slices(const CheckOptions& options) {
+  // The inputs are summed after the call, and not all the kernels follow the sampling of replays.
+  if (!options.may_overlap || options.replays.rule != ReplaySampling::Rule::all) return false;
+  // This leaves room for the checks of other streams and graphs.
+  constexpr int64_t kShare = 4;
+  std::optional<SlicedChecksum> planned = SlicedChecksum::plan(
+      site(), gemm_,
+      {pool_.vectors().bytes() / kShare, slot_.captured() ? 0 : pool_.scratch().bytes() / kShare});
+  if (!planned) return false;
+  const bool in_f64 = planned->in_f64();
+  CheckMemory::Lease& memory = in_f64 ? scratch_ : vectors_;
+  memory = lease(in_f64 ? pool_.scratch() : pool_.vectors(), planned->bytes());
+  if (memory.data != nullptr) {
+    (in_f64 ? slot_.scratch : slot_.vectors) = memory.region;
+    planned->place(memory.data, task_);
+  }
+  if (memory.data != nullptr || slot_.captured()) slices_.emplace(*planned);
+  return memory.data != nullptr;
 }
 
 // Only sums from before the call can prove that no element of an input changed during it. So the
@@ -209,6 +239,7 @@ void GpuProductCheck::lease_scratch(const CheckOptions& options) {
 Status GpuProductCheck::enqueue_before() {
   if (checksum_) TG_TRY(checksum_->sum_a_and_addends());
   if (f64_kernels_) TG_TRY(f64_kernels_->sum_inputs());
+  if (slices_) TG_TRY(slices_->take_fingerprint());
   TG_TRY(pool_.scan_before_call(slot_, gemm_, launch_.stream, task_, checksum_task()));
   return checksum_ ? checksum_->sum_b() : Status();
 }
@@ -216,6 +247,7 @@ Status GpuProductCheck::enqueue_before() {
 Status GpuProductCheck::enqueue_after() const {
   if (checksum_) TG_TRY(checksum_->sum_output());
   if (f64_kernels_) TG_TRY(f64_kernels_->compare_output());
+  if (slices_) TG_TRY(slices_->compare_slices());
   return pool_.scan_after_call(slot_, gemm_, arithmetic_, launch_.stream, task_, checksum_task());
 }
 

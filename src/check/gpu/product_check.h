@@ -24,6 +24,7 @@
 #include "check/check.h"
 #include "check/gpu/f32_checksum.h"
 #include "check/gpu/f64_kernels.h"
+#include "check/gpu/sliced_checksum.h"
 
 namespace tg {
 
@@ -32,7 +33,8 @@ class GpuProductCheck final : public Check {
   // Returns null if there is no slot.
   static std::unique_ptr<Check> create(const CheckRequest& request);
 
-  // With too little memory for its checksums, a call is verified by a sample of its elements.
+  // With too little memory for its checksums, a call is verified in slices, or failing that by a
+  // sample of its elements.
   GpuProductCheck(GpuCheckPool& pool, const GpuCheckPool::Slot& slot, const Gemm& gemm,
                   const Plan& plan, const LaunchContext& launch, const CheckOptions& options);
   ~GpuProductCheck() override;
@@ -60,6 +62,8 @@ class GpuProductCheck final : public Check {
  private:
   // Returns false if the f32 checksums do not apply, or have no memory.
   bool prepare_f32_checksums(const Plan& plan, const CheckOptions& options);
+  // Returns false if the product cannot be checked in slices, or they have no memory.
+  bool prepare_slices(const CheckOptions& options);
   // Lets the checksums use remembered sums if they can, and returns the seed of x.
   Seed choose_sums_of_a(const CheckOptions& options);
   // Returns whether the inputs may be summed while the call runs.
@@ -80,6 +84,7 @@ class GpuProductCheck final : public Check {
   std::optional<F32Checksum> checksum_;
   std::optional<ChecksumTask> checksum_task_;
   std::optional<F64Kernels> f64_kernels_;
+  std::optional<SlicedChecksum> slices_;
   CheckMemory::Lease vectors_;
   CheckMemory::Lease scratch_;
   void* allocated_ = nullptr;  // Holds a C that must be copied, and does not fit in the pool.

@@ -104,7 +104,7 @@ __device__ __noinline__ void run_before_call(const ScanParams& params) {
   if (task.mode != CheckMode::f64_checksums) return;
   // F64Kernels cannot leave out the rows of A that are not finite.
   const bool swapped = !params.gemm.problem.d.column_major();
-  if (task.has_f64_kernels &&
+  if (task.compared_elsewhere &&
       __ldcg(&params.state->largest[swapped ? kMatrixB : kMatrixA]) < kInfiniteMagnitude)
     return;
   BlockTaskQueue tasks(params.state->before, false);
@@ -177,8 +177,8 @@ extern "C" __global__ void __launch_bounds__(kScanThreads, kScanBlocksPerSm)
   // take the same branch below: nothing that an early block does changes the choice of a later one.
   const uint4 head = load_head(state);
   if (task.mode == CheckMode::scan) return scan_d(params);
-  const bool has_passed = task.has_f64_kernels ? __ldcg(&state.failed_columns) == 0
-                                               : task.mode == CheckMode::fused_scan;
+  const bool has_passed = task.compared_elsewhere ? __ldcg(&state.failed_columns) == 0
+                                                  : task.mode == CheckMode::fused_scan;
   if (!has_passed || max(head.y, max(head.z, head.w)) >= kInfiniteMagnitude)
     return run_fault_handler(params, false);
   // With nothing to read, one thread can publish without waiting for the other blocks.

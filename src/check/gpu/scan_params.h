@@ -65,6 +65,8 @@ enum class CheckMode : uint8_t {
   f32_checksums_and_sample,
   // For the types and forms that the f32 checksums cannot handle.
   f64_checksums,
+  // For a product whose vectors do not fit in memory; see sliced_checksum.h.
+  sliced_checksums,
   // Where no checksum applies, or there is no memory for one, only a sample is recomputed.
   scan_and_sample,
   fused_scan_and_sample,
@@ -101,7 +103,8 @@ struct ScanTask {
   bool repair = false;
   bool has_row_scales = false;   // Whether `product` includes the scales of A's rows.
   bool has_fingerprint = false;  // Whether ScanState::inputs has the fingerprint of the inputs.
-  bool has_f64_kernels = false;  // Whether F64Kernels takes and compares the f64 checksums.
+  // Whether F64Kernels or SlicedChecksum takes and compares the checksums.
+  bool compared_elsewhere = false;
   // Launch the kernel before the call, whatever the mode. It may have remembered sums to renew, or
   // a graph's nodes may have to stay the same.
   bool always_before = false;

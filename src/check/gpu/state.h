@@ -156,7 +156,8 @@ struct alignas(16) ScanState {
   uint32_t fingerprint;   // Of A, if it may be a constant; see weight_table.h.
   InputSumsState inputs;
   uint8_t flagged;  // Set by the scan of a tensor that holds a NaN.
-  // Set if the f32 checksum of some column has failed, or if F64Kernels has found anything.
+  // Set if the f32 checksum of some column has failed, or if a kernel that compares checksums in
+  // the scan kernel's place has found anything.
   uint8_t failed_columns;
   uint8_t unfit_sums;  // Set if the remembered sums were found to be out of date.
   uint8_t changed;     // Set if the inputs no longer give the sums that they gave earlier.
