@@ -1,11 +1,13 @@
 """Times real training and serving steps on a GPU, plain and under each mode, and prints the table.
 
-Each mode has a process of its own. They take turns, so that all meet the same temperature and
-clocks. It fails if a mode's result differs from the plain one, or if a mode makes a finding.
+Each mode has a process of its own. They take turns in a shuffled order, so that all meet the same
+temperature and clocks. The mode "control" is a second plain process, which shows the noise. It fails
+if a mode's result differs from the plain one, or if a mode makes a finding.
 """
 
 import argparse
 import json
+import random
 import statistics
 import subprocess
 import sys
@@ -61,10 +63,9 @@ def time_step(name: str, programs: dict[str, Program], rounds: int) -> bool:
             program.answer()
     first = {mode: program.ask("time 2") for mode, program in programs.items()}
     count = max(2, round(TURN_MS / first["plain"]["ms"]))
-    turns = [
-        {mode: program.ask(f"time {count}") for mode, program in programs.items()}
-        for _ in range(rounds)
-    ]
+    # A GPU at its power limit sets its clock by what ran just before, so the order must vary.
+    orders = [random.sample(list(programs), len(programs)) for _ in range(rounds)]
+    turns = [{mode: programs[mode].ask(f"time {count}") for mode in order} for order in orders]
     row = f"{name:10} {statistics.median(turn['plain']['ms'] for turn in turns):9.3f}"
     agree = True
     for mode in list(programs)[1:]:
@@ -86,7 +87,9 @@ def print_kernels(programs: dict[str, Program], most: int) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS)
-    parser.add_argument("--modes", nargs="+", choices=MODES, default=["run", "fast", "budget"])
+    parser.add_argument(
+        "--modes", nargs="+", choices=[*MODES, "control"], default=["run", "fast", "budget"]
+    )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--kernels", type=int, default=0, help="list this many for each mode")
     args = parser.parse_args()
@@ -94,8 +97,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as out:
         programs = {"plain": Program([])}
         for mode in args.modes:
-            launcher = [str(TRUEGEMM), "run", "--out", f"{out}/{mode}", *MODES[mode], "--"]
-            programs[mode] = Program(launcher)
+            launcher = [str(TRUEGEMM), "run", "--out", f"{out}/{mode}"]
+            programs[mode] = Program([*launcher, *MODES[mode], "--"] if mode in MODES else [])
         print(f"{'step':10} {'plain, ms':>9}", *(f"{mode:>9}" for mode in args.modes))
         passed = True
         for name in args.steps:
@@ -105,7 +108,7 @@ def main() -> int:
         print(programs["plain"].ask("gpu"))
         for program in programs.values():
             program.process.communicate()
-        for mode in args.modes:
+        for mode in MODES.keys() & args.modes:
             command = [str(TRUEGEMM), "report", f"{out}/{mode}", "--json"]
             report = subprocess.run(command, stdout=subprocess.PIPE, check=False)
             passed &= not json.loads(report.stdout)["findings"]
