@@ -14,12 +14,12 @@ constexpr double kTaskNs = 1000;
 
 SumJob job_for(const Operand& operand, const void* data, int64_t terms, int64_t sums, int warps) {
   // A longer task makes the warps wait longer for the last, and a shorter one adds atomics.
-  constexpr int kMostSteps = 12;
+  constexpr int kMostSteps = 32;
   const bool along = operand.column_major();
   const auto length = static_cast<int>(along ? terms : sums);
   const auto lines = static_cast<int>(along ? sums : terms);
-  const int over_length = ceil_div(length, SumJob::kWidth);
-  const int over_lines = ceil_div(lines, SumJob::kLines);
+  const int over_length = ceil_div(length, SumJob::width(along));
+  const int over_lines = ceil_div(lines, SumJob::height(along));
   const int parts = std::max(warps / (along ? over_lines : over_length), 1);
   const int steps = std::min(ceil_div(along ? over_length : over_lines, parts), kMostSteps);
   const uint32_t tasks_over_length = along ? ceil_div(over_length, steps) : over_length;
@@ -28,13 +28,13 @@ SumJob job_for(const Operand& operand, const void* data, int64_t terms, int64_t 
           .length = length,
           .lines = lines,
           .along = along,
-          .span = steps * (along ? SumJob::kWidth : SumJob::kLines),
+          .span = steps * SumJob::terms_in_step(along),
           .tasks_over_length = tasks_over_length,
           .tasks = tasks_over_length * (along ? over_lines : ceil_div(over_lines, steps))};
 }
 
 double time_ns(const SumJob& job, int warps) {
-  const int steps = job.span / (job.along ? SumJob::kWidth : SumJob::kLines);
+  const int steps = job.span / SumJob::terms_in_step(job.along);
   return ceil_div<int64_t>(job.tasks, warps) * (kTaskNs + steps * kStepNs);
 }
 

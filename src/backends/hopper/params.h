@@ -83,10 +83,14 @@ struct TileLoad {
 // Divides the sums of one input into tasks for single warps; see input_sums.cuh. The matrix is
 // stored as `lines` lines of `length` adjacent elements.
 struct SumJob {
-  // A warp loads this many elements of this many lines at a time.
-  static constexpr int kWidth = 256;
-  static constexpr int kLines = 4;
   static constexpr int kWarps = 3;  // The idle warps of a block.
+
+  // A warp loads this many elements of this many lines at a time.
+  TG_HOST_DEVICE static constexpr int width(bool along) { return along ? 64 : 256; }
+  TG_HOST_DEVICE static constexpr int height(bool along) { return along ? 16 : 4; }
+  TG_HOST_DEVICE static constexpr int terms_in_step(bool along) {
+    return along ? width(along) : height(along);
+  }
 
   const void* data = nullptr;
   int64_t line_stride = 0;
