@@ -62,7 +62,6 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(truegemm_cli ${cli_sources})
 set_target_properties(truegemm_cli PROPERTIES OUTPUT_NAME truegemm)
 target_link_libraries(truegemm_cli PRIVATE truegemm_bench)
-truegemm_precompile(truegemm_cli)
 
 # `run --layers` and `run --ops` load these files into a Python program. They go beside the
 # libraries, as they do when installed.
