@@ -1,8 +1,8 @@
 """Times real training and serving steps on a GPU, plain and under each mode, and prints the table.
 
 Each mode has a process of its own. They take turns in a shuffled order, so that all meet the same
-temperature and clocks. The mode "control" is a second plain process, which shows the noise. It fails
-if a mode's result differs from the plain one, or if a mode makes a finding.
+temperature and clocks. The mode "control" is a second plain process, which shows the noise. It
+fails if a mode's result differs from the plain one, or if a mode makes a finding.
 """
 
 import argparse

@@ -44,7 +44,8 @@ int64_t SlicedChecksum::bytes_for(const Extent& slice) const {
 }
 
 void SlicedChecksum::halve() {
-  // The columns of a slice must be consecutive in the whole batch, so members are divided last.
+  // The columns of a slice must be consecutive in the whole batch, so a member is divided only
+  // when it is alone in its slice.
   if (slice_.batch > 1) {
     slice_.batch = ceil_div<int64_t>(slice_.batch, 2);
     return;
