@@ -1,7 +1,7 @@
 // One warp's part of an input's checksum; see input_sums.cuh.
 //
-// The traffic to L2 and to memory is what these sums cost the product, and their arithmetic is not.
-// So a step loads few terms of many sums, and with them few weights.
+// These sums slow the product through their loads, and not through their arithmetic. Each term of a
+// sum needs a weight, which may be another load. So a step covers many sums and few terms.
 #pragma once
 
 #include "backends/hopper/checksum.cuh"
@@ -66,7 +66,6 @@ class SumTask {
   static constexpr int kWidth = SumJob::width(kAlong);
   static constexpr int kHeight = SumJob::height(kAlong);
   static constexpr int kTerms = kAlong ? kWidth : kHeight;
-  static constexpr int kSums = kAlong ? kHeight : kWidth;
   static constexpr int kLoads = 4;
   static constexpr int kLinesInLoad = kHeight / kLoads;
   // A step needs 4 numbers that all lanes share, so the lanes can hold those of 8 steps.
@@ -84,7 +83,9 @@ class SumTask {
                                job_.length - (kAlong ? term_ : first_sum_) - own_position());
   }
 
-  // Across the lines, a lane holds the weights of one line. Along them, it holds a random factor.
+  // Returns what this lane will pass to the others by shuffles in the next steps. If the sums run
+  // across the lines, that is one line's weight and its square. Otherwise it is a random factor of
+  // x, which the sums of B do not use.
   __device__ __forceinline__ float2 weights_to_share(uint32_t seed, int end) const {
     const int line = term_ + lane();
     if constexpr (kAlong) {
@@ -101,7 +102,8 @@ class SumTask {
                                             int source) {
     float2 weights[8];
     if constexpr (kOfB) {
-      // Lanes beyond the end have loaded zeros, so any weights will do that are in the vector.
+      // A lane beyond the end of the line has loaded zeros, so its weights do not matter. It takes
+      // the last ones, so as not to read past the end of the vector.
       const int first = min(term_ + own_position(), job_.length - 8);
       LaneElements<float, true> sums, squares;
       sums.load<Caching::in_l1>(job_.weights.weighted + first, 1);

@@ -121,7 +121,8 @@ Status SlicedChecksum::check_in_f32(const Extent& first) const {
 Status SlicedChecksum::check_in_f64(const Extent& first) const {
   const Gemm slice = slice_at(first);
   ScanTask task = task_;
-  // The last terms may be fewer. Their vectors then start later, so that (x A) B stays in place.
+  // The last slice of k may have a shorter x A. Its vectors then start later by the difference, so
+  // that (x A) B, which follows x A, is at the same address in all slices.
   task.f64_sums = reinterpret_cast<F64Sum*>(memory_) + (slice_.k - slice.problem.k);
   const F64Kernels kernels(site_, slice, task);
   TG_TRY(kernels.sum_inputs(first.k > 0));

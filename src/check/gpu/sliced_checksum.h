@@ -29,8 +29,9 @@ class SlicedChecksum {
 
   bool in_f64() const { return in_f64_; }
   int64_t bytes() const { return bytes_for(slice_); }
-  // Without this, it launches the same kernels, and they do nothing. For f32, `memory` must be
-  // zero, and is left so. `task` has the call's seed, its tolerance and its gate.
+  // Gives it bytes() of device memory, which for f32 must hold zeros, and does again afterwards.
+  // `task` has the call's seed, its tolerance and its gate. If this is never called, the same
+  // kernels are launched and do nothing, so that every capture of a call gets the same nodes.
   void place(char* memory, const ScanTask& task);
 
   // These enqueue kernels, before and after the call.
@@ -41,9 +42,10 @@ class SlicedChecksum {
   SlicedChecksum(const ChecksumSite& site, const Gemm& gemm, bool in_f64);
 
   int64_t bytes_for(const Extent& slice) const;
-  // Halves the axis of the slices that saves the most memory.
+  // Halves the batch of a slice, or if that is 1, the side that saves the most memory.
   void halve();
-  // Returns a slice as the caller would have described it. Only the last terms have the addends.
+  // Returns a slice in the caller's layout. If k is divided, only its last slice has C and the
+  // bias, so that they are counted once.
   Gemm slice_at(const Extent& first) const;
   bool has_last_terms(const Extent& first) const { return first.k + slice_.k >= gemm_.problem.k; }
   int64_t first_line(const Extent& first) const { return first.batch * gemm_.problem.n + first.n; }
